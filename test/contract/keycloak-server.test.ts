@@ -2,7 +2,7 @@
 import { ManagedIdentityCredential } from '@azure/identity';
 import { SecretClient } from '@azure/keyvault-secrets';
 import KeycloakAdminClient from '@keycloak/keycloak-admin-client';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { useCloud } from '../support/cloud.ts';
 import { keycloakAdmin, keycloakUrl } from '../support/keycloak.ts';
 
@@ -27,6 +27,14 @@ async function createUser(fields = {}) {
   return {
     id,
     path: `/users/${id}`,
+    tokens: (scope = 'profile') =>
+      server.grant(realm, {
+        grant_type: 'password',
+        client_id: 'shop-app',
+        username,
+        password: PASSWORD,
+        scope,
+      }),
     signIn: (password = PASSWORD) => server.signIn(realm, username, password),
   };
 }
@@ -250,6 +258,87 @@ describe('roles and groups', () => {
       expect.objectContaining({ path: '/new', subGroupCount: 1 }),
     );
   });
+});
+
+describe('sessions', () => {
+  const refresh = ({ refresh_token }, client_id = 'shop-app') =>
+    server.grant(realm, { grant_type: 'refresh_token', client_id, refresh_token });
+  const ended = (tokens, error_description) =>
+    refused(refresh(tokens), 400, { error: 'invalid_grant', error_description });
+  const issuedAt = ({ refresh_token }) =>
+    JSON.parse(Buffer.from(refresh_token.split('.')[1], 'base64url').toString()).iat;
+  const secondAfter = (tokens) =>
+    vi.waitFor(() => expect(Date.now() / 1000).toBeGreaterThan(issuedAt(tokens) + 1), 5000);
+
+  test('a disable only pauses refresh and offline tokens, and a logout ends them', async () => {
+    const { path, tokens } = await createUser();
+    const [online, offline] = [await tokens(), await tokens('offline_access')];
+    expect([online.refresh_expires_in, offline.refresh_expires_in]).toEqual([1800, 0]);
+    await call('PUT', path, { enabled: false });
+    for (const each of [online, offline]) await ended(each, 'User disabled');
+    await call('PUT', path, { enabled: true });
+    const renewed = [await refresh(online), await refresh(offline)];
+
+    await secondAfter(renewed[1]);
+    await call('PUT', path, { enabled: false });
+    await call('POST', `${path}/logout`);
+    await call('PUT', path, { enabled: true });
+    for (const each of [online, renewed[0]]) await ended(each, 'Session not active');
+    for (const each of [offline, renewed[1]]) await ended(each, 'Stale token');
+    for (const scope of ['profile', 'offline_access']) await refresh(await tokens(scope));
+  });
+
+  test('an offline token from the second of a logout survives it, but not a later one', async () => {
+    const { path, tokens } = await createUser();
+    const [online, offline] = await vi.waitFor(async () => {
+      const both = [await tokens(), await tokens('offline_access')];
+      await call('POST', `${path}/logout`);
+      expect((await call('GET', path)).notBefore).toBe(issuedAt(both[1]));
+      return both;
+    }, 20_000);
+    await ended(online, 'Session not active');
+    await secondAfter(offline);
+    await refresh(offline);
+    await call('POST', `${path}/logout`);
+    await ended(offline, 'Stale token');
+  });
+
+  test('offline tokens are listed as consents, and revoking one ends them for good', async () => {
+    const { path, tokens } = await createUser();
+    await tokens();
+    expect(await call('GET', `${path}/consents`)).toEqual([]);
+    const offline = await tokens('offline_access');
+    expect(await call('GET', `${path}/consents`)).toMatchObject([
+      { clientId: 'shop-app', additionalGrants: [{ key: 'Offline Token' }] },
+    ]);
+    await call('DELETE', `${path}/consents/shop-app`);
+    await refused(call('DELETE', `${path}/consents/shop-app`), 404);
+    await refresh(await tokens('offline_access'));
+    await ended(offline, 'Offline user session not found');
+  });
+
+  test('a refresh token serves only its own client and purpose, and goes with its user', async () => {
+    const { path, tokens } = await createUser();
+    const [online, offline] = [await tokens(), await tokens('offline_access')];
+    await refused(refresh(online, 'admin-cli'), 400, { error: 'invalid_grant' });
+    await ended({ refresh_token: online.access_token }, 'Invalid refresh token');
+    await refused(server.admin('GET', `/${realm}`, undefined, online.refresh_token), 401);
+    expect(await grantService(realm)).not.toHaveProperty('refresh_token');
+
+    await call('DELETE', `${path}/role-mappings/realm`, [(await call('GET', '')).defaultRole]);
+    await refused(tokens('offline_access'), 400, { error: 'not_allowed' });
+    await call('DELETE', path);
+    await ended(online, 'Session not active');
+    await ended(offline, 'Offline user session not found');
+    await refused(call('POST', `${path}/logout`), 404, { error: 'User not found' });
+  });
+});
+
+test('a new user has no link to an identity provider', async () => {
+  const { path } = await createUser();
+  expect(await call('GET', `${path}/federated-identity`)).toEqual([]);
+  await call('DELETE', path);
+  await refused(call('GET', `${path}/federated-identity`), 404, { error: 'User not found' });
 });
 
 test('where emails are usernames, the email wins', async () => {

@@ -20,7 +20,7 @@ export function permissions(
   target?: string,
 ): AdminEnv['Variables']['need'] {
   const claims = tokens.check(authorization);
-  const session = typeof claims === 'string' ? undefined : claims;
+  const session = typeof claims === 'string' || claims.typ !== 'Bearer' ? undefined : claims;
   const home = session && store.realm(decodeURIComponent(session.iss.split('/').at(-1) ?? ''));
   const caller = home && store.user(home, session.sid);
   if (!home || !caller?.enabled) throw refusal(401, { error: 'HTTP 401 Unauthorized' });

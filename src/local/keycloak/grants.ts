@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Context } from 'hono';
 import { refusal } from '../refusal.ts';
 import type { Tokens } from '../tokens.ts';
@@ -7,10 +8,23 @@ import { clientNamed, effectiveRoles, roleNames, type Client, type Realm } from 
 import type { Store, User } from './store.ts';
 import { missingAttribute, REQUIRED_ACTIONS } from './users.ts';
 
-/** There are no sessions, so `sid` is the user's id. */
-export type KeycloakTokens = Tokens<{ iss: string; sid: string; azp: string; typ: 'Bearer' }>;
+/** What a refresh token depends on: the user's count of sign-outs, or their grant to the client. */
+type Session = { typ: 'Refresh'; logouts: number } | { typ: 'Offline'; grant: string };
+
+/** Sessions are not stored, so `sid` is the user's id. */
+export type KeycloakTokens = Tokens<
+  { iss: string; sid: string; azp: string; iat?: number } & ({ typ: 'Bearer' } | Session)
+>;
+
+interface Granted {
+  user: User;
+  /** A service account has none. */
+  session?: Session;
+}
 
 const BAD_CLIENT = 'Invalid client or Invalid client credentials';
+/** Keycloak's default idle timeouts, in seconds. */
+const IDLE = { Refresh: 30 * 60, Offline: 30 * 24 * 60 * 60 };
 
 /** The token endpoint. */
 export async function grantToken(c: Context, store: Store, tokens: KeycloakTokens): Promise<Response> {
@@ -18,13 +32,19 @@ export async function grantToken(c: Context, store: Store, tokens: KeycloakToken
   const realm = store.realm(c.req.param('realm') ?? '') ?? notFound('Realm does not exist');
   if (!realm.settings.enabled) deny(403, 'access_denied', 'Realm not enabled');
   const client = authenticate(realm, form, c.req.header('authorization'));
-  const user = signIn(realm, store.users(realm), client, form);
+  const { user, session } =
+    form.get('grant_type') === 'refresh_token'
+      ? resumeSession(store, realm, client, tokens.check(`Bearer ${form.get('refresh_token')}`))
+      : startSession(store, realm, client, form);
 
   const { accessTokenLifespan = 300 } = realm.settings;
-  const claims = {
+  const common = {
     iss: `${new URL(c.req.url).origin}/realms/${encodeURIComponent(realm.name)}`,
     sid: user.id,
     azp: client.clientId,
+  };
+  const claims = {
+    ...common,
     typ: 'Bearer' as const,
     // admin-cli's tokens are lightweight: they say nothing of the user.
     ...(client.clientId !== 'admin-cli' && userClaims(realm, user)),
@@ -32,9 +52,52 @@ export async function grantToken(c: Context, store: Store, tokens: KeycloakToken
   return c.json({
     access_token: tokens.issue(claims, accessTokenLifespan),
     expires_in: accessTokenLifespan,
+    refresh_token: session && tokens.issue({ ...session, ...common }, IDLE[session.typ]),
+    refresh_expires_in: session?.typ === 'Refresh' ? IDLE.Refresh : 0,
     token_type: 'Bearer',
-    scope: 'profile email',
+    scope: session?.typ === 'Offline' ? 'offline_access profile email' : 'profile email',
   });
+}
+
+function startSession(store: Store, realm: Realm, client: Client, form: URLSearchParams): Granted {
+  const user = signIn(realm, store.users(realm), client, form);
+  if (form.get('grant_type') === 'client_credentials') return { user };
+  if (!form.get('scope')?.split(' ').includes('offline_access')) {
+    return { user, session: { typ: 'Refresh', logouts: user.logouts ?? 0 } };
+  }
+
+  if (!roleNames(realm, effectiveRoles(realm, user)).realmRoles.includes('offline_access')) {
+    deny(400, 'not_allowed', 'Offline tokens not allowed for the user or client');
+  }
+  const { offlineGrants = [] } = user;
+  const earlier = offlineGrants.find(({ clientId }) => clientId === client.clientId);
+  const grant = earlier ?? { id: randomUUID(), clientId: client.clientId };
+  if (!earlier) store.saveUser({ ...user, offlineGrants: [...offlineGrants, grant] });
+  return { user, session: { typ: 'Offline', grant: grant.id } };
+}
+
+function resumeSession(
+  store: Store,
+  realm: Realm,
+  client: Client,
+  token: ReturnType<KeycloakTokens['check']>,
+): Granted {
+  if (token === 'expired') deny(400, 'invalid_grant', 'Token is not active');
+  if (typeof token === 'string' || token.typ === 'Bearer')
+    deny(400, 'invalid_grant', 'Invalid refresh token');
+  const user = store.user(realm, token.sid);
+  if (token.typ === 'Refresh') {
+    if (!user || token.logouts !== (user.logouts ?? 0)) deny(400, 'invalid_grant', 'Session not active');
+  } else if (!user?.offlineGrants?.some(({ id }) => id === token.grant)) {
+    deny(400, 'invalid_grant', 'Offline user session not found');
+  }
+  if (!user.enabled) deny(400, 'invalid_grant', 'User disabled');
+  if (token.azp !== client.clientId) {
+    deny(400, 'invalid_grant', "Invalid refresh token. Token client and authorized client don't match");
+  }
+  // Whole seconds, as on the real server: an offline token from the very second of a sign-out survives it.
+  if ((token.iat ?? 0) < (user.notBefore ?? 0)) deny(400, 'invalid_grant', 'Stale token');
+  return { user, session: token };
 }
 
 function authenticate(realm: Realm, form: URLSearchParams, authorization = ''): Client {

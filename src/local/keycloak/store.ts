@@ -19,6 +19,12 @@ export interface User {
   password?: { id: string; createdDate: number; hashes: string[] };
   /** The id of the client whose service account this is. */
   serviceAccountOf?: string;
+  /** How often the user has been signed out. Each time ends every ordinary session. */
+  logouts?: number;
+  /** The second of the last sign-out. Offline tokens from before it are stale. */
+  notBefore?: number;
+  /** The clients that hold offline tokens. A grant that is revoked and given again has a new id. */
+  offlineGrants?: { id: string; clientId: string }[];
 }
 
 export interface Store {

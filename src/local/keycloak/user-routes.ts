@@ -4,6 +4,7 @@ import { notFound, readBody, unsupported } from './errors.ts';
 import { groupList, groupOf } from './group-routes.ts';
 import { credentialInput, profileInput, userInput } from './inputs.ts';
 import { withPassword } from './passwords.ts';
+import { clientNamed } from './realm.ts';
 import { mappingRoutes } from './role-routes.ts';
 import type { Store, User } from './store.ts';
 import { checkUnique, newUser, updatedUser } from './users.ts';
@@ -79,6 +80,31 @@ export function userRoutes(store: Store): Hono<AdminEnv> {
     .delete('/:user/credentials/:credential', (c) => {
       const { password, ...user } = userOf(c);
       return password?.id === c.req.param('credential') ? save(c, user) : notFound('Credential not found');
+    })
+    .post('/:user/logout', (c) => {
+      const user = userOf(c);
+      store.saveUser({ ...user, logouts: (user.logouts ?? 0) + 1, notBefore: Math.floor(Date.now() / 1000) });
+      return c.body(null, 204);
+    })
+    .get('/:user/consents', (c) =>
+      c.json(
+        (userOf(c).offlineGrants ?? []).map(({ clientId }) => ({
+          clientId,
+          grantedClientScopes: [],
+          additionalGrants: [{ client: clientNamed(c.var.realm, clientId)?.id, key: 'Offline Token' }],
+        })),
+      ),
+    )
+    .delete('/:user/consents/:client', (c) => {
+      const { offlineGrants = [], ...user } = userOf(c);
+      const others = offlineGrants.filter(({ clientId }) => clientId !== c.req.param('client'));
+      if (others.length === offlineGrants.length) notFound('Consent nor offline token not found');
+      store.saveUser({ ...user, offlineGrants: others });
+      return c.body(null, 204);
+    })
+    .get('/:user/federated-identity', (c) => {
+      userOf(c);
+      return c.json([]);
     })
     .get('/:user/groups', (c) => {
       const { groups } = userOf(c);

@@ -22,7 +22,7 @@ export function userView(user: User, brief = false): object {
     attributes: user.attributes,
     requiredActions: user.requiredActions,
     totp: false,
-    notBefore: 0,
+    notBefore: user.notBefore ?? 0,
   };
 }
 
