@@ -1,2 +1,6 @@
 import './api.ts';
-import './passes.ts';
+import './fetch-msi.ts';
+import './fetch-data-plane.ts';
+import './cluster-sync.ts';
+import './action.ts';
+import './keycloak.ts';

@@ -46,6 +46,7 @@ type timingSettings = {
   MAX_CONCURRENT_RECONCILES: string?
   SYNC_SCHEDULE: string?
   FEED_POLL_DELAY: string?
+  FEED_BUDGET: string?
   CATCH_UP_DELAY: string?
   TICK_BUDGET: string?
   LEASE_DURATION: string?

@@ -5,6 +5,7 @@ export { BlockedError, classify, RetryableError, RetryableWithDelayError } from 
 export { diffOwned } from './reconcile/owned.ts';
 export type { Resource } from './reconcile/resource.ts';
 export { backoff } from './reconcile/schedule.ts';
+export type { Verdict as Result } from './reconcile/status.ts';
 export { jitter, parseDuration } from './reconcile/time.ts';
 
 export { z } from 'zod';
@@ -15,5 +16,4 @@ export {
   type JanitorClient,
   type ScopedClient,
 } from './register.ts';
-export type { Result } from './runtime/handler.ts';
 export { readSettings, setting } from './runtime/settings.ts';

@@ -16,7 +16,7 @@ export interface Context extends Pick<runtime.Context, 'event'> {
 }
 
 /** All that is particular to a kind. Both methods must be safe to repeat, and to stop at any point. */
-export type Handler<Spec> = Omit<runtime.Handler<Spec, Context>, 'accepts'>;
+export type Handler<Spec> = Omit<runtime.Handler<Spec, Context>, 'accepts' | 'whileMalformed'>;
 
 let app: App | undefined;
 

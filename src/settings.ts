@@ -50,6 +50,7 @@ export const SETTINGS = {
   maxConcurrentReconciles: integer('MAX_CONCURRENT_RECONCILES', '10', 1, 1000),
   schedule,
   feedPollDelay: duration('FEED_POLL_DELAY', '1s'),
+  feedBudget: duration('FEED_BUDGET', '300ms'),
   catchUpDelay: duration('CATCH_UP_DELAY', '30s', 0),
   tickBudget: duration('TICK_BUDGET', '70s'),
   leaseDuration: duration('LEASE_DURATION', '1m'),
@@ -125,6 +126,12 @@ export function readAppSettings(env: Environment): AppSettings {
   // With only the one, the SDK would fall back to the cloud metadata address.
   if (settings.identityEndpoint !== undefined && settings.identityHeader === undefined) {
     throw new Error('bad settings: IDENTITY_HEADER is not set; it must come with IDENTITY_ENDPOINT.');
+  }
+  // A run renews its lease so that two thirds are left, and the call that follows must end within them.
+  if (settings.callTimeout > (settings.leaseDuration * 2) / 3) {
+    throw new Error(
+      'bad settings: a call could outlast the lease that guards it; make LEASE_DURATION at least 1.5 times CALL_TIMEOUT.',
+    );
   }
   return { ...settings, source: readSource(env, settings.identitySource) };
 }

@@ -15,7 +15,7 @@ var alerts = [
 dependencies
 | extend passName = name, keyName = tostring(customDimensions['idsync.key']), outcome = tostring(customDimensions['idsync.outcome'])
 | where isnotempty(outcome)
-| extend failed = outcome in ('retry', 'delay'), succeeded = outcome in ('done', 'gone')
+| extend failed = outcome in ('retry', 'delay'), succeeded = outcome in ('done', 'rest', 'gone')
 | summarize firstFailure = minif(timestamp, failed), lastFailure = maxif(timestamp, failed), successes = countif(succeeded) by passName, keyName
 | where successes == 0 and lastFailure - firstFailure >= 10m
 '''

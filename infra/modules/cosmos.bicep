@@ -24,7 +24,6 @@ var containers = [
       'spec/slice'
       'spec/username'
       'status/phase'
-      'status/queuedFor'
     ]
   }
   {

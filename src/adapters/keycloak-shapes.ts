@@ -5,7 +5,8 @@ import type MappingsRepresentation from '@keycloak/keycloak-admin-client/lib/def
 import type RoleRepresentation from '@keycloak/keycloak-admin-client/lib/defs/roleRepresentation.js';
 import type { UserProfileAttribute } from '@keycloak/keycloak-admin-client/lib/defs/userProfileMetadata.js';
 import type UserRepresentation from '@keycloak/keycloak-admin-client/lib/defs/userRepresentation.js';
-import type { Client, Grant, Profile, User } from '../keycloak/ports.ts';
+import type { Client, Grant, Profile, Account } from '../keycloak/ports.ts';
+import { listAt } from '../reconcile/json.ts';
 
 /** Whether every sign-in stops to ask for it. One that is tied to scopes depends on the client. */
 export function isAskedFor({ required, permissions }: UserProfileAttribute): boolean {
@@ -13,7 +14,7 @@ export function isAskedFor({ required, permissions }: UserProfileAttribute): boo
   return !required.roles?.length || required.roles.includes('user');
 }
 
-export function toUser(user: UserRepresentation): User {
+export function toAccount(user: UserRepresentation): Account {
   const { id = '', username = '', email, firstName, lastName, emailVerified } = user;
   return {
     id,
@@ -29,6 +30,8 @@ export function toUser(user: UserRepresentation): User {
     federated: Boolean(user.federationLink) || id.startsWith('f:'),
     // Nothing else in a user's representation marks one.
     serviceAccount: username.startsWith('service-account-'),
+    lockedOut:
+      user.enabled !== true && listAt(user.attributes, 'disabledReason').includes('permanentLockout'),
   };
 }
 
@@ -54,6 +57,6 @@ export function toRoles({ realmMappings = [], clientMappings = {} }: MappingsRep
   ];
 }
 
-export function toGroup({ id = '', path = '', parentId }: GroupRepresentation): Grant {
-  return { type: 'group', id, name: path, parentId };
+export function toGroup({ id = '', path = '', parentId, subGroupCount }: GroupRepresentation): Grant {
+  return { type: 'group', id, name: path, parentId, hasChildren: subGroupCount !== 0 };
 }

@@ -3,8 +3,9 @@ import type KeycloakAdminClient from '@keycloak/keycloak-admin-client';
 import type UserRepresentation from '@keycloak/keycloak-admin-client/lib/defs/userRepresentation.js';
 import { LRUCache } from 'lru-cache';
 import { RefusedError, type Connect, type Grant, type RealmApi } from '../keycloak/ports.ts';
+import { listAt } from '../reconcile/json.ts';
 import { digest } from '../runtime/digest.ts';
-import { fromProfile, isAskedFor, toGroup, toRole, toRoles, toUser } from './keycloak-shapes.ts';
+import { fromProfile, isAskedFor, toGroup, toRole, toRoles, toAccount } from './keycloak-shapes.ts';
 import { adminSession, SignInRealmGone, type AdminCall } from './keycloak-session.ts';
 
 const PAGE = 500;
@@ -21,7 +22,10 @@ export function keycloakServers(timeout: number): Connect {
   return (connection) => {
     const call = sessions.get(digest(connection)) ?? adminSession(connection, timeout);
     sessions.set(digest(connection), call);
-    return { realm: (name) => realmApi(call, name, connection.realm) };
+    return {
+      realm: (name, gate = (each) => each()) =>
+        realmApi((what, request) => gate(() => call(what, request)), name, connection.realm),
+    };
   };
 }
 
@@ -117,25 +121,25 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
       return actions.flatMap((action) => (action.enabled && action.alias ? [action.alias] : []));
     },
 
-    async *users() {
+    async *accounts() {
       // Any filter, even `exact`, would bring service accounts in.
       for await (const page of pages('list users', (admin, at) =>
         admin.users.find({ ...at, briefRepresentation: false }),
       )) {
-        yield page.map(toUser);
+        yield page.map(toAccount);
       }
     },
 
-    async user(id) {
+    async account(id) {
       const found = await unlessGone('read a user', (admin) => admin.users.findOne({ realm, id }, THROW_404));
-      return found && toUser(found);
+      return found && toAccount(found);
     },
 
-    async findUser(by, value) {
+    async findAccount(by, value) {
       const found = await call('look up a user', (admin) =>
         admin.users.find({ realm, [by]: value, exact: true }),
       );
-      return found.map(toUser).find((user) => user[by]?.toLowerCase() === value.toLowerCase());
+      return found.map(toAccount).find((user) => user[by]?.toLowerCase() === value.toLowerCase());
     },
 
     async create(profile, password) {
@@ -149,6 +153,24 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
 
     update: (id, profile) =>
       call('update the user', (admin) => admin.users.update({ realm, id }, fromProfile(profile))),
+
+    setEnabled: (id, enabled) =>
+      call(`${enabled ? 'enable' : 'disable'} the user`, (admin) =>
+        admin.users.update({ realm, id }, { enabled }),
+      ),
+
+    async signOut(id) {
+      await call('sign the user out', (admin) => admin.users.logout({ realm, id }));
+      // That spares an offline token from the same second. Only revoking its client's consent ends it.
+      const consents = await call('list consents', (admin) => admin.users.listConsents({ realm, id }));
+      for (const { clientId = '' } of consents.filter((each) => listAt(each, 'additionalGrants').length > 0))
+        await unlessGone('end offline tokens', (admin) => admin.users.revokeConsent({ realm, id, clientId }));
+    },
+
+    hasCredentials: async (id) =>
+      (await call('list credentials', (admin) => admin.users.getCredentials({ realm, id }))).length > 0 ||
+      (await call("list a user's links", (admin) => admin.users.listFederatedIdentities({ realm, id })))
+        .length > 0,
 
     remove: (id) => unlessGone('delete the user', (admin) => admin.users.del({ realm, id })),
 
@@ -180,15 +202,10 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
       return roles.map((role) => toRole(role, client));
     },
 
-    async groups() {
-      const groups = await all('list groups', (admin, at) => admin.groups.find(at));
-      // The loop also visits the children that it adds.
-      for (const { id: parentId = '', subGroupCount } of groups) {
-        if (subGroupCount === 0) continue;
-        groups.push(
-          ...(await all('list groups', (admin, at) => admin.groups.listSubGroups({ ...at, parentId }))),
-        );
-      }
+    async groups(parent) {
+      const groups = await all('list groups', (admin, at) =>
+        parent ? admin.groups.listSubGroups({ ...at, parentId: parent.id }) : admin.groups.find(at),
+      );
       return groups.map(toGroup);
     },
 

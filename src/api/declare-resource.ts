@@ -1,8 +1,8 @@
 // What applying a document to the `services` container makes of it. Pure.
 import { z } from 'zod';
-import { isOurAction } from '../keycloak/action-handler.ts';
+import { isOurAction } from '../keycloak/action/rules.ts';
 import { ACTION, KEYCLOAK, MAX_GRANTS, SERVICE_TYPE, SLICE, USER } from '../keycloak/kinds.ts';
-import { parseParams } from '../keycloak/params.ts';
+import { parseParams } from '../keycloak/action/params.ts';
 import { at, isObject, objectAt, sameJson, textAt, type JsonObject } from '../reconcile/json.ts';
 import { NO_ENVIRONMENT } from '../reconcile/lifecycle.ts';
 import { documentId } from '../reconcile/names.ts';

@@ -46,14 +46,6 @@ export async function doctor(backend: Backend): Promise<Check[]> {
 }
 
 function checkSettings({ settings, ownsClusters }: Backend): Check {
-  // A run renews its lease so that two thirds are left, and the call that follows must end within them.
-  if (settings.callTimeout > (settings.leaseDuration * 2) / 3) {
-    return failed(
-      'settings',
-      'a call can outlast the lease that guards it',
-      'make LEASE_DURATION at least 1.5 times CALL_TIMEOUT',
-    );
-  }
   const owner = ownsClusters ? "idsync's own" : "another service's";
   return passed(
     'settings',

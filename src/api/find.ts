@@ -41,7 +41,7 @@ export async function find(stores: Stores, address: Address): Promise<Document> 
   );
 }
 
-/** An action's entry is named after its user, but not quite. */
+/** People know a user by their username, and an action's entry is not named after that. */
 async function entryHint({ services }: Stores, { partition, name }: Address): Promise<string> {
   if (!isStorable(name, partition)) return '';
   const where: Clause<'services'>[] = [

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { paramsSchema } from '../keycloak/params.ts';
+import { paramsSchema } from '../keycloak/action/params.ts';
 import { objectAt, withValue, type JsonObject } from '../reconcile/json.ts';
 import { armClusterSchema, storedClusterSchema } from './declare-cluster.ts';
 import { manifestSchema } from './declare-resource.ts';

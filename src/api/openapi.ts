@@ -13,6 +13,7 @@ const REPLIES = {
   Sync: replies.syncSchema,
   SyncProgress: replies.syncProgressSchema,
   Plan: replies.planSchema,
+  Retired: replies.retiredSchema,
   Checks: replies.checksSchema,
 } satisfies Record<string, z.ZodType>;
 
@@ -85,6 +86,21 @@ function describe(operation: Operation, kind: string): Described {
       return {
         summary: 'Ask whether a sync is over',
         responses: { 200: reply('For one page.', 'SyncProgress') },
+      };
+    case 'listRetired': {
+      const items = { type: 'array', items: ref('Retired') };
+      const page = { type: 'object', properties: { items, continuation: text }, required: ['items'] };
+      return {
+        summary: 'List retired users',
+        responses: { 200: { description: 'One page.', ...json(page) } },
+      };
+    }
+    case 'getRetired':
+      return { summary: 'Get a retired user', responses: { 200: reply('It is still there.', 'Retired') } };
+    case 'purge':
+      return {
+        summary: 'Delete a retired user now',
+        responses: { 202: reply('It is being deleted. GET answers 404 once it is gone.', 'Retired') },
       };
     case 'plan':
       return {

@@ -1,5 +1,5 @@
 import { KEYCLOAK } from '../keycloak/kinds.ts';
-import { planKeycloak } from '../keycloak/plan.ts';
+import { preview } from '../keycloak/realm/preview.ts';
 import { ConnectionError, RefusedError } from '../keycloak/ports.ts';
 import { parseResource } from '../runtime/resources.ts';
 import type { Address } from './address.ts';
@@ -16,7 +16,7 @@ export async function plan(backend: Backend, address: Address, proposed: unknown
       ? await find(backend.runtime.stores, address)
       : (await put(backend, address, proposed, { dryRun: true })).document;
   try {
-    return await planKeycloak(backend.keycloak, accepted(parseResource(KEYCLOAK, document), 409));
+    return await preview(backend.keycloak, accepted(parseResource(KEYCLOAK, document), 409), document);
   } catch (error) {
     // Trying again would not help, so it must not read as an outage.
     if (error instanceof ConnectionError || error instanceof RefusedError)

@@ -1,5 +1,5 @@
 import { isConflict } from '../reconcile/errors.ts';
-import type { Document } from '../runtime/store.ts';
+import { untilNoConflict, type Document } from '../runtime/store.ts';
 import { Refusal } from './problem.ts';
 
 /** The request's `If-Match` and `If-None-Match` headers. */
@@ -24,16 +24,9 @@ export function checkPreconditions(
   if (matchesTag(ifNoneMatch, stored)) throw new Refusal(412, 'If-None-Match: the document exists');
 }
 
-const MAX_ATTEMPTS = 8;
-
 /** Passes write the same documents, and losing a race to one is nothing that a caller should hear of. */
-export async function untilNoConflict<T>(readAndWrite: () => Promise<T>): Promise<T> {
-  for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
-    try {
-      return await readAndWrite();
-    } catch (error) {
-      if (!isConflict(error)) throw error;
-    }
-  }
-  throw new Refusal(409, 'the document keeps changing; try again');
+export function untilWritten<T>(readAndWrite: () => Promise<T>): Promise<T> {
+  return untilNoConflict(readAndWrite).catch((error: unknown) => {
+    throw isConflict(error) ? new Refusal(409, 'the document keeps changing; try again') : error;
+  });
 }

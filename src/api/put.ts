@@ -7,7 +7,7 @@ import type { Backend } from './backend.ts';
 import { declareCluster } from './declare-cluster.ts';
 import { declareResource } from './declare-resource.ts';
 import { placeOf } from './find.ts';
-import { checkPreconditions, untilNoConflict, type Preconditions } from './preconditions.ts';
+import { checkPreconditions, untilWritten, type Preconditions } from './preconditions.ts';
 import { accepted, Refusal } from './problem.ts';
 
 export interface Applied {
@@ -30,7 +30,7 @@ export async function put(
   const store: Store<'clusters'> | Store<'services'> = stores[kind.container];
   const { partition, id } = placeOf(address);
 
-  return untilNoConflict(async () => {
+  return untilWritten(async () => {
     const stored = await store.read(partition, id);
     checkPreconditions(options, stored);
     const { draft, warning } =

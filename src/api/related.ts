@@ -1,6 +1,7 @@
 // How documents lead to each other, and to the keys of their passes.
-import { ACTION, KEYCLOAK, USER } from '../keycloak/kinds.ts';
-import { keycloakKey } from '../keycloak/queue.ts';
+import { ACTION, KEYCLOAK } from '../keycloak/kinds.ts';
+import { keycloakKey } from '../keycloak/names.ts';
+import { entriesOf } from '../keycloak/realm/inventory.ts';
 import { textAt } from '../reconcile/json.ts';
 import { documentId, nameInId } from '../reconcile/names.ts';
 import { ownerOf } from '../reconcile/resource.ts';
@@ -35,13 +36,7 @@ export function entriesOfAction({ services }: Stores, action: Document): Promise
 }
 
 export function entriesOfKeycloak(keycloak: Document): Filter<'services'> {
-  return {
-    partition: keycloak.partitionKey,
-    where: [
-      ['kind', '=', USER.kind],
-      ['spec.keycloak', '=', nameInId(keycloak.id)],
-    ],
-  };
+  return entriesOf({ namespace: keycloak.partitionKey, name: nameInId(keycloak.id) });
 }
 
 export function actionsOfSlice({ services }: Stores, slice: Document): Promise<Document[]> {

@@ -13,7 +13,7 @@ import type { Backend } from './backend.ts';
 import { isForeign } from './declare-resource.ts';
 import { find } from './find.ts';
 import { ACTIONS, CLUSTERS, KEYCLOAKS, SLICES, USERS, type ApiKind } from './kinds.ts';
-import { checkPreconditions, untilNoConflict, type Preconditions } from './preconditions.ts';
+import { checkPreconditions, untilWritten, type Preconditions } from './preconditions.ts';
 import { checkWritable } from './put.ts';
 import {
   ACTION_PASS,
@@ -37,7 +37,7 @@ export async function remove(
   const { kind } = address;
   checkWritable(backend, address);
 
-  const { document, ...deletion } = await untilNoConflict(async () => {
+  const { document, ...deletion } = await untilWritten(async () => {
     const stored = await find(stores, address);
     checkPreconditions(options, stored);
     if (kind.container === 'services' && !options.force) {
@@ -60,7 +60,7 @@ async function afterCluster(runtime: Runtime, kind: ApiKind, removed: Document):
   const key = keyOf(removed);
   if (key === undefined) return;
   if (kind === CLUSTERS) {
-    await untilNoConflict(async () => {
+    await untilWritten(async () => {
       const spc = await clusters.read(key.partition, idsOf(key).spc);
       if (spc && !isTombstone(spc)) await clusters.remove(spc);
     });
@@ -70,9 +70,13 @@ async function afterCluster(runtime: Runtime, kind: ApiKind, removed: Document):
 
 async function afterResource(runtime: Runtime, kind: ApiKind, removed: Document): Promise<void> {
   if (isForeign(kind, removed)) return;
-  // Only an audit finds the user of an entry that is gone.
-  const server = kind === USERS ? serverKey(removed) : kind === KEYCLOAKS ? ownKey(removed) : undefined;
-  if (server) await requestRun(runtime, KEYCLOAK_PASS, server, { force: true });
+  // Only an audit prunes the user of an entry or an action that is gone.
+  const entries =
+    kind === ACTIONS ? await entriesOfAction(runtime.stores, removed) : kind === USERS ? [removed] : [];
+  for (const server of kind === KEYCLOAKS
+    ? [ownKey(removed)]
+    : entries.flatMap((entry) => serverKey(entry) ?? []))
+    await requestRun(runtime, KEYCLOAK_PASS, server, { force: true });
 
   const actions =
     kind === SLICES
@@ -99,5 +103,5 @@ async function leftBehindBy(stores: Stores, kind: ApiKind, document: Document): 
 function accountOf(entry: Document): string {
   const [username, realm] = ['username', 'realm'].map((field) => quote(textAt(entry, 'spec', field) ?? ''));
   const secret = textAt(entry, 'status', 'secretName');
-  return `user ${username} in realm ${realm}${secret ? ` and secret ${secret}` : ''}, until the Keycloak pass can remove them`;
+  return `user ${username} in realm ${realm}${secret ? ` and secret ${secret}` : ''}, until an audit prunes them`;
 }

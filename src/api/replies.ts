@@ -85,6 +85,21 @@ export const planSchema = z.object({
   notes: z.array(text),
 });
 
+export const retiredSchema = z.object({
+  namespace: text,
+  environment: text,
+  keycloak: text,
+  realm: text,
+  username: text,
+  entry: text.describe('The KeycloakUser that declared it.'),
+  action: text.optional(),
+  retiredAt: time,
+  keptUntil: time,
+  retained: z.boolean().describe('It stays enabled, and is left in the realm afterwards.'),
+  deleting: z.boolean(),
+  path: text.describe("Where it is, below the function's URL."),
+});
+
 export const checksSchema = z.object({
   checks: z.array(z.object({ name: text, ok: z.boolean(), message: text, fix: text.optional() })),
 });
@@ -98,6 +113,7 @@ export type Deletion = z.infer<typeof deletionSchema>;
 export type SyncStart = z.infer<typeof syncSchema>;
 export type SyncProgress = z.infer<typeof syncProgressSchema>;
 export type PlanReply = z.infer<typeof planSchema>;
+export type Retired = z.infer<typeof retiredSchema>;
 export type Checks = z.infer<typeof checksSchema>;
 export type Check = Checks['checks'][number];
 

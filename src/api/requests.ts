@@ -26,6 +26,7 @@ export const listQuery = z.strictObject({
 export const putQuery = z.strictObject({ dryRun: flag.describe('Validate, and write nothing.') });
 export const deleteQuery = z.strictObject({ force: flag.describe('Drop the finalizers.') });
 export const syncQuery = z.strictObject(paging);
+export const retiredQuery = z.strictObject(paging);
 export const syncProgressQuery = z.strictObject({ since: z.coerce.number().int().min(0), ...paging });
 export const statusQuery = z.strictObject({ name: text.describe('Show only resources of this name.') });
 export const noQuery = z.strictObject({});

@@ -6,7 +6,19 @@ import type { ApiKind } from './kinds.ts';
 import { queryOf } from './requests.ts';
 
 export type Operation =
-  'list' | 'get' | 'put' | 'delete' | 'sync' | 'syncProgress' | 'plan' | 'doctor' | 'status' | 'openapi';
+  | 'list'
+  | 'get'
+  | 'put'
+  | 'delete'
+  | 'sync'
+  | 'syncProgress'
+  | 'listRetired'
+  | 'getRetired'
+  | 'purge'
+  | 'plan'
+  | 'doctor'
+  | 'status'
+  | 'openapi';
 
 /** Plain data, from which both the router and the OpenAPI document are made. */
 export interface Route {

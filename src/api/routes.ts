@@ -9,6 +9,7 @@ import { openApi } from './openapi.ts';
 import { overview } from './overview.ts';
 import { plan } from './plan.ts';
 import { bodyOf, noQuery, statusQuery, syncProgressQuery, syncQuery } from './requests.ts';
+import { retiredRoutes } from './retired.ts';
 import { addressIn, pathsOf, route, type Route } from './route.ts';
 import { statusPage } from './status-page.ts';
 import { requestSync } from './sync.ts';
@@ -24,11 +25,16 @@ export function routesOf(name: FunctionName): Route[] {
     case 'actions':
       return [...readRoutes(ACTIONS), ...writeRoutes(ACTIONS, { mayForce: false })];
     case 'read':
-      return under('/read', [...KINDS.flatMap(readRoutes), ...pageRoutes()]);
+      return under('/read', [
+        ...KINDS.flatMap(readRoutes),
+        ...retiredRoutes({ mayPurge: false }),
+        ...pageRoutes(),
+      ]);
     case 'manage':
       return under('/manage', [
         ...KINDS.flatMap((kind) => [...readRoutes(kind), ...writeRoutes(kind, { mayForce: true })]),
         ...under('/sync', KINDS.flatMap(syncRoutes)),
+        ...retiredRoutes({ mayPurge: true }),
         ...inspectionRoutes(),
         ...pageRoutes(),
       ]);

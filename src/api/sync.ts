@@ -2,16 +2,13 @@
 import pMap from 'p-map';
 import { keyOf } from '../identity/documents.ts';
 import { IDENTITY_PASSES } from '../identity/passes.ts';
-import { queued } from '../keycloak/queue.ts';
-import { nameInId } from '../reconcile/names.ts';
 import type { Key } from '../reconcile/wakes.ts';
 import type { Runtime } from '../runtime/pass.ts';
 import { requestRun } from '../runtime/records.ts';
-import { save, type Document } from '../runtime/store.ts';
+import type { Document } from '../runtime/store.ts';
 import { isForeign } from './declare-resource.ts';
 import type { ApiKind } from './kinds.ts';
-import { untilNoConflict } from './preconditions.ts';
-import { ACTION_PASS, actionsOfSlice, entriesOfAction, KEYCLOAK_PASS, ownKey, serverKey } from './related.ts';
+import { ACTION_PASS, actionsOfSlice, entriesOfAction, KEYCLOAK_PASS, ownKey } from './related.ts';
 
 const AT_ONCE = { concurrency: 10 };
 
@@ -25,7 +22,7 @@ export async function requestSync(
   const force = (pass: string, key: Key): Promise<void> => requestRun(runtime, pass, key, { force: true });
   async function syncAction(action: Document): Promise<void> {
     const entries = checkUsers ? await entriesOfAction(runtime.stores, action) : [];
-    for (const entry of entries) await queueEntry(runtime, entry);
+    for (const entry of entries) await force(KEYCLOAK_PASS, ownKey(entry));
     await force(ACTION_PASS, ownKey(action));
   }
   async function sync(document: Document): Promise<unknown> {
@@ -37,9 +34,8 @@ export async function requestSync(
         return key && Promise.all(IDENTITY_PASSES.map((pass) => force(pass, key)));
       }
       case 'Keycloak':
-        return force(KEYCLOAK_PASS, ownKey(document));
       case 'KeycloakUser':
-        return queueEntry(runtime, document);
+        return force(KEYCLOAK_PASS, ownKey(document));
       case 'SharedServiceSlice':
         return pMap(await actionsOfSlice(runtime.stores, document), syncAction, AT_ONCE);
       case 'SharedServiceAction':
@@ -47,15 +43,4 @@ export async function requestSync(
     }
   }
   await pMap(documents, sync, AT_ONCE);
-}
-
-async function queueEntry(runtime: Runtime, { partitionKey, id }: Document): Promise<void> {
-  const { services } = runtime.stores;
-  await untilNoConflict(async () => {
-    const entry = await services.read(partitionKey, id);
-    const key = entry && serverKey(entry);
-    if (entry === undefined || key === undefined) return;
-    await save(services, entry, queued(entry, nameInId(key.name), runtime.clock.now()));
-    await requestRun(runtime, KEYCLOAK_PASS, key, { force: false });
-  });
 }

@@ -1,14 +1,13 @@
 // Whether a sync is over, told from the schedule records and the documents.
 import pMap from 'p-map';
 import { idsOf, keyOf } from '../identity/documents.ts';
-import { troubleOf } from '../keycloak/action-status.ts';
-import { queuedFor } from '../keycloak/queue.ts';
-import { nameInId } from '../reconcile/names.ts';
+import { AUDITING } from '../keycloak/realm/progress.ts';
+import { QUEUED } from '../keycloak/user/plan/verdicts.ts';
 import { isLeased, type Schedule } from '../reconcile/schedule.ts';
 import type { Runtime } from '../runtime/pass.ts';
 import { readSchedule } from '../runtime/records.ts';
 import { verdictOf } from '../runtime/resources.ts';
-import { findAll, type Clause, type Document } from '../runtime/store.ts';
+import { findAll, type Document } from '../runtime/store.ts';
 import type { Backend } from './backend.ts';
 import { factsOf } from './cluster-facts.ts';
 import { isForeign } from './declare-resource.ts';
@@ -21,7 +20,6 @@ import {
   KEYCLOAK_PASS,
   ownerKey,
   ownKey,
-  serverKey,
 } from './related.ts';
 
 const AT_ONCE = { concurrency: 10 };
@@ -74,40 +72,29 @@ function isBusy(record: Schedule | undefined, now: number): boolean {
   return record.request !== undefined || isLeased(record, now) || goesOn;
 }
 
-/** A stalled Keycloak will not get to its entries, however long one waits. */
-function isStalled(record: Schedule | undefined, keycloak: Document | undefined, now: number): boolean {
-  const isStuck = record === undefined || record.state === 'failing' || record.state === 'blocked';
-  return !isBusy(record, now) && (isStuck || keycloak === undefined);
-}
-
-async function isKeycloakSynced(backend: Backend, keycloak: Document, since: number): Promise<boolean> {
+async function isKeycloakSynced(backend: Backend, stale: Document, since: number): Promise<boolean> {
   const { stores, clock } = backend.runtime;
-  const record = await readSchedule(stores.state, KEYCLOAK_PASS, ownKey(keycloak));
-  if (isBusy(record, clock.now())) return false;
-  const { partition, where } = entriesOfKeycloak(keycloak);
-  const entries = (clause: Clause<'services'>): Promise<Document[]> =>
-    findAll(stores.services, { partition, where: [...where, clause] });
-
-  const waiting = await entries(['status.queuedFor', '=', nameInId(keycloak.id)]);
-  if (waiting.length > 0 && !isStalled(record, keycloak, clock.now())) return false;
-  const latest = await stores.services.read(keycloak.partitionKey, keycloak.id);
-  const changed = await entries(['_ts', '>', Math.floor(since / 1000) - 1]);
-  return (
-    (await every(waiting, (entry) => ownerHasSeen(backend, entry, latest))) &&
-    every(changed, (entry) => ownerHasSeen(backend, entry))
-  );
+  // The record before the documents: once it says that a run is over, they show what the run did.
+  if (isBusy(await readSchedule(stores.state, KEYCLOAK_PASS, ownKey(stale)), clock.now())) return false;
+  const keycloak = await stores.services.read(stale.partitionKey, stale.id);
+  if (keycloak && verdictOf(keycloak)?.reason === AUDITING) return false;
+  const { partition, where } = entriesOfKeycloak(stale);
+  const changed = await findAll(stores.services, {
+    partition,
+    where: [...where, ['_ts', '>', Math.floor(since / 1000) - 1]],
+  });
+  return every(changed, (entry) => ownerHasSeen(backend, entry));
 }
 
 async function isEntrySynced(backend: Backend, stale: Document): Promise<boolean> {
   const { stores, clock } = backend.runtime;
-  // The record before the documents: once it says that a run is over, they show what the run did.
-  const key = serverKey(stale);
-  const record = key && (await readSchedule(stores.state, KEYCLOAK_PASS, key));
+  const record = await readSchedule(stores.state, KEYCLOAK_PASS, ownKey(stale));
+  if (isBusy(record, clock.now())) return false;
   const entry = await stores.services.read(stale.partitionKey, stale.id);
   if (entry === undefined) return true;
-  if (queuedFor(entry) === undefined && verdictOf(entry) !== undefined) return ownerHasSeen(backend, entry);
-  const keycloak = key && (await stores.services.read(key.partition, key.name));
-  return isStalled(record, keycloak, clock.now()) && ownerHasSeen(backend, entry, keycloak);
+  const isSeen =
+    record === undefined ? verdictOf(entry)?.reason !== QUEUED : record.seen[entry.id] === entry._etag;
+  return isSeen && ownerHasSeen(backend, entry);
 }
 
 async function isActionSynced(backend: Backend, action: Document): Promise<boolean> {
@@ -116,23 +103,11 @@ async function isActionSynced(backend: Backend, action: Document): Promise<boole
   return every(await entriesOfAction(stores, action), (entry) => isEntrySynced(backend, entry));
 }
 
-/**
- * Whether an entry's action knows of it as it is now and, if it waits on a Keycloak in trouble, of that.
- * An action whose last run did not read one of them has nothing to learn from it.
- */
-async function ownerHasSeen(
-  { runtime, passes }: Backend,
-  entry: Document,
-  keycloak?: Document,
-): Promise<boolean> {
+/** Whether an entry's action knows of it as it is now. One whose last run did not read it has nothing to learn. */
+async function ownerHasSeen({ runtime }: Backend, entry: Document): Promise<boolean> {
   const key = ownerKey(entry);
-  const record = key && (await readSchedule(runtime.stores.state, ACTION_PASS, key));
-  const pass = passes.find(({ name }) => name === ACTION_PASS);
-  const waitsOnTrouble = keycloak && troubleOf(keycloak) && verdictOf(entry)?.phase === 'in-progress';
-  return (waitsOnTrouble ? [entry, keycloak] : [entry]).every((document) => {
-    const seen = record?.seen[document.id];
-    return seen === undefined || seen === pass?.fingerprint(document);
-  });
+  const seen = key && (await readSchedule(runtime.stores.state, ACTION_PASS, key))?.seen[entry.id];
+  return seen === undefined || seen === entry._etag;
 }
 
 /** Asks no more once one has said no. */

@@ -9,9 +9,9 @@ import type { Backend } from './backend.ts';
 import { factsOf, type ClusterFacts } from './cluster-facts.ts';
 import { clusterSummary, identitiesOf, spcSummary } from './cluster-state.ts';
 import { isForeign } from './declare-resource.ts';
-import { ACTIONS, CLUSTERS, SLICES, USERS, type ApiKind, type ServiceKind } from './kinds.ts';
+import { ACTIONS, CLUSTERS, SLICES, type ApiKind, type ServiceKind } from './kinds.ts';
 import { redact } from './redact.ts';
-import { ACTION_PASS, KEYCLOAK_PASS, ownKey, serverKey } from './related.ts';
+import { ACTION_PASS, KEYCLOAK_PASS, ownKey } from './related.ts';
 import type { Detail, PassHealth, Summary } from './replies.ts';
 import { resourceSummary } from './resource-state.ts';
 
@@ -55,7 +55,7 @@ function clusterDetail(facts: ClusterFacts): Detail {
 async function resourceDetail({ runtime }: Backend, kind: ServiceKind, document: Document): Promise<Detail> {
   const pass = kind === ACTIONS ? ACTION_PASS : KEYCLOAK_PASS;
   const hasPass = kind !== SLICES && !isForeign(kind, document);
-  const key = hasPass && (kind === USERS ? serverKey(document) : ownKey(document));
+  const key = hasPass && ownKey(document);
   const owner = ownerOf(document);
   const list = (field: string): readonly unknown[] => listAt(document, 'status', field);
   return {

@@ -1,10 +1,11 @@
 import { pathOf } from '../api/address.ts';
-import { KEYCLOAKS } from '../api/kinds.ts';
+import { ACTIONS, KEYCLOAKS, SLICES, USERS } from '../api/kinds.ts';
 import type { PlanReply } from '../api/replies.ts';
-import { counted } from '../reconcile/text.ts';
-import { connect } from './client.ts';
-import { DEFAULT_NAMESPACE } from './lookup.ts';
-import { readManifests, type Manifest } from './manifests.ts';
+import { textAt } from '../reconcile/json.ts';
+import { counted, firstFew } from '../reconcile/text.ts';
+import { connect, type Client } from './client.ts';
+import { DEFAULT_NAMESPACE, listPath } from './lookup.ts';
+import { labelAt, readManifests, type Manifest } from './manifests.ts';
 import type { Common } from './options.ts';
 import { print, printData, tell } from './terminal.ts';
 
@@ -17,17 +18,23 @@ interface Options extends Common {
 const MARKS = { create: ['+', 'green'], update: ['~', 'yellow'], delete: ['-', 'red'] } as const;
 
 export async function plan(name: string, options: Options): Promise<void> {
+  const client = connect(options);
   const proposed =
-    options.filename === undefined ? undefined : await keycloakIn(options.filename, name, options);
+    options.filename === undefined ? undefined : await keycloakIn(client, options.filename, name, options);
   const path =
     proposed?.path ?? pathOf({ kind: KEYCLOAKS, partition: options.namespace ?? DEFAULT_NAMESPACE, name });
-  const reply = await connect(options).call<PlanReply>('POST', `plan/${path}`, {}, proposed?.content);
+  const reply = await client.call<PlanReply>('POST', `plan/${path}`, {}, proposed?.content);
   if (options.output) await printData(reply, options.output);
   else printPlan(reply);
   if (options.exitCode && reply.changes.length + reply.problems.length > 0) process.exitCode = 1;
 }
 
-async function keycloakIn(file: string, name: string, { namespace }: Options): Promise<Manifest> {
+async function keycloakIn(
+  client: Client,
+  file: string,
+  name: string,
+  { namespace }: Options,
+): Promise<Manifest> {
   const manifests = await readManifests([file], namespace);
   const [found, ...others] = manifests.filter(
     ({ address }) => address.kind === KEYCLOAKS && address.name === name,
@@ -35,7 +42,25 @@ async function keycloakIn(file: string, name: string, { namespace }: Options): P
   if (found === undefined) throw new Error(`${file} declares no Keycloak named ${name}`);
   if (others.length > 0)
     throw new Error(`${file} declares Keycloak ${name} in several namespaces; give a file with one`);
+
+  const unplanned: string[] = [];
+  for (const each of manifests.filter(({ address }) => address.partition === found.address.partition))
+    if (await wouldChangeUsers(client, each)) unplanned.push(labelAt(each.address));
+  if (unplanned.length > 0) {
+    throw new Error(
+      `${file} would also change ${firstFew(unplanned, 5)}, and plan takes only the Keycloak from a file; apply the rest first, or give a file without it`,
+    );
+  }
   return found;
+}
+
+async function wouldChangeUsers(client: Client, { address, path, content }: Manifest): Promise<boolean> {
+  if (![USERS, ACTIONS, SLICES].some((kind) => kind === address.kind)) return false;
+  const result = (await client.send('PUT', path, { dryRun: true }, content)).headers.get('idsync-result');
+  if (address.kind !== SLICES || result !== 'created') return result !== 'unchanged';
+  // A new slice matters only to the actions that are waiting for it.
+  const actions = await client.list(listPath(ACTIONS, address.partition), { view: 'document' });
+  return actions.some((action) => textAt(action, 'spec', 'slice') === address.name);
 }
 
 function printPlan({ changes, problems, notes }: PlanReply): void {

@@ -84,9 +84,14 @@ export function program(): Command {
     'get all',
     'get actions --state failed -A',
     'get action add-alice -o yaml',
+    'get retired',
   ])
-    .argument('<kind>', `${KIND_HELP}, or all`, (text) =>
-      text.toLowerCase() === 'all' ? KINDS : [kindArgument(text)],
+    .argument('<kind>', `${KIND_HELP}, all, or retired`, (text) =>
+      text.toLowerCase() === 'retired'
+        ? 'retired'
+        : text.toLowerCase() === 'all'
+          ? KINDS
+          : [kindArgument(text)],
     )
     .argument('[name]', NAME_HELP, nameArgument)
     .addOption(output('json', 'yaml'))
@@ -94,8 +99,10 @@ export function program(): Command {
     .option('-e, --environment <name>', 'only those of this environment')
     .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
     .addOption(new Option('-w, --watch', 'keep running, and print each row that changes').conflicts('output'))
-    .action(async (kinds: ApiKind[], name: string | undefined, _, self: Command) =>
-      (await import('./get.ts')).get(kinds, name, self.optsWithGlobals()),
+    .action(async (kinds: ApiKind[] | 'retired', name: string | undefined, _, self: Command) =>
+      kinds === 'retired'
+        ? (await import('./retired.ts')).getRetired(name, self.optsWithGlobals())
+        : (await import('./get.ts')).get(kinds, name, self.optsWithGlobals()),
     );
 
   onOne(
@@ -113,6 +120,16 @@ export function program(): Command {
     .option('--force', 'drop the finalizers, and say what is left behind')
     .action(async (kind: ApiKind, name: string, _, self: Command) =>
       (await import('./delete.ts')).remove(kind, name, self.optsWithGlobals()),
+    );
+
+  command('purge', 'Delete a retired user now, for good', ['purge user ann', 'purge user ann --realm shop'])
+    .addArgument(new Argument('<kind>', 'the only kind that is retired').choices(['user', 'users']))
+    .argument('<name>', 'the retired username, as get retired lists it', nameArgument)
+    .option('--realm <name>', 'if several realms have such a user')
+    .option('--keycloak <name>', 'if several Keycloak resources have such a user')
+    .addOption(timeout('stop waiting for the deletion after this long', '2m'))
+    .action(async (_kind, name: string, _, self: Command) =>
+      (await import('./retired.ts')).purge(name, self.optsWithGlobals()),
     );
 
   onOne(

@@ -73,10 +73,15 @@ const realmSchema = z
       .default(10)
       .describe('If more undeclared users than this would go in one audit, none does.'),
     pruneAfter: z
-      .string()
+      .string({ error: 'must be a duration such as 0s, 90s or 1h30m' })
       .refine(isDuration, 'must be a duration such as 0s, 90s or 1h30m')
       .default('5m')
       .describe('How long a stranger is reported before it is deleted.'),
+    keepReplaced: z
+      .string({ error: 'must be a duration such as 0s, 12h or 7d' })
+      .refine(isDuration, 'must be a duration such as 0s, 12h or 7d')
+      .default('7d')
+      .describe('How long an account is kept after a changed username or realm has replaced it.'),
   })
   .refine((realm) => realm.name.toLowerCase() !== 'master' || realm.prune !== 'all', {
     path: ['prune'],
@@ -129,15 +134,25 @@ export const accountShape = {
   deletionPolicy: z.enum(['delete', 'retain']).optional(),
 };
 
-export type Account = z.infer<z.ZodObject<typeof accountShape>>;
+export type AccountSpec = z.infer<z.ZodObject<typeof accountShape>>;
 
-export function checkAccount(account: Account, context: z.RefinementCtx): void {
+export function checkAccount(account: AccountSpec, context: z.RefinementCtx): void {
   const count = [account.roles ?? [], ...Object.values(account.clientRoles ?? {})].flat().length;
   if (count > MAX_GRANTS && (account.roles?.length ?? 0) <= MAX_GRANTS) {
     const message = `with roles, must hold at most ${MAX_GRANTS} roles in all`;
     context.addIssue({ code: 'custom', path: ['clientRoles'], message });
   }
 }
+
+const sliceLimitsShape = {
+  allowedRoles: z.array(label).optional().describe('The only realm roles that actions may ask for.'),
+  allowedClientRoles: clientRoles.optional().describe('The only client roles that actions may ask for.'),
+  allowedGroups: z.array(groupPath).optional().describe('The groups that actions may ask for.'),
+  allowedAttributes: z.array(attributeName).optional().describe('The attributes that actions may set.'),
+};
+
+/** Takes a slice's lists, and leaves its other fields. */
+export const sliceLimitsSchema = z.object(sliceLimitsShape);
 
 const userSpec = z
   .strictObject({
@@ -148,6 +163,10 @@ const userSpec = z
       .strictObject({ roles: z.array(label), clientRoles })
       .optional()
       .describe("Refuses every administrative role but these. An action sets it from its slice's lists."),
+    sliceLimits: z
+      .strictObject(sliceLimitsShape)
+      .optional()
+      .describe('What idsync gave beyond these is taken back. An action sets it from its slice.'),
   })
   .superRefine(checkAccount);
 
@@ -155,10 +174,7 @@ const sliceSpec = z.strictObject({
   serviceType: z.string().toLowerCase().pipe(z.literal(SERVICE_TYPE)),
   keycloak: nameSchema.describe('The Keycloak resource.'),
   realm: label,
-  allowedRoles: z.array(label).optional().describe('The only realm roles that actions may ask for.'),
-  allowedClientRoles: clientRoles.optional().describe('The only client roles that actions may ask for.'),
-  allowedGroups: z.array(groupPath).optional().describe('The groups that actions may ask for.'),
-  allowedAttributes: z.array(attributeName).optional().describe('The attributes that actions may set.'),
+  ...sliceLimitsShape,
   allowEmailVerified: z.boolean().optional(),
   allowAdopt: z.boolean().optional(),
 });
@@ -180,5 +196,6 @@ export const ACTION = { kind: 'SharedServiceAction', spec: actionSpec } as const
 export type RealmSpec = z.infer<typeof realmSchema>;
 export type KeycloakSpec = z.infer<typeof keycloakSpec>;
 export type UserSpec = z.infer<typeof userSpec>;
+export type SliceLimits = z.infer<typeof sliceLimitsSchema>;
 export type SliceSpec = z.infer<typeof sliceSpec>;
 export type ActionSpec = z.infer<typeof actionSpec>;

@@ -1,6 +1,8 @@
-import { derivedName } from '../reconcile/names.ts';
+import { derivedName, documentId } from '../reconcile/names.ts';
+import type { Key } from '../reconcile/wakes.ts';
 import { digest } from '../runtime/digest.ts';
 import type { Scope } from '../runtime/scoped-client.ts';
+import { ACTION, KEYCLOAK } from './kinds.ts';
 
 /** Which user is meant, within a namespace. */
 export interface UserRef {
@@ -13,9 +15,13 @@ export function userDigest({ keycloak, realm, username }: UserRef): string {
   return digest(keycloak, realm, username.toLowerCase());
 }
 
-/** The name of the KeycloakUser that an action makes. Two actions for one user meet at it. */
-export function entryName(user: UserRef): string {
-  return derivedName([user.username], userDigest(user).slice(0, 12));
+/** The name of the KeycloakUser that an action makes, and keeps for its life. */
+export function entryName(action: string): string {
+  return derivedName([action], digest(ACTION.kind, action).slice(0, 12));
+}
+
+export function keycloakKey(namespace: string, keycloak: string): Key {
+  return { partition: namespace, name: documentId(KEYCLOAK.kind, keycloak) };
 }
 
 export function secretName(

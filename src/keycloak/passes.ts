@@ -1,20 +1,23 @@
-import { at } from '../reconcile/json.ts';
+// The two passes, and which change wakes which of their keys.
+import { at, textAt } from '../reconcile/json.ts';
 import { documentId, nameInId } from '../reconcile/names.ts';
-import { isDeleting } from '../reconcile/resource.ts';
+import { generationOf, isDeleting } from '../reconcile/resource.ts';
 import type { Key, Wake } from '../reconcile/wakes.ts';
 import { controller } from '../runtime/controller.ts';
 import { digest } from '../runtime/digest.ts';
 import { versionOf } from '../runtime/inputs.ts';
 import type { Pass, Runtime } from '../runtime/pass.ts';
-import { specHash } from '../runtime/resources.ts';
+import { nameSchema, specHash, verdictOf } from '../runtime/resources.ts';
 import { findAll, type Clause, type Document } from '../runtime/store.ts';
-import { actionHandler, isOurAction } from './action-handler.ts';
-import { troubleOf } from './action-status.ts';
-import { admit, needsAdmission } from './admission.ts';
-import { keycloakHandler } from './keycloak-handler.ts';
+import { actionHandler } from './action/pass.ts';
+import { isOurAction } from './action/rules.ts';
 import { ACTION, KEYCLOAK, SLICE, USER } from './kinds.ts';
-import { keycloakKey, queuedFor } from './queue.ts';
-import type { KeycloakOptions } from './site.ts';
+import { keycloakKey } from './names.ts';
+import { keycloakHandler } from './realm/pass.ts';
+import { newServers, type KeycloakOptions } from './realm/server.ts';
+import { readCeiling } from './user/plan/ceiling.ts';
+import { QUEUED } from './user/plan/verdicts.ts';
+import { reconcileUser } from './user/pass.ts';
 
 export type { KeycloakOptions };
 
@@ -26,21 +29,32 @@ function keyOf(document: Document): Key {
   return { partition: document.partitionKey, name: document.id };
 }
 
-/** An action also wakes when its slice or its Keycloak changes. */
+/**
+ * Each slice and each realm has its own lanes, so that trouble in one delays no other. Within it, leavers and joiners
+ * have a lane each, so that a flood of edits delays neither.
+ */
+function laneOf(document: Document): string {
+  const isAction = document.kind === ACTION.kind;
+  const place = (isAction ? ['slice'] : ['keycloak', 'realm']).map((field) =>
+    textAt(document, 'spec', field),
+  );
+  const isLeaving =
+    isDeleting(document) || readCeiling(isAction ? at(document, 'spec', 'params') : document.spec).lockOut;
+  const isFresh = isAction ? verdictOf(document) === undefined : generationOf(document) === 1;
+  return JSON.stringify([document.partitionKey, place, isLeaving ? 'leaving' : isFresh ? 'fresh' : 'other']);
+}
+
+/** An action also wakes when its entry, its slice or its Keycloak changes. */
 function actionPass(runtime: Runtime): Pass<'services'> {
   const base = controller(actionHandler(runtime), runtime.clock);
 
-  /** A Keycloak's status changes with every user, and most of that is nothing to an action. */
+  /** A Keycloak's status changes with every user, and is nothing to an action. */
   function fingerprint(document: Document): string {
     if (document.kind !== KEYCLOAK.kind) return base.fingerprint(document);
-    return digest(document._rid, specHash(document), isDeleting(document), troubleOf(document));
+    return digest(document._rid, specHash(document), isDeleting(document));
   }
 
-  async function dependants(
-    type: 'changed' | 'dependency',
-    on: Document,
-    where: Clause<'services'>,
-  ): Promise<Wake[]> {
+  async function dependants(type: Wake['type'], on: Document, where: Clause<'services'>): Promise<Wake[]> {
     const filter = { partition: on.partitionKey, where: [where, ['kind', '=', ACTION.kind] as const] };
     const actions = (await findAll(runtime.stores.services, filter)).filter(isOurAction);
     return actions.map((action) => ({ key: keyOf(action), type, version: versionOf(on, { fingerprint }) }));
@@ -49,52 +63,70 @@ function actionPass(runtime: Runtime): Pass<'services'> {
   return {
     ...base,
     filter: [['kind', 'in', [ACTION.kind, USER.kind, SLICE.kind, KEYCLOAK.kind]]],
+    hasLanes: true,
     fingerprint,
-    wakes(document) {
-      if (document.kind === SLICE.kind)
-        return dependants('changed', document, ['spec.slice', '=', nameInId(document.id)]);
-      if (document.kind !== KEYCLOAK.kind) return base.wakes(document);
-      // The other actions hear through their entries.
-      const phases = ['blocked', 'failed', ...(troubleOf(document) ? ['in-progress'] : [])];
-      return dependants('dependency', document, ['status.phase', 'in', phases]);
+    async wakes(document) {
+      if (document.kind !== SLICE.kind && document.kind !== KEYCLOAK.kind) {
+        const lane = laneOf(document);
+        return (await base.wakes(document)).map((wake) => ({ ...wake, lane }));
+      }
+      // One that is stuck may name another slice by now, and still have a user in this one.
+      const stuck = await dependants('dependency', document, ['status.phase', 'in', ['blocked', 'failed']]);
+      if (document.kind === KEYCLOAK.kind) return stuck;
+      return [
+        ...stuck,
+        ...(await dependants('changed', document, ['spec.slice', '=', nameInId(document.id)])),
+      ];
     },
   };
 }
 
-/** Its keys are Keycloak resources, which take a lease, and changed entries, which are only put in a queue. */
+/** Its keys are KeycloakUsers and Keycloak resources. Each takes a lease. */
 function keycloakPass(options: KeycloakOptions): Pass<'services'> {
   const { runtime } = options;
-  const base = controller(keycloakHandler(options), runtime.clock);
-  const exclusive = (key: Key): boolean => key.name.startsWith(documentId(KEYCLOAK.kind, ''));
+  const servers = newServers(options);
+  const base = controller(keycloakHandler(runtime, servers), runtime.clock);
+
+  /** The id tells a key's kind. Only a document that is stored under the wrong one has to be read for it. */
+  async function isUser({ partition, name }: Key): Promise<boolean> {
+    const kind = [USER, KEYCLOAK].find((each) => name.startsWith(documentId(each.kind, '')))?.kind;
+    return (kind ?? (await runtime.stores.services.read(partition, name))?.kind) !== KEYCLOAK.kind;
+  }
 
   return {
     ...base,
     filter: [['kind', 'in', [KEYCLOAK.kind, USER.kind]]],
-    exclusive,
+    hasLanes: true,
+    exclusive: () => true,
     wakes(document) {
-      if (document.kind !== USER.kind) return document.kind === KEYCLOAK.kind ? base.wakes(document) : [];
-      const wakes: Wake[] = [];
-      if (needsAdmission(document))
-        wakes.push({ key: keyOf(document), type: 'changed', version: versionOf(document, base) });
-      const keycloak = queuedFor(document);
-      if (keycloak !== undefined) {
-        const queuedAt = at(document, 'status', 'queuedAt');
-        const key = keycloakKey(document.partitionKey, keycloak);
-        wakes.push({
+      const { partitionKey: namespace, kind } = document;
+      const version = versionOf(document, base);
+      const own = { key: keyOf(document), type: 'changed', version } as const;
+      const verdict = verdictOf(document);
+      if (kind === KEYCLOAK.kind)
+        return [{ ...own, lane: `${namespace}/${document.id}`, last: verdict && !isDeleting(document) }];
+      if (kind !== USER.kind) return [];
+
+      const keycloak = textAt(document, 'spec', 'keycloak');
+      const wakes: Wake[] = [{ ...own, lane: laneOf(document) }];
+      if (keycloak === undefined || !nameSchema.safeParse(keycloak).success) return wakes;
+      // Its Keycloak counts the entries that are not complete, so one that is matters only if it was counted.
+      const key = keycloakKey(namespace, keycloak);
+      const isCounted =
+        isDeleting(document) ||
+        (verdict !== undefined && verdict.phase !== 'complete' && verdict.reason !== QUEUED);
+      return [
+        ...wakes,
+        {
           key,
-          type: 'queued',
-          at: typeof queuedAt === 'number' ? queuedAt : document._ts * 1000,
-        });
-      }
-      return wakes;
+          type: isCounted ? 'changed' : 'dependency',
+          version,
+          lane: `${namespace}/${key.name}`,
+          last: true,
+        },
+      ];
     },
-    async reconcile(key, run) {
-      if (exclusive(key)) return base.reconcile(key, run);
-      const document = await run.store.read(key.partition, key.name);
-      // A Keycloak that is stored under the wrong id is blocked for that.
-      if (document?.kind === KEYCLOAK.kind) return base.reconcile(key, run);
-      if (document?.kind === USER.kind) await admit(runtime, document);
-      return { type: 'gone' };
-    },
+    reconcile: async (key, run) =>
+      (await isUser(key)) ? reconcileUser(options, servers, key, run) : base.reconcile(key, run),
   };
 }

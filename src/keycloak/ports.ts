@@ -56,7 +56,13 @@ export type Grant =
       readonly client: Client;
     }
   /** `name` is the group's path. */
-  | { readonly type: 'group'; readonly id: string; readonly name: string; readonly parentId?: string };
+  | {
+      readonly type: 'group';
+      readonly id: string;
+      readonly name: string;
+      readonly parentId?: string;
+      readonly hasChildren?: boolean;
+    };
 
 export type Attributes = Readonly<Record<string, readonly string[]>>;
 
@@ -72,7 +78,7 @@ export interface Profile {
   readonly requiredActions?: readonly string[];
 }
 
-export interface User extends Profile {
+export interface Account extends Profile {
   readonly id: string;
   readonly enabled: boolean;
   readonly requiredActions: readonly string[];
@@ -80,6 +86,8 @@ export interface User extends Profile {
   readonly createdAt: number;
   readonly federated: boolean;
   readonly serviceAccount: boolean;
+  /** Keycloak has disabled it for good, after failed sign-ins. */
+  readonly lockedOut: boolean;
 }
 
 export interface Password {
@@ -104,13 +112,19 @@ export interface RealmApi {
   requiredActions(): Promise<string[]>;
 
   /** Page by page, without service accounts. */
-  users(): AsyncIterable<User[]>;
-  user(id: string): Promise<User | undefined>;
-  findUser(by: 'username' | 'email', value: string): Promise<User | undefined>;
+  accounts(): AsyncIterable<Account[]>;
+  account(id: string): Promise<Account | undefined>;
+  findAccount(by: 'username' | 'email', value: string): Promise<Account | undefined>;
   /** Returns the id. */
   create(profile: Profile, password: Password | undefined): Promise<string>;
   /** Replaces the names, email and attributes. The other fields stay as they are if left out. */
   update(id: string, profile: Profile): Promise<void>;
+  /** Changes nothing else, and works where a whole update is refused. */
+  setEnabled(id: string, enabled: boolean): Promise<void>;
+  /** Ends the account's sessions and offline tokens. */
+  signOut(id: string): Promise<void>;
+  /** Whether it has a credential, or a link to an identity provider. */
+  hasCredentials(id: string): Promise<boolean>;
   /** A user who is already gone counts as removed. */
   remove(id: string): Promise<void>;
   setPassword(id: string, password: Password): Promise<void>;
@@ -119,7 +133,8 @@ export interface RealmApi {
   clients(): Promise<Client[]>;
   /** The realm's own roles, or a client's. */
   roles(client?: Client): Promise<Grant[]>;
-  groups(): Promise<Grant[]>;
+  /** The groups at the top, or those directly below one. */
+  groups(parent?: Grant): Promise<Grant[]>;
   group(path: string): Promise<Grant | undefined>;
   defaultGroups(): Promise<Grant[]>;
   /** What comes with a grant, one level down: a composite's parts, or a group's roles and parent. */
@@ -133,8 +148,12 @@ export interface RealmApi {
   revoke(id: string, grants: readonly Grant[]): Promise<void>;
 }
 
+/** Makes one call to the server, when and if it may be made. */
+export type Gate = <T>(call: () => Promise<T>) => Promise<T>;
+
 export interface Server {
-  realm(name: string): RealmApi;
+  /** Every call passes through `gate`, each page of a listing too. */
+  realm(name: string, gate?: Gate): RealmApi;
 }
 
 export type Connect = (connection: Connection) => Server;

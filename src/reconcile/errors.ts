@@ -1,3 +1,4 @@
+import type { Outcome } from './schedule.ts';
 import { truncate } from './text.ts';
 
 /** Worth trying again after a backoff. Any error that is not recognised is treated the same way. */
@@ -34,19 +35,15 @@ export class ConflictError extends Error {
   readonly conflict = true;
 }
 
-export type Failure =
-  | { readonly type: 'retry'; readonly message: string }
-  | { readonly type: 'delay'; readonly message: string; readonly after: number }
-  | { readonly type: 'blocked'; readonly message: string }
-  | { readonly type: 'conflict' };
-
 const MAX_CAUSES = 10;
 
 /**
  * What an error asks of the schedule. Errors are recognised by their fields, so those of another copy of
  * this library count too. Along a chain of causes, the outermost one that says anything decides.
  */
-export function classify(error: unknown): Failure {
+export function classify(
+  error: unknown,
+): Extract<Outcome, { type: 'retry' | 'delay' | 'blocked' | 'conflict' }> {
   const message = messageOf(error);
   let link = error;
   for (let depth = 0; depth < MAX_CAUSES && typeof link === 'object' && link !== null; depth++) {

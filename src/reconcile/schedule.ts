@@ -1,4 +1,3 @@
-import type { Failure } from './errors.ts';
 import { jitter } from './time.ts';
 
 export interface Timing {
@@ -8,9 +7,11 @@ export interface Timing {
   readonly jitterFactor: number;
 }
 
-/** How a pass ends when it does not throw. Delays are in milliseconds. */
+/** How a run ended, as the schedule sees it. `classify` makes one of whatever a pass throws. Delays are in milliseconds. */
 export type Outcome =
   | { readonly type: 'done'; readonly after?: number }
+  /** Done, and nothing is due until the key is woken. */
+  | { readonly type: 'rest' }
   /** For something to finish or vanish. */
   | { readonly type: 'waiting'; readonly after: number; readonly message: string }
   /** For its turn under a rate limit. */
@@ -18,9 +19,11 @@ export type Outcome =
   /** One slice of long work is done, and the next can start at once. */
   | { readonly type: 'continue' }
   /** Nothing is left of the key, so its record goes too. */
-  | { readonly type: 'gone' };
-
-export type Ending = Outcome | Failure;
+  | { readonly type: 'gone' }
+  | { readonly type: 'retry'; readonly message: string }
+  | { readonly type: 'delay'; readonly message: string; readonly after: number }
+  | { readonly type: 'blocked'; readonly message: string }
+  | { readonly type: 'conflict' };
 
 /** The fingerprint of each document that a run read or wrote, by id. */
 export type Seen = Readonly<Record<string, string>>;
@@ -28,7 +31,7 @@ export type Seen = Readonly<Record<string, string>>;
 /** One key's place in the work queue. Times are epoch milliseconds. */
 export interface Schedule {
   readonly state: 'new' | 'succeeded' | 'waiting' | 'throttled' | 'failing' | 'blocked';
-  /** Null for a blocked key. */
+  /** Null for a key that is blocked, or at rest. */
   readonly dueAt: number | null;
   /** When the timer next looks. It looks at a blocked key only to see whether an input has vanished. */
   readonly visitAt: number;
@@ -36,12 +39,16 @@ export interface Schedule {
   /** The last error, or what the key waits for. */
   readonly message?: string;
   readonly seen: Seen;
+  /** The etags of versions that the last run replaced. The feed may still bring one, and it is no news. */
+  readonly replaced?: readonly string[];
   readonly runs: number;
   readonly startedAt?: number;
   readonly finishedAt?: number;
   /** Stands until a run that began after it has ended. */
   readonly request?: { readonly count: number; readonly force: boolean };
-  readonly lease?: { readonly holder: string; readonly until: number };
+  /** `version` is that of the key's own document which woke the run. */
+  readonly lease?: { readonly holder: string; readonly until: number; readonly version?: string };
+  /** When a run last found that the one before it had not ended. */
   readonly leaseLostAt?: number;
   /** What the pass carries from one run to the next. */
   readonly memo?: unknown;
@@ -58,9 +65,10 @@ export function backoff(failures: number, timing: Timing, random: number): numbe
 }
 
 export interface FinishedRun {
-  readonly ending: Exclude<Ending, { type: 'gone' }>;
+  readonly outcome: Exclude<Outcome, { type: 'gone' }>;
   readonly startedAt: number;
   readonly seen: Seen;
+  readonly replaced?: readonly string[];
   readonly memo: unknown;
   /** The count of the request that stood when the run began. */
   readonly answers: number | undefined;
@@ -75,8 +83,8 @@ export function settle(
   timing: Timing,
 ): Schedule {
   const resync = jitter(timing.requeueAfter, timing.jitterFactor, random);
-  const { after, ...health } = judge(record.failures, run.ending, resync, timing, random);
-  const answered = run.ending.type !== 'conflict' && record.request?.count === run.answers;
+  const { after, ...health } = judge(record.failures, run.outcome, resync, timing, random);
+  const answered = run.outcome.type !== 'conflict' && record.request?.count === run.answers;
   const request = answered ? undefined : record.request;
   const dueAt = request ? now : after === null ? null : now + after;
   return {
@@ -84,8 +92,9 @@ export function settle(
     message: undefined,
     ...health,
     dueAt,
-    visitAt: dueAt ?? now + resync,
+    visitAt: dueAt ?? (run.outcome.type === 'rest' ? Number.MAX_SAFE_INTEGER : now + resync),
     seen: run.seen,
+    replaced: run.replaced,
     memo: run.memo,
     runs: record.runs + 1,
     startedAt: run.startedAt,
@@ -97,31 +106,33 @@ export function settle(
 
 function judge(
   failures: number,
-  ending: FinishedRun['ending'],
+  outcome: FinishedRun['outcome'],
   resync: number,
   timing: Timing,
   random: number,
 ): Pick<Schedule, 'state' | 'failures' | 'message'> & { after: number | null } {
-  switch (ending.type) {
+  switch (outcome.type) {
     case 'done':
-      return { state: 'succeeded', failures: 0, after: ending.after ?? resync };
+      return { state: 'succeeded', failures: 0, after: outcome.after ?? resync };
+    case 'rest':
+      return { state: 'succeeded', failures: 0, after: null };
     case 'waiting':
-      return { state: 'waiting', failures: 0, message: ending.message, after: ending.after };
+      return { state: 'waiting', failures: 0, message: outcome.message, after: outcome.after };
     case 'continue':
       return { state: 'waiting', failures: 0, after: 0 };
     case 'throttled':
-      return { state: 'throttled', failures, message: ending.message, after: ending.after };
+      return { state: 'throttled', failures, message: outcome.message, after: outcome.after };
     case 'conflict':
       return { state: 'waiting', failures, after: 0 };
     case 'blocked':
-      return { state: 'blocked', failures, message: ending.message, after: null };
+      return { state: 'blocked', failures, message: outcome.message, after: null };
     case 'delay':
-      return { state: 'failing', failures: failures + 1, message: ending.message, after: ending.after };
+      return { state: 'failing', failures: failures + 1, message: outcome.message, after: outcome.after };
     case 'retry':
       return {
         state: 'failing',
         failures: failures + 1,
-        message: ending.message,
+        message: outcome.message,
         after: backoff(failures + 1, timing, random),
       };
   }
@@ -143,14 +154,19 @@ export function isLeased(record: Schedule, now: number): boolean {
 }
 
 /** Takes or renews the lease. The key falls due when it ends, which is how a crashed run is resumed. */
-export function leased(record: Schedule, holder: string, now: number, duration: number): Schedule {
+export function leased(
+  record: Schedule,
+  { holder, version }: { holder: string; version?: string },
+  now: number,
+  duration: number,
+): Schedule {
   const takenOver = record.lease !== undefined && record.lease.holder !== holder;
   const until = now + duration;
   return {
     ...record,
     dueAt: until,
     visitAt: until,
-    lease: { holder, until },
+    lease: { holder, until, version },
     leaseLostAt: takenOver ? now : record.leaseLostAt,
   };
 }

@@ -13,6 +13,8 @@ export interface Verdict {
   readonly message: string;
   /** Status fields of the kind's own. An undefined value removes one. */
   readonly fields?: JsonObject;
+  /** When to run again: in milliseconds, or after a backoff. By default, when the phase suggests. */
+  readonly after?: number | 'backoff';
 }
 
 export interface ResourceEvent {

@@ -9,12 +9,13 @@ const UNITS: Readonly<Record<string, number>> = {
   s: 1000,
   m: 60_000,
   h: 3_600_000,
+  d: 86_400_000,
 };
-const TERM = /(\d+(?:\.\d*)?|\.\d+)(ns|[uµμ]s|ms|s|m|h)/gy;
+const TERM = /(\d+(?:\.\d*)?|\.\d+)(ns|[uµμ]s|ms|s|m|h|d)/gy;
 /** Go's own limit, about 292 years. */
 const LONGEST = 2 ** 63 / 1e6;
 
-/** Milliseconds in a duration written as in Go: `500ms`, `90s`, `1h30m`. */
+/** Milliseconds in a duration written as in Go, or in days of 24 hours: `500ms`, `90s`, `1h30m`, `7d`. */
 export function parseDuration(text: string): number {
   if (text === '0') return 0;
   let total = 0;

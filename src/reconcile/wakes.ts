@@ -1,4 +1,4 @@
-import { isHeldBack, type Schedule } from './schedule.ts';
+import type { Schedule } from './schedule.ts';
 
 /** What a pass runs on. `name` is unique within the Cosmos partition. */
 export interface Key {
@@ -14,19 +14,25 @@ export interface Version {
   readonly second: number;
 }
 
-export type Wake =
-  /** The key's own document, or one that it writes, changed. */
-  | { readonly key: Key; readonly type: 'changed'; readonly version: Version }
-  /** A document changed which matters only if the key's last run read it. */
-  | { readonly key: Key; readonly type: 'dependency'; readonly version: Version }
-  /** Work was put aside for the key at this time. */
-  | { readonly key: Key; readonly type: 'queued'; readonly at: number };
+export interface Wake {
+  readonly key: Key;
+  /**
+   * `changed`: the key's own document, or one that it writes. `dependency`: a document which matters only if
+   * the key's last run read it.
+   */
+  readonly type: 'changed' | 'dependency';
+  readonly version: Version;
+  /** The keys of one lane wait for each other, and not for those of another lane. */
+  readonly lane?: string;
+  /** The key sums up others, so it is best run after the rest of its batch. */
+  readonly last?: boolean;
+}
 
 /** Whether a wake tells of anything that the key's last run did not know. */
 export function isNews(wake: Wake, record: Schedule | undefined): boolean {
   if (record === undefined || record.runs === 0) return true;
-  if (wake.type === 'queued') return !isHeldBack(record) || wake.at > (record.startedAt ?? 0);
   const { id, fingerprint } = wake.version;
+  if (record.replaced?.includes(fingerprint)) return false;
   return Object.hasOwn(record.seen, id) ? record.seen[id] !== fingerprint : wake.type === 'changed';
 }
 

@@ -1,19 +1,19 @@
 import { z } from 'zod';
-import { BlockedError, classify, isConflict, RetryableError } from '../reconcile/errors.ts';
-import { objectAt } from '../reconcile/json.ts';
+import { classify } from '../reconcile/errors.ts';
 import { nextStep, type Birth } from '../reconcile/lifecycle.ts';
 import { documentId, nameInId } from '../reconcile/names.ts';
 import { deletingSince, environmentOf, hasFinalizer, ownerOf, withFinalizer } from '../reconcile/resource.ts';
 import type { Outcome } from '../reconcile/schedule.ts';
-import { blocked, RETRYING, withEvents, type ResourceEvent, type Verdict } from '../reconcile/status.ts';
+import { blocked, RETRYING, type ResourceEvent, type Verdict } from '../reconcile/status.ts';
 import { counted } from '../reconcile/text.ts';
 import { patience } from '../reconcile/time.ts';
 import type { Key, Wake } from '../reconcile/wakes.ts';
-import type { Handler, Result, RunContext } from './handler.ts';
+import type { Handler, Remains, RunContext } from './handler.ts';
 import { versionOf } from './inputs.ts';
 import { childrenOf, JanitorClient } from './janitor-client.ts';
 import type { Clock, Pass, Run } from './pass.ts';
-import { parseResource, withVerdict } from './resources.ts';
+import { report } from './report.ts';
+import { parseResource } from './resources.ts';
 import { release } from './scoped-client.ts';
 import { save, type Document } from './store.ts';
 
@@ -74,13 +74,12 @@ class Reconciliation<Spec> {
 
   async run(): Promise<Outcome> {
     this.#document = await this.#run.store.read(this.#key.partition, this.#key.name);
-    let result: Result | undefined;
+    let result: Verdict | undefined;
     try {
       result = await this.#act();
     } catch (error) {
       const failure = classify(error);
-      if (failure.type === 'conflict') await this.#saveEvents();
-      else await this.#report(verdictOn(failure));
+      await this.#report(failure.type === 'conflict' ? undefined : verdictOn(failure));
       throw error;
     }
     if (result === undefined) return { type: 'gone' };
@@ -89,7 +88,7 @@ class Reconciliation<Spec> {
   }
 
   /** Returns nothing when the resource is no longer ours to look after. */
-  async #act(): Promise<Result | undefined> {
+  async #act(): Promise<Verdict | undefined> {
     const document = this.#document;
     const { birth } = this.#memo;
     const step = nextStep(
@@ -99,7 +98,7 @@ class Reconciliation<Spec> {
     );
     switch (step.type) {
       case 'block':
-        throw new BlockedError(step.message);
+        return this.#block(step.message);
       case 'collect':
         return this.#undo(birth?.environment ?? (await this.#environmentOfOrphans()), undefined);
       case 'succeed': {
@@ -122,9 +121,9 @@ class Reconciliation<Spec> {
     }
   }
 
-  async #apply(document: Document, birth: Birth): Promise<Result> {
+  async #apply(document: Document, birth: Birth): Promise<Verdict> {
     const resource = parseResource(this.#handler, document);
-    if (!resource.ok) throw new BlockedError(resource.message);
+    if (!resource.ok) return this.#block(resource.message);
 
     await this.#run.remember({ ...this.#memo, birth });
     this.#document = await save(this.#run.store, document, withFinalizer(document));
@@ -136,8 +135,23 @@ class Reconciliation<Spec> {
     });
   }
 
-  #undo(environment: string, document: Document | undefined): Promise<Result | undefined> {
-    const remains = { namespace: this.#key.partition, name: nameInId(this.#key.name), environment, document };
+  async #block(message: string): Promise<Verdict> {
+    const environment = this.#memo.birth?.environment ?? environmentOf(this.#document);
+    const verdict = blocked(message);
+    if (environment === undefined) return verdict;
+    const remains = this.#remains(environment, this.#document);
+    return this.#withContext(
+      environment,
+      async (context) => (await this.#handler.whileMalformed?.(remains, verdict, context)) ?? verdict,
+    );
+  }
+
+  #remains(environment: string, document: Document | undefined): Remains {
+    return { namespace: this.#key.partition, name: nameInId(this.#key.name), environment, document };
+  }
+
+  #undo(environment: string, document: Document | undefined): Promise<Verdict | undefined> {
+    const remains = this.#remains(environment, document);
     return this.#withContext(environment, async (context) => {
       const unfinished = await this.#handler.delete(remains, context);
       if (unfinished || !this.#hasChildren(context)) return unfinished;
@@ -193,25 +207,8 @@ class Reconciliation<Spec> {
     return orphans.map(environmentOf).find((environment) => environment !== undefined) ?? '';
   }
 
-  async #report(verdict: Verdict): Promise<void> {
-    const document = this.#document;
-    if (document === undefined) return;
-    await this.#run.holdLease();
-    try {
-      await save(this.#run.store, document, withVerdict(document, verdict, this.#events, this.#clock.now()));
-    } catch (error) {
-      if (isConflict(error)) await this.#saveEvents();
-      throw error;
-    }
-  }
-
-  /** The rerun after a conflict finds the work done, and would never tell of it. */
-  async #saveEvents(): Promise<void> {
-    if (this.#events.length === 0) return;
-    const latest = await this.#run.store.read(this.#key.partition, this.#key.name);
-    if (latest === undefined || latest._rid !== this.#document?._rid) return;
-    const status = withEvents(objectAt(latest, 'status'), this.#events, this.#clock.now());
-    await this.#run.store.replace({ ...latest, status });
+  #report(verdict: Verdict | undefined): Promise<void> {
+    return report(this.#run, this.#document, verdict, this.#events, this.#clock.now());
   }
 
   get #memo(): z.infer<typeof memoSchema> {
@@ -219,13 +216,14 @@ class Reconciliation<Spec> {
   }
 }
 
-function verdictOn({ type, message }: { type: string; message: string }): Verdict {
+export function verdictOn({ type, message }: { type: string; message: string }): Verdict {
   return type === 'blocked' ? blocked(message) : { phase: 'in-progress', reason: RETRYING, message };
 }
 
-function outcomeOf({ phase, message, after }: Result): Outcome {
-  if (after === 'backoff') throw new RetryableError(message);
-  if (phase === 'blocked') throw new BlockedError(message);
+export function outcomeOf({ phase, reason, message, after }: Verdict): Outcome {
+  if (after === 'backoff') return { type: 'retry', message };
+  if (reason === RETRYING && after) return { type: 'delay', message, after };
+  if (phase === 'blocked') return { type: 'blocked', message };
   if (phase !== 'in-progress') return { type: 'done', after };
   return after === 0 ? { type: 'continue' } : { type: 'waiting', message, after: after ?? 5000 };
 }

@@ -1,6 +1,6 @@
 // The half of a tick that runs the keys whose time has come.
 import { keyText } from '../reconcile/wakes.ts';
-import type { Runtime } from './pass.ts';
+import type { Pass, Runtime } from './pass.ts';
 import { keyOfRecord, scheduleOf } from './records.ts';
 import type { Document } from './store.ts';
 import type { Worker } from './worker.ts';
@@ -18,7 +18,11 @@ const LOOK_AHEAD = 5000;
 /** How often it looks for them. It does not wait for the keys under way, whose calls would run out first. */
 const GLANCE = 1000;
 
-export function dueKeys({ clock, stores }: Runtime, pass: string, worker: Worker): DueKeys {
+export function dueKeys(
+  { clock, stores }: Runtime,
+  { name: pass, hasLanes }: Pick<Pass, 'name' | 'hasLanes'>,
+  worker: Worker,
+): DueKeys {
   async function read(): Promise<readonly Document[]> {
     const page = await stores.state.query({
       where: [
@@ -39,9 +43,9 @@ export function dueKeys({ clock, stores }: Runtime, pass: string, worker: Worker
     /** Whether another page is worth reading afterwards. */
     async function runBatch(records: readonly Document[], fullPage: boolean): Promise<boolean> {
       const due = records.filter(
-        (record) => scheduleOf(record).visitAt <= clock.now() && !started.has(versionOf(record)),
+        (record) => scheduleOf(record).visitAt <= clock.now() && !started.has(editionOf(record)),
       );
-      for (const record of due) started.add(versionOf(record));
+      for (const record of due) started.add(editionOf(record));
       const tasks = due.map((record) => ({ key: keyOfRecord(record), wakes: [] }));
       const after = [...(await worker.runAll(tasks, deadline)).records.values()];
       return (
@@ -60,7 +64,15 @@ export function dueKeys({ clock, stores }: Runtime, pass: string, worker: Worker
         const records = page.filter((document) => document.type === 'schedule');
         batches.push(runBatch(records, page.length === PAGE).catch(fail));
         if (records.some((record) => scheduleOf(record).state === 'throttled')) await clock.sleep(GLANCE);
-        else if (!(await Promise.all(batches.splice(0))).includes(true)) break;
+        else {
+          // With lanes, a key that hangs must not keep those that fall due meanwhile from starting.
+          const ended = await Promise.race([
+            Promise.all(batches),
+            ...(hasLanes ? [clock.sleep(GLANCE)] : []),
+          ]);
+          if (ended) batches.length = 0;
+          if (ended && !ended.includes(true)) break;
+        }
       }
     } finally {
       await Promise.all(batches);
@@ -71,6 +83,6 @@ export function dueKeys({ clock, stores }: Runtime, pass: string, worker: Worker
   return { read, run };
 }
 
-function versionOf(record: Document): string {
+function editionOf(record: Document): string {
   return `${keyText(keyOfRecord(record))} ${record._etag}`;
 }

@@ -11,14 +11,11 @@ export interface Handler<Spec, With = Context> extends Kind<Spec> {
   readonly owns?: readonly string[];
   /** False for a document of the kind that is another controller's. */
   accepts?(document: JsonObject): boolean;
-  createOrUpdate(resource: Resource<Spec>, context: With): Promise<Result>;
+  createOrUpdate(resource: Resource<Spec>, context: With): Promise<Verdict>;
   /** Returns nothing once all is undone. It is also called for a resource that has vanished. */
-  delete(remains: Remains, context: With): Promise<Result | undefined>;
-}
-
-export interface Result extends Verdict {
-  /** When to run again: in milliseconds, or after a backoff. By default, when the phase suggests. */
-  readonly after?: number | 'backoff';
+  delete(remains: Remains, context: With): Promise<Verdict | undefined>;
+  /** Called instead of `createOrUpdate` on a resource that is malformed. It may add to the verdict. */
+  whileMalformed?(remains: Remains, verdict: Verdict, context: With): Promise<Verdict>;
 }
 
 export interface Remains {

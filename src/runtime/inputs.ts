@@ -17,25 +17,37 @@ export function fingerprintOf(document: Document | undefined, pass: Fingerprinte
   return document ? pass.fingerprint(document) : ABSENT;
 }
 
+export interface Inputs<C extends Watched> {
+  readonly store: Store<C>;
+  seen(): Seen;
+  /** The etags of the last few versions that were replaced through it. */
+  replaced(): string[];
+}
+
+const MAX_REPLACED = 4;
+
 /**
  * A store that notes the fingerprint of all that passes through it. A run's own writes are noted too,
  * which is how their echoes are recognised.
  */
-export function recording<C extends Watched>(
-  store: Store<C>,
-  pass: Fingerprinter,
-): { store: Store<C>; seen(): Seen } {
+export function recording<C extends Watched>(store: Store<C>, pass: Fingerprinter): Inputs<C> {
   const seen = new Map<string, string>();
+  const replaced: string[] = [];
   function note<T extends Document | undefined>(id: string, document: T): T {
     seen.set(id, fingerprintOf(document, pass));
     return document;
   }
   return {
     seen: () => Object.fromEntries(seen),
+    replaced: () => replaced.slice(-MAX_REPLACED),
     store: {
       read: async (partition, id) => note(id, await store.read(partition, id)),
       create: async (draft) => note(draft.id, await store.create(draft)),
-      replace: async (document) => note(document.id, await store.replace(document)),
+      async replace(document) {
+        const stored = note(document.id, await store.replace(document));
+        replaced.push(document._etag);
+        return stored;
+      },
       async remove(document) {
         await store.remove(document);
         note(document.id, undefined);
@@ -80,9 +92,7 @@ export function noOlderThan<C extends Watched>(
   pass: Fingerprinter,
   clock: Clock,
 ): Store<C> {
-  const events = new Map(
-    wakes.flatMap((wake) => (wake.type === 'queued' ? [] : [[wake.version.id, wake.version]])),
-  );
+  const events = new Map(wakes.map(({ version }) => [version.id, version]));
   return {
     ...store,
     async read(partition, id) {

@@ -1,4 +1,5 @@
 import { isLeased, leased, newSchedule, requested } from '../reconcile/schedule.ts';
+import type { Key, Wake } from '../reconcile/wakes.ts';
 import type { Runtime } from './pass.ts';
 import type { Slot } from './records.ts';
 
@@ -17,17 +18,24 @@ export interface Lease {
   hold(this: void): Promise<void>;
 }
 
-/** Takes the key's lease. If another run has it and `woken` is set, that run is asked to go round again. */
+/** Takes the key's lease. If another run has it, and may have missed a wake, that run is asked to go round again. */
 export async function acquireLease(
   slot: Slot,
-  woken: boolean,
+  key: Key,
+  wakes: readonly Wake[],
   { clock, settings: { leaseDuration } }: Runtime,
 ): Promise<Lease | undefined> {
   const holder = `${clock.now().toString(36)}-${clock.random().toString(36).slice(2)}`;
+  const own = wakes.map((wake) => (wake.version.id === key.name ? wake.version.fingerprint : undefined));
+  const version = own.at(-1);
   await slot.update((record) => {
     const now = clock.now();
-    if (record && isLeased(record, now)) return woken ? requested(record, false, now) : record;
-    return leased(record ?? newSchedule(now), holder, now, leaseDuration);
+    if (record && isLeased(record, now)) {
+      // In a burst, the feed and the timer's catch-up often bring the same change at the same time.
+      const known = own.every((each) => each !== undefined && each === record.lease?.version);
+      return known ? record : requested(record, false, now);
+    }
+    return leased(record ?? newSchedule(now), { holder, version }, now, leaseDuration);
   });
   if (slot.current?.lease?.holder !== holder) return undefined;
 
@@ -38,14 +46,9 @@ export async function acquireLease(
         if (record?.lease?.holder !== holder) throw new LeaseLostError();
         // Two thirds of the lease must be left, to outlast the write that follows.
         const left = record.lease.until - clock.now();
-        return left > (leaseDuration * 2) / 3 ? record : leased(record, holder, clock.now(), leaseDuration);
+        return left > (leaseDuration * 2) / 3
+          ? record
+          : leased(record, record.lease, clock.now(), leaseDuration);
       }),
   };
-}
-
-export function reportLateWrite(slot: Slot, { clock }: Runtime): Promise<void> {
-  return slot.update((record) => {
-    const now = clock.now();
-    return { ...requested(record ?? newSchedule(now), false, now), leaseLostAt: now };
-  });
 }

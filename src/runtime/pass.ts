@@ -1,4 +1,4 @@
-import type { Ending, Outcome, Timing } from '../reconcile/schedule.ts';
+import type { Outcome, Timing } from '../reconcile/schedule.ts';
 import type { Key, Wake } from '../reconcile/wakes.ts';
 import type { Clause, Document, Store, Stores } from './store.ts';
 
@@ -20,6 +20,11 @@ export interface Pass<C extends Watched = Watched> {
   wakes(document: Document): Wake[] | Promise<Wake[]>;
   /** Whether runs of this key take a lease. */
   exclusive?(key: Key): boolean;
+  /**
+   * Its wakes name lanes. Its Cosmos trigger then returns after `FEED_BUDGET`, with keys still at work, so that
+   * the next batch can be read and a slow lane delays no other.
+   */
+  readonly hasLanes?: boolean;
   reconcile(key: Key, run: Run<C>): Promise<Outcome>;
 }
 
@@ -28,6 +33,8 @@ export interface Run<C extends Watched> {
   readonly store: Store<C>;
   /** Throws `ConflictError` if an input has changed since it was read. */
   confirmInputs(): Promise<void>;
+  /** Something other than a changed document or the clock asked for this run. */
+  readonly requested: boolean;
   /** `idsync sync` asked for this run. */
   readonly forced: boolean;
   /** Long work should stop here and return `continue`. */
@@ -42,10 +49,6 @@ export interface Run<C extends Watched> {
 
   /** Call before each outside write. Renews the lease, and throws `LeaseLostError` if another run has it. */
   holdLease(this: void): Promise<void>;
-  /** Tells the key's next run that a write of this one may have landed after its lease ended. */
-  reportLateWrite(): Promise<void>;
-  /** When a lease on this key was last found lost. */
-  readonly leaseLostAt: number | undefined;
 }
 
 export interface Clock {
@@ -57,7 +60,7 @@ export interface Clock {
 
 export interface Telemetry {
   /** Wraps one run of a pass. */
-  run(pass: string, key: Key, work: () => Promise<Ending>): Promise<Ending>;
+  run(pass: string, key: Key, work: () => Promise<Outcome>): Promise<Outcome>;
   /** At each tick: for how long the oldest due key has been due. */
   overdue(pass: string, ms: number): void;
 }
@@ -66,6 +69,7 @@ export interface RuntimeSettings extends Timing {
   readonly maxConcurrentReconciles: number;
   readonly catchUpDelay: number;
   readonly tickBudget: number;
+  readonly feedBudget: number;
   readonly leaseDuration: number;
 }
 

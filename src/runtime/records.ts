@@ -13,11 +13,12 @@ const scheduleSchema = z.object({
   failures: z.number(),
   message: z.string().optional(),
   seen: z.record(z.string(), z.string()),
+  replaced: z.array(z.string()).optional(),
   runs: z.number(),
   startedAt: z.number().optional(),
   finishedAt: z.number().optional(),
   request: z.object({ count: z.number(), force: z.boolean() }).optional(),
-  lease: z.object({ holder: z.string(), until: z.number() }).optional(),
+  lease: z.object({ holder: z.string(), until: z.number(), version: z.string().optional() }).optional(),
   leaseLostAt: z.number().optional(),
   memo: z.unknown().optional(),
 });
@@ -123,4 +124,16 @@ export async function requestRun(
 ): Promise<void> {
   const slot = await openSlot(stores.state, pass, key);
   await slot.update((record) => requested(record ?? newSchedule(clock.now()), force, clock.now()));
+}
+
+/** Makes a key due now, unless it is backing off. */
+export async function ensureDue(
+  { stores, clock }: Pick<Runtime, 'stores' | 'clock'>,
+  pass: string,
+  key: Key,
+): Promise<void> {
+  const slot = await openSlot(stores.state, pass, key);
+  await slot.update((record) =>
+    record?.state === 'failing' ? record : requested(record ?? newSchedule(clock.now()), false, clock.now()),
+  );
 }

@@ -5,13 +5,20 @@ import {
   isHeldBack,
   newSchedule,
   settle,
-  type Ending,
+  type Outcome,
   type Schedule,
   type Seen,
 } from '../reconcile/schedule.ts';
 import { isNews, type Key, type Wake } from '../reconcile/wakes.ts';
-import { confirmInputs, fingerprintOf, inputsUnchanged, noOlderThan, recording } from './inputs.ts';
-import { acquireLease, LeaseLostError, reportLateWrite, type Lease } from './lease.ts';
+import {
+  confirmInputs,
+  fingerprintOf,
+  inputsUnchanged,
+  noOlderThan,
+  recording,
+  type Inputs,
+} from './inputs.ts';
+import { acquireLease, LeaseLostError, type Lease } from './lease.ts';
 import type { Pass, Run, Runtime, Watched } from './pass.ts';
 import { openSlot, type Slot } from './records.ts';
 import type { Store } from './store.ts';
@@ -40,7 +47,7 @@ export async function runKey<C extends Watched>(
 
   let lease: Lease | undefined;
   if (pass.exclusive?.(key)) {
-    lease = await acquireLease(slot, wakes.length > 0, runtime);
+    lease = await acquireLease(slot, key, wakes, runtime);
     if (lease === undefined) return slot.current;
   }
 
@@ -48,12 +55,13 @@ export async function runKey<C extends Watched>(
   const startedAt = clock.now();
   const memo = { stored: before?.memo, next: before?.memo };
   let seen: Seen = {};
-  const ending = await runtime.telemetry.run(pass.name, key, async () => {
+  let replaced: string[] = [];
+  const outcome = await runtime.telemetry.run(pass.name, key, async () => {
     for (let attempt = 1; ; attempt++) {
       const inputs = recording(store, pass);
       const run = newRun(job, inputs, memo, lease, before);
-      const result: Ending = await pass.reconcile(key, run).catch(classify);
-      seen = inputs.seen();
+      const result: Outcome = await pass.reconcile(key, run).catch(classify);
+      [seen, replaced] = [inputs.seen(), inputs.replaced()];
       const lost = lease !== undefined && slot.current?.lease?.holder !== lease.holder;
       if (result.type !== 'conflict' || lost || attempt === MAX_ATTEMPTS) return result;
     }
@@ -65,13 +73,13 @@ export async function runKey<C extends Watched>(
     const overlapped = (record?.runs ?? 0) !== (before?.runs ?? 0) || !sameJson(record?.memo, memo.stored);
     if (overlapped) {
       // There is no telling which of the two runs saw the later state, unless both saw the same.
-      const agree = record ? sameJson(record.seen, seen) : ending.type === 'gone';
+      const agree = record ? sameJson(record.seen, seen) : outcome.type === 'gone';
       return agree ? record : { ...dueNow(record ?? newSchedule(now), now), seen: {} };
     }
     const answers = before?.request?.count;
-    if (ending.type === 'gone' && record?.request?.count === answers) return undefined;
-    const run = { ending: ending.type === 'gone' ? { type: 'continue' as const } : ending, answers };
-    const finished = { ...run, startedAt, seen, memo: memo.next };
+    if (outcome.type === 'gone' && record?.request?.count === answers) return undefined;
+    const run = { outcome: outcome.type === 'gone' ? { type: 'continue' as const } : outcome, answers };
+    const finished = { ...run, startedAt, seen, replaced, memo: memo.next };
     return settle(record ?? newSchedule(now), finished, now, clock.random(), runtime.settings);
   });
   return slot.current;
@@ -90,7 +98,7 @@ async function bringsNews<C extends Watched>(
   wakes: readonly Wake[],
 ): Promise<boolean> {
   for (const wake of wakes.filter((each) => isNews(each, record))) {
-    if (record === undefined || !isHeldBack(record) || wake.type === 'queued') return true;
+    if (record === undefined || !isHeldBack(record)) return true;
     // The event may be late or repeated, and that must not cut a backoff short.
     const { id } = wake.version;
     const now = await store.read(key.partition, id).then(
@@ -117,7 +125,7 @@ async function isDue<C extends Watched>({ runtime, pass, key, store, slot }: Job
 
 function newRun<C extends Watched>(
   { runtime, pass, key, store, slot }: Job<C>,
-  inputs: { store: Store<C>; seen(): Seen },
+  inputs: Inputs<C>,
   memo: { stored: unknown; next: unknown },
   lease: Lease | undefined,
   before: Schedule | undefined,
@@ -125,6 +133,7 @@ function newRun<C extends Watched>(
   return {
     store: inputs.store,
     confirmInputs: () => confirmInputs(store, pass, key, inputs.seen()),
+    requested: before?.request !== undefined,
     forced: before?.request?.force === true,
     deadline: runtime.clock.now() + SLICE,
     get memo() {
@@ -149,7 +158,5 @@ function newRun<C extends Watched>(
       memo.stored = memo.next = next;
     },
     holdLease: lease?.hold ?? (() => Promise.resolve()),
-    reportLateWrite: () => reportLateWrite(slot, runtime),
-    leaseLostAt: before?.leaseLostAt,
   };
 }

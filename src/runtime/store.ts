@@ -1,3 +1,4 @@
+import { isConflict } from '../reconcile/errors.ts';
 import { sameJson, type JsonObject } from '../reconcile/json.ts';
 
 /** A document that has not been stored yet. */
@@ -27,7 +28,6 @@ export const INDEXED = {
     'spec.slice',
     'spec.username',
     'status.phase',
-    'status.queuedFor',
   ],
   state: ['type', 'pass', 'visitAt', 'state', 'keycloak', 'entry', 'action', 'userId', 'holder'],
 } as const;
@@ -100,4 +100,18 @@ export async function save<C extends Container>(
   if (read === undefined) return store.create(next);
   const replacement = { ...next, _etag: read._etag, _rid: read._rid, _ts: read._ts };
   return next === read || sameJson(read, replacement) ? read : store.replace(replacement);
+}
+
+/** Reads and writes again, for as long as another writer gets in between. The last conflict is thrown. */
+export async function untilNoConflict<T>(
+  readAndWrite: (attempt: number) => Promise<T>,
+  attempts = 8,
+): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await readAndWrite(attempt);
+    } catch (error) {
+      if (!isConflict(error) || attempt === attempts) throw error;
+    }
+  }
 }

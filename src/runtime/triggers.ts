@@ -17,6 +17,10 @@ export interface Triggers {
 const PAGE = 100;
 /** From this many keys on, one query for their records costs less than a read of each. */
 const MANY = 4;
+/** Beyond this many waiting keys a trigger waits for its batch, which bounds the memory that a burst takes. */
+const MAX_WAITING = 10_000;
+/** For how many feed budgets a key that goes last waits for the others. */
+const LAST_WAITS = 4;
 
 const watermarkSchema = z.object({
   through: z.number(),
@@ -27,7 +31,7 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
   const { clock, settings, stores } = runtime;
   const watched: Store<C> = stores[pass.container];
   const worker = newWorker(runtime, pass);
-  const due = dueKeys(runtime, pass.name, worker);
+  const due = dueKeys(runtime, pass, worker);
 
   /** In a burst, most events are echoes, and the catch-up sees each change a second time. */
   async function withNews(tasks: Task[]): Promise<Task[]> {
@@ -37,10 +41,10 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
     return tasks.filter(({ key, wakes }) => wakes.some((wake) => isNews(wake, records.get(keyText(key)))));
   }
 
-  async function onChanges(documents: readonly Document[]): Promise<void> {
+  async function runWoken(woken: Task[]): Promise<void> {
     const deadline = clock.now() + settings.tickBudget;
     // Another instance may know better than `isEcho`; the catch-up goes by the stored record.
-    let tasks = await withNews((await worker.tasksFor(documents)).filter((task) => !worker.isEcho(task)));
+    let tasks = await withNews(woken.filter((task) => !worker.isEcho(task)));
     let startBy = Infinity;
     while (tasks.length > 0) {
       const { records } = await worker.runAll(tasks, startBy);
@@ -49,6 +53,23 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
       );
       startBy = deadline;
     }
+  }
+
+  async function runBatch(documents: readonly Document[]): Promise<void> {
+    const tasks = await worker.tasksFor(documents);
+    const isLast = (task: Task): boolean => task.wakes.every((wake) => wake.last);
+    const first = runWoken(tasks.filter((task) => !isLast(task)));
+    const last = tasks.filter(isLast);
+    if (last.length === 0) return first;
+    const rest = Promise.race([Promise.allSettled([first]), clock.sleep(LAST_WAITS * settings.feedBudget)]);
+    await Promise.all([first, rest.then(() => runWoken(last))]);
+  }
+
+  async function onChanges(documents: readonly Document[]): Promise<void> {
+    const batch = runBatch(documents);
+    if (!pass.hasLanes || worker.waiting() > MAX_WAITING) return batch;
+    // Work that outlasts the call may fail unheard, or die with the process. The timer then does it.
+    await Promise.race([batch, clock.sleep(settings.feedBudget)]);
   }
 
   async function catchUp(stored: Document | undefined, deadline: number): Promise<void> {

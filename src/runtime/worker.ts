@@ -1,8 +1,8 @@
-import pLimit from 'p-limit';
 import pMap from 'p-map';
 import { combine } from '../reconcile/errors.ts';
 import type { Schedule } from '../reconcile/schedule.ts';
 import { byKey, isNews, keyText, type Key, type Wake } from '../reconcile/wakes.ts';
+import { newLanes } from './lanes.ts';
 import type { Pass, Runtime, Watched } from './pass.ts';
 import { runKey } from './runner.ts';
 import type { Document } from './store.ts';
@@ -23,27 +23,65 @@ export interface Worker {
   tasksFor(documents: readonly Document[]): Promise<Task[]>;
   /** Whether this process has just handled all that the task's wakes tell of. It reads nothing. */
   isEcho(task: Task): boolean;
+  /** How many tasks have yet to start. */
+  waiting(): number;
 }
 
 /** Echoes come within a few polls of the write, so a few batches are enough. */
 const RECENT_KEYS = 1000;
+const SPARE_PER_SLOT = 4;
+const TOO_LATE = Symbol('too late');
+
+interface Waiting {
+  readonly wakes: Wake[];
+  deadline: number;
+  readonly result: Promise<Schedule | undefined | typeof TOO_LATE>;
+}
 
 export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): Worker {
   const concurrency = runtime.settings.maxConcurrentReconciles;
-  const limit = pLimit(concurrency);
+  const takeTurn = newLanes(concurrency, pass.hasLanes ? SPARE_PER_SLOT * concurrency : 0);
+  const waiting = new Map<string, Waiting>();
   const running = new Map<string, Promise<unknown>>();
   const recent = new Map<string, Schedule>();
 
-  async function run({ key, wakes }: Task): Promise<Schedule | undefined> {
+  function laneOf({ key, wakes }: Task): string {
+    if (wakes.length === 0) return pass.hasLanes ? `due in ${key.partition}` : 'due';
+    return wakes.findLast((wake) => wake.lane)?.lane ?? 'woken';
+  }
+
+  /** A key waits at most once in a lane: a second task for it joins the first. */
+  function enqueue(task: Task, deadline: number): Waiting['result'] {
+    const [text, lane] = [keyText(task.key), laneOf(task)];
+    const place = `${lane}\n${text}`;
+    const earlier = waiting.get(place);
+    if (earlier) {
+      earlier.wakes.push(...task.wakes);
+      earlier.deadline = Math.max(earlier.deadline, deadline);
+      return earlier.result;
+    }
+    const queued: Waiting = {
+      wakes: [...task.wakes],
+      deadline,
+      result: takeTurn(lane, async () => {
+        while (running.has(text)) await running.get(text);
+        waiting.delete(place);
+        return runtime.clock.now() > queued.deadline ? TOO_LATE : run(task.key, queued.wakes);
+      }),
+    };
+    waiting.set(place, queued);
+    return queued.result;
+  }
+
+  async function run(key: Key, wakes: readonly Wake[]): Promise<Schedule | undefined> {
     const text = keyText(key);
-    while (running.has(text)) await running.get(text);
     recent.delete(text);
-    const result = limit(() => runKey(runtime, pass, key, wakes));
+    const result = runKey(runtime, pass, key, wakes);
     const release = (): boolean => running.delete(text);
     running.set(text, result.then(release, release));
 
     const record = await result;
-    if (record) recent.set(text, { ...record, memo: undefined });
+    if (record && !record.lease) recent.set(text, { ...record, memo: undefined });
     for (const oldest of recent.keys()) {
       if (recent.size <= RECENT_KEYS) break;
       recent.delete(oldest);
@@ -57,14 +95,11 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       const errors: unknown[] = [];
       let finished = true;
       async function attempt(task: Task): Promise<void> {
-        if (runtime.clock.now() > deadline) {
-          finished = false;
-          return;
-        }
-        const record = await run(task).catch((error: unknown) => void errors.push(error));
-        if (record) records.set(task.key, record);
+        const record = await enqueue(task, deadline).catch((error: unknown) => void errors.push(error));
+        if (record === TOO_LATE) finished = false;
+        else if (record) records.set(task.key, record);
       }
-      await pMap(tasks, attempt, { concurrency });
+      await Promise.all(tasks.map(attempt));
       if (errors.length > 0) throw combine(`${pass.name} could not keep its schedule`, errors);
       return { finished, records };
     },
@@ -75,9 +110,7 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       return byKey((await pMap(addressable, (document) => pass.wakes(document), { concurrency })).flat());
     },
 
-    isEcho({ key, wakes }) {
-      const record = recent.get(keyText(key));
-      return wakes.every((wake) => wake.type !== 'queued' && !isNews(wake, record));
-    },
+    isEcho: ({ key, wakes }) => wakes.every((wake) => !isNews(wake, recent.get(keyText(key)))),
+    waiting: () => waiting.size,
   };
 }

@@ -16,15 +16,14 @@ test('an app with nothing to do is healthy, and the check writes nothing', async
   expect(app.writes.count).toBe(0);
 });
 
-test('names the fix for each fault of Cosmos and of the settings', async () => {
-  const app = memoryApi({ LEASE_DURATION: '10s' });
+test('names the fix for each fault of Cosmos', async () => {
+  const app = memoryApi();
   const { services, state, leases, clusters } = app.backend.containers;
   services.account.consistency = async () => 'Session';
   state.account.partitionKeyOf = async () => undefined;
   leases.account.partitionKeyOf = async () => '/partitionKey';
   clusters.account.partitionKeyOf = () => Promise.reject(new Error('403'));
   expect(await failures(app)).toEqual([
-    expect.stringMatching(/^settings: .*LEASE_DURATION/),
     expect.stringMatching(/Session consistency.*make it Strong/),
     expect.stringMatching(/^container clusters: 403.*Data Contributor/),
     expect.stringMatching(/idsync\/state does not exist.*idsync setup/),

@@ -240,7 +240,7 @@ describe('DELETE', () => {
     expect((await app.summary(ALICE)).state).toBe('deleting');
   });
 
-  test("by force, says what is left behind and wakes the action's pass", async () => {
+  test('by force, says what is left behind and has the audit prune it', async () => {
     app.services.put(stored(finalized(action('alice'))));
     const owner = { kind: 'SharedServiceAction', name: 'alice' };
     const entry = resource(
@@ -255,7 +255,10 @@ describe('DELETE', () => {
       gone: true,
       leftBehind: [expect.stringContaining('user "alice" in realm "shop" and secret kc-alice')],
     });
-    expect(requested()).toEqual([['SharedServiceAction', 'SharedServiceAction:alice', false]]);
+    expect(requested()).toEqual([
+      ['Keycloak', 'Keycloak:sso', true],
+      ['SharedServiceAction', 'SharedServiceAction:alice', false],
+    ]);
   });
 
   test("a removed entry forces its Keycloak's audit, and a removed slice wakes its actions", async () => {

@@ -82,7 +82,7 @@ describe('the realm', () => {
 
 describe('users', () => {
   test('listings run past the first page, and leave out service accounts', async () => {
-    const users = await flatten(api.users());
+    const users = await flatten(api.accounts());
     expect(names(users)).toEqual(CROWD);
     const members = await flatten(api.members(await roleNamed('editor')));
     expect(members.sort()).toEqual(users.map(({ id }) => id).sort());
@@ -90,14 +90,16 @@ describe('users', () => {
 
   test('one is found by the whole name or email, in any letter case', async () => {
     const id = await create('maria+x');
-    expect(await api.findUser('username', 'MARIA+X')).toMatchObject({
+    expect(await api.findAccount('username', 'MARIA+X')).toMatchObject({
       id,
       federated: false,
       serviceAccount: false,
     });
-    expect(await api.findUser('email', 'Maria+x@example.com')).toEqual(await api.user(id));
-    expect(await api.findUser('username', 'maria')).toBeUndefined();
-    expect(await api.findUser('username', 'service-account-idsync')).toMatchObject({ serviceAccount: true });
+    expect(await api.findAccount('email', 'Maria+x@example.com')).toEqual(await api.account(id));
+    expect(await api.findAccount('username', 'maria')).toBeUndefined();
+    expect(await api.findAccount('username', 'service-account-idsync')).toMatchObject({
+      serviceAccount: true,
+    });
   });
 
   test('an update replaces the profile, and leaves the flags that it does not name', async () => {
@@ -109,7 +111,7 @@ describe('users', () => {
       requiredActions: ['VERIFY_EMAIL'],
     });
     await api.update(id, { username: 'updated', firstName: 'Only', attributes: {} });
-    const user = await api.user(id);
+    const user = await api.account(id);
     expect(user).toMatchObject({ enabled: true, emailVerified: true, requiredActions: ['VERIFY_EMAIL'] });
     expect([user.firstName, user.lastName, user.email]).toEqual(['Only', undefined, undefined]);
     expect(user.createdAt).toBeGreaterThan(0);
@@ -119,7 +121,7 @@ describe('users', () => {
     const id = await create('keyed', { value: 'the-first-one', temporary: false });
     await server.signIn(shop.realm, 'keyed', 'the-first-one');
     await api.setPassword(id, { value: 'a-temporary-one', temporary: true });
-    expect((await api.user(id)).requiredActions).toEqual(['UPDATE_PASSWORD']);
+    expect((await api.account(id)).requiredActions).toEqual(['UPDATE_PASSWORD']);
     await api.setPassword(id, { value: 'the-second-one', temporary: false });
     await server.signIn(shop.realm, 'keyed', 'the-second-one');
     await api.removePassword(id);
@@ -131,7 +133,7 @@ describe('users', () => {
     const id = await create('leaver');
     await api.remove(id);
     await api.remove(id);
-    expect(await api.user(id)).toBeUndefined();
+    expect(await api.account(id)).toBeUndefined();
     await expect(api.rolesOf(NOBODY)).rejects.toMatchObject({ name: 'RefusedError', status: 404 });
   });
 
@@ -141,15 +143,17 @@ describe('users', () => {
     expect(error).toBeInstanceOf(RefusedError);
     expect(error).toMatchObject({ status: 400, message: expect.stringMatching(/password/i) });
     expect(JSON.stringify([error, error.message, error.cause])).not.toContain('hunter2');
-    expect(await api.findUser('username', 'weak')).toBeUndefined();
+    expect(await api.findAccount('username', 'weak')).toBeUndefined();
   });
 });
 
 describe('grants', () => {
   test('groups are listed at every depth, and found by path', async () => {
     const groups = await api.groups();
+    for (const group of groups) if (group.hasChildren) groups.push(...(await api.groups(group)));
     expect(names(groups)).toEqual(['/all', '/staff', '/staff/a b', '/staff/a b/night']);
-    for (const group of groups) expect(await api.group(group.name)).toEqual(group);
+    for (const group of groups)
+      expect(await api.group(group.name)).toMatchObject({ ...group, hasChildren: expect.any(Boolean) });
     expect([await api.group('/night'), await api.group('/Staff')]).toEqual([undefined, undefined]);
     expect(names(await api.defaultGroups())).toEqual(['/all']);
   });
@@ -227,10 +231,10 @@ describe('the session', () => {
       [302, ConnectionError],
     ] as const) {
       gate.refuse = (call) => call.includes('/admin/') && status;
-      await expect(gated.user(NOBODY)).rejects.toBeInstanceOf(type);
+      await expect(gated.account(NOBODY)).rejects.toBeInstanceOf(type);
       await expect(gated.remove(NOBODY)).rejects.toBeInstanceOf(type);
     }
     gate.close();
-    await expect(gated.user(NOBODY)).rejects.toBeInstanceOf(OutageError);
+    await expect(gated.account(NOBODY)).rejects.toBeInstanceOf(OutageError);
   });
 });

@@ -91,11 +91,10 @@ describe.concurrent('an action', () => {
     expect((await t.signIn('action', 'alice')).realm_access.roles).toContain('editor');
   });
 
-  test('with a changed username or slice removes the old user and secret, and makes new ones', async () => {
-    const t = await app.tenant();
+  test('with a changed username or slice and keepReplaced: 0s removes the old user and secret, and makes new ones', async () => {
+    const t = await app.tenant({}, { rules: { keepReplaced: '0s' } });
     await t.action('alice');
     const first = (await t.reaches('action', 'alice', 'complete')).status.secretName;
-    // The email stays the same, so the old user has to go first.
     await t.action('alice', { username: 'alicia' });
     const second = (await t.reaches('action', 'alice', 'complete')).status.secretName;
     expect(await t.signIn('action', 'alice')).toMatchObject({ preferred_username: 'alicia' });
@@ -104,7 +103,7 @@ describe.concurrent('an action', () => {
     const other = await newRealm(app.server);
     const connection = { realm: other.realm, ...other.client, url: t.gate.url };
     await t.connect(connection, `${t.namespace}-other`);
-    const realms = [{ name: other.realm, prune: 'owned' }];
+    const realms = [{ name: other.realm, prune: 'owned', keepReplaced: '0s' }];
     await t.apply('keycloak', 'other', { connectionSecret: `${t.namespace}-other`, realms });
     await t.slice({ keycloak: 'other', realm: other.realm }, 'other');
     await t.action('alice', { username: 'alicia' }, 'other');

@@ -96,24 +96,32 @@ describe.concurrent('drift', () => {
 
     expect(await t.audit()).toMatchObject({ phase: 'complete' });
     expect(await realmState(t)).toEqual(declared);
-    expect(t.gate.calls.filter((call) => call.includes(sound.id))).toEqual([]);
+    expect(t.gate.writes().filter((call) => call.includes(sound.id))).toEqual([]);
     expect(await plan(t)).toMatchObject({ code: 0, changes: [] });
   });
 
-  test('an audit makes no more calls for twenty users than for one', async () => {
-    const t = await shopWith(['first']);
-    async function callsOfAudit() {
+  test('an audit reads by user while they are few, and then makes no more calls for more of them', async () => {
+    const t = await app.tenant({ groups: named('staff') });
+    async function callsWith(first, count) {
+      const names = Array.from({ length: count }, (_, n) => `user${first + n}`);
+      for (const name of names)
+        await t.entry(name, { roles: ['viewer'], groups: ['/staff'], password: 'none' });
+      for (const name of names) await t.reaches('user', name, 'complete');
+      await t.audit();
       t.gate.calls.length = 0;
       await t.audit();
       return t.gate.calls.filter((call) => call.includes('/admin/')).sort();
     }
-    const forOne = await callsOfAudit();
-    await declare(
-      t,
-      Array.from({ length: 19 }, (_, n) => `user${n}`),
-    );
-    expect(forOne).toContainEqual(expect.stringContaining('/roles/viewer/users'));
-    expect(await callsOfAudit()).toEqual(forOne);
+    const byRole = expect.stringContaining('/roles/viewer/users');
+    expect(await callsWith(0, 1)).not.toContainEqual(byRole);
+    const forTen = await callsWith(1, 9);
+    expect(forTen).toContainEqual(byRole);
+    expect(await callsWith(10, 10)).toEqual(forTen);
+
+    await t.mapRole('POST', 'user3', 'editor');
+    await t.mapGroup('DELETE', 'user4', '/staff');
+    await t.audit();
+    expect([await t.rolesOf('user3'), await t.groupsOf('user4')]).toEqual([['viewer'], ['/staff']]);
   });
 
   test('a role that is deleted fails its users at the audit, and is given again when it is back', async () => {

@@ -113,7 +113,7 @@ describe('one trigger at a time', () => {
 
     const { detail, ...calls } = await control(app, 'GET', '/requests?detail=1');
     expect(calls).toMatchObject({ arm: 0, dataplane: 0, token: 0, keyVault: 0 });
-    expect([detail.containers.services.writes, t.gate.calls]).toEqual([0, []]);
+    expect([detail.containers.services?.writes ?? 0, t.gate.calls]).toEqual([0, []]);
     expect(await documents()).toEqual(settled);
   });
 });

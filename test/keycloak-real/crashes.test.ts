@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { startKeycloak } from '../../scripts/keycloak-server.js';
 import { startCloud } from '../../src/local/cloud.ts';
 import { startHost } from '../../src/local/host/start.ts';
-import { readSchedule } from '../../src/runtime/records.ts';
+import { findAll } from '../../src/runtime/store.ts';
 import { temporaryDirectory } from '../support/cloud.ts';
 import { clientsOf } from '../support/keycloak-app.ts';
 import { person } from '../support/keycloak-realm.ts';
@@ -54,7 +54,6 @@ onRealServer(() => {
       await t.write('slice', 'shop', { serviceType: 'keycloak', keycloak: 'sso', realm: t.realm });
 
       const started = Date.now();
-      const leasesLost = new Set();
       let kills = 0;
       for (let next = 0; next < NAMES.length; next += BATCH) {
         // Each kill comes just after Keycloak has acted on a write, before the host can hear of it.
@@ -73,11 +72,6 @@ onRealServer(() => {
         await killed;
         kills++;
         hosts[victim] = await launch();
-        const schedule = await readSchedule(app.state, 'Keycloak', {
-          partition: t.namespace,
-          name: 'Keycloak:sso',
-        });
-        if (schedule?.leaseLostAt) leasesLost.add(schedule.leaseLostAt);
       }
 
       const actions = await eventually(async () => {
@@ -95,13 +89,18 @@ onRealServer(() => {
       }
       expect(await t.usernames()).toEqual(NAMES);
       expect(await t.records()).toHaveLength(NAMES.length);
-      expect(leasesLost.size, 'no kill struck the host that was at work').toBeGreaterThan(0);
+      const schedules = await findAll(app.state, {
+        partition: t.namespace,
+        where: [['pass', '=', 'Keycloak']],
+      });
+      const leasesLost = schedules.filter(({ leaseLostAt }) => leaseLostAt);
+      expect(leasesLost.length, 'no kill struck the host that was at work').toBeGreaterThan(0);
       const visible = JSON.stringify([logs, actions, await t.all('user'), await t.records()]);
       expect([...app.confidential].filter((value: string) => visible.includes(value))).toHaveLength(0);
 
       const resets = t.gate.writes().filter((call) => call.endsWith('reset-password')).length;
       console.log(
-        `${NAMES.length} actions in ${seconds} s: ${kills} kills, at least ${leasesLost.size} leases lost, ${resets} unconfirmed passwords replaced`,
+        `${NAMES.length} actions in ${seconds} s: ${kills} kills, at least ${leasesLost.length} leases lost, ${resets} unconfirmed passwords replaced`,
       );
     },
   );

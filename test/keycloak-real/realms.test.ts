@@ -97,7 +97,7 @@ onRealServer(() => {
       await t.keycloak({ maxPrune });
       await t.reaches('keycloak', 'sso', 'failed', 'does not keep lastName');
     }
-    expect(t.gate.calls).toContainEqual(expect.stringMatching(/\/users\/?\?/));
+    expect(t.gate.calls).toContainEqual(expect.stringContaining((await t.user('alice')).id));
     expect(t.gate.writes()).toEqual([]);
 
     await t.admin('PUT', '/users/profile', original);

@@ -1,7 +1,8 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { entryName, secretName } from '../../src/keycloak/names.ts';
-import { beyondSlice, parseParams } from '../../src/keycloak/params.ts';
+import { parseParams } from '../../src/keycloak/action/params.ts';
+import { beyondSlice } from '../../src/keycloak/action/rules.ts';
 
 const parse = (params): any => parseParams({ ActionType: 'user', username: 'alice', ...params });
 
@@ -82,9 +83,7 @@ test("a secret's name is readable, ignores the username's case, and differs with
   expect(name({ realm: 'r'.repeat(255), username: 'u'.repeat(255) }).length).toBeLessThanOrEqual(127);
 });
 
-test('two actions for one user meet at one entry, and similar names do not', () => {
-  const [a, b, c] = ['a.b', 'A.B', 'a_b'].map((username) =>
-    entryName({ keycloak: 'sso', realm: 'shop', username }),
-  );
-  expect([a === b, a === c]).toEqual([true, false]);
+test('an entry is named after its action, and similar names do not meet', () => {
+  expect(entryName('add.ann')).toMatch(/^add-ann-[0-9a-f]{12}$/);
+  expect(entryName('add.ann')).not.toBe(entryName('add_ann'));
 });

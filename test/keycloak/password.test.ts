@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { generatePassword } from '../../src/keycloak/password.ts';
+import { generatePassword } from '../../src/keycloak/user/password.ts';
 import { seededRandom } from '../support/virtual-clock.ts';
 
 function generate(policy, username = 'alice', seed = 1) {

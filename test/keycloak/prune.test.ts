@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
 import { KEYCLOAK } from '../../src/keycloak/kinds.ts';
-import { planPrune } from '../../src/keycloak/prune.ts';
+import { planPrune } from '../../src/keycloak/realm/prune-plan.ts';
 import { validate } from '../../src/runtime/validation.ts';
 
 const parse = (realm): any =>
   validate(KEYCLOAK.spec, { connectionSecret: 's', realms: [{ name: 'shop', ...realm }] });
 const realm = (fields) => parse(fields).value.realms[0];
 const stranger = (fields = {}, id = 'bob'): any => ({
-  user: { id, username: id, ...fields },
+  account: { id, username: id, ...fields },
   isOwnAccount: false,
 });
 const ours = (record = {}) => ({ ...stranger(), record: { username: 'bob', ...record } });
@@ -17,7 +17,7 @@ test.each([
   ['a stranger', 'all', stranger(), ['remove']],
   ['a stranger', 'owned', stranger(), []],
   ['a user that idsync made', 'owned', ours(), ['remove']],
-  ['the record of a user who is gone', 'owned', { ...ours(), user: undefined }, ['remove']],
+  ['the record of a user who is gone', 'owned', { ...ours(), account: undefined }, ['remove']],
   ['a service account', 'all', stranger({ serviceAccount: true }), []],
   ['a federated user', 'all', stranger({ federated: true }), []],
   ['the account that idsync signs in as', 'all', { ...stranger(), isOwnAccount: true }, []],
@@ -56,7 +56,14 @@ test.each([
   ]);
 });
 
+test('every record counts against maxPrune, even one whose account would stay or is gone', () => {
+  const records = [ours({ retain: true }), ours({ adopted: true }), { ...ours(), account: undefined }];
+  const plan = planPrune(realm({ prune: 'owned', maxPrune: 2 }), records, new Map(), 0);
+  expect(plan).toMatchObject({ remove: [], release: [], overLimit: true });
+});
+
 test.each([
+  [{ prune: 'all', keepReplaced: 'a week' }, 'realms[0].keepReplaced: must be a duration'],
   [{}, 'realms[0].prune: is required'],
   [{ name: 'master', prune: 'all' }, 'realms[0].prune: must be owned for the master realm'],
   [{ prune: 'all', pruneAfter: '5' }, 'realms[0].pruneAfter: must be a duration'],

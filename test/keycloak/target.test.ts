@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { resolveTarget } from '../../src/keycloak/target.ts';
+import { resolveTarget } from '../../src/keycloak/user/target.ts';
 
 const management = { id: 'management', name: 'realm-management' };
 const role = (name, composite = false) => ({ type: 'role', id: name, name, composite });
@@ -24,7 +24,7 @@ function resolve(spec, info = {}) {
 const none = { allowedAdminRoles: { roles: [], clientRoles: {} } };
 const manage = { clientRoles: { 'realm-management': ['manage-users'] } };
 
-test('names become the grants of the realm, each once, and only what is declared is managed', async () => {
+test('names become the grants of the realm, each once', async () => {
   expect(await resolve({ roles: ['viewer', 'team/blue', 'viewer'], groups: [], email: 'A@X' })).toMatchObject(
     {
       faults: [],
@@ -32,8 +32,6 @@ test('names become the grants of the realm, each once, and only what is declared
         username: 'alice',
         email: 'a@x',
         grants: [role('viewer'), role('team/blue')],
-        manages: { role: true, clientRole: false, group: true },
-        defaults: ['default'],
       },
     },
   );

@@ -19,8 +19,8 @@ test.each([
 
 describe('settling a record', () => {
   const failing: any = { ...newSchedule(0), state: 'failing', failures: 2, message: 'old' };
-  const after = (ending, record = failing, answers?) =>
-    settle(record, { ending, startedAt: 1, seen: {}, memo: undefined, answers }, NOW, 0.5, timing);
+  const after = (outcome, record = failing, answers?) =>
+    settle(record, { outcome, startedAt: 1, seen: {}, memo: undefined, answers }, NOW, 0.5, timing);
 
   test.each([
     [{ type: 'done' }, 'succeeded', 0, NOW + 135_000],
@@ -32,8 +32,8 @@ describe('settling a record', () => {
     [{ type: 'throttled', message: 'm', after: 7 }, 'throttled', 2, NOW + 7],
     [{ type: 'continue' }, 'waiting', 0, NOW],
     [{ type: 'conflict' }, 'waiting', 2, NOW],
-  ])('after %j it is %s with %i failures, due at %s', (ending: any, state, failures, dueAt) => {
-    expect(after(ending)).toMatchObject({ state, failures, dueAt, message: ending.message });
+  ])('after %j it is %s with %i failures, due at %s', (outcome: any, state, failures, dueAt) => {
+    expect(after(outcome)).toMatchObject({ state, failures, dueAt, message: outcome.message });
   });
 
   test('a request stands until a run that began after it has ended', () => {
@@ -47,15 +47,15 @@ describe('settling a record', () => {
   });
 
   test('a leased key falls due when its lease ends, and settling releases it', () => {
-    const record = leased(failing, 'me', NOW, 60);
+    const record = leased(failing, { holder: 'me' }, NOW, 60);
     expect([isLeased(record, NOW + 59), isLeased(record, NOW + 60)]).toEqual([true, false]);
     expect([record.visitAt, requested(record, false, NOW).visitAt]).toEqual([NOW + 60, NOW + 60]);
     expect(after({ type: 'done' }, record).lease).toBeUndefined();
   });
 
   test('a takeover is noted, and a renewal is not', () => {
-    const record = leased(failing, 'me', 0, 60);
-    expect(['me', 'you'].map((holder) => leased(record, holder, NOW, 60).leaseLostAt)).toEqual([
+    const record = leased(failing, { holder: 'me' }, 0, 60);
+    expect(['me', 'you'].map((holder) => leased(record, { holder }, NOW, 60).leaseLostAt)).toEqual([
       undefined,
       NOW,
     ]);
@@ -72,8 +72,6 @@ describe('wakes', () => {
     ['another version', wake('dependency', 'a', '2'), ran, true],
     ['an own document that was not read', wake('changed', 'constructor', '1'), ran, true],
     ['a dependency that was not read', wake('dependency', 'b', '1'), ran, false],
-    ['work queued before a failure', { type: 'queued', at: 40 }, { ...ran, state: 'failing' }, false],
-    ['work queued after a failure', { type: 'queued', at: 60 }, { ...ran, state: 'failing' }, true],
   ])('whether %s is news', (_, each: any, record: any, news) => expect(isNews(each, record)).toBe(news));
 
   test('each key comes once, and partitions take turns', () => {

@@ -9,6 +9,8 @@ test.each([
   ['90s', 90_000],
   ['1h30m', 5_400_000],
   ['1m1ms', 60_001],
+  ['7d', 604_800_000],
+  ['1d12h', 129_600_000],
   ['1.5h', 5_400_000],
   ['.5s', 500],
   ['2000us', 2],
@@ -16,7 +18,7 @@ test.each([
   ['3000000ns', 3],
 ])('%s lasts %i ms', (text, ms) => expect(parseDuration(text)).toBe(ms));
 
-test.each(['', '5', 's', '.s', '1d', '1S', '-1s', '1 s', '1s ', '1h30', '1e3s', '9999999h'])(
+test.each(['', '5', 's', '.s', '1w', '1S', '-1s', '1 s', '1s ', '1h30', '1e3s', '9999999h'])(
   '%j is no duration',
   (text) => {
     expect(() => parseDuration(text)).toThrow(`${JSON.stringify(text)} is not a duration such as`);

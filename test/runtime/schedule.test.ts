@@ -150,6 +150,16 @@ describe('no loops', () => {
     expect([app.runs, app.writes()]).toEqual([['a1'], []]);
   });
 
+  test('nor does the echo of a write that the same run then replaced', async () => {
+    let first;
+    const app = await ranOnce(async (document, run) => {
+      first = await run.store.replace({ ...document, step: 1 });
+      await run.store.replace({ ...first, step: 2 });
+    });
+    await app.deliver(first);
+    expect(app.runs).toEqual(['a1']);
+  });
+
   test('neither an echo, a late event nor the catch-up cuts a backoff short', async () => {
     const app = probe({ requeueAfterOnError: 5 * MINUTE });
     app.work = writeAndFail;

@@ -71,3 +71,9 @@ test.each([
   const { connection, database, container } = containers.clusters;
   expect([ownsClusters, `${connection} ${database} ${container}`]).toEqual([own, place]);
 });
+
+test('a CALL_TIMEOUT that does not fit in the lease is refused', () => {
+  const read = (CALL_TIMEOUT) => () => readAppSettings({ COSMOS, LEASE_DURATION: '15s', CALL_TIMEOUT });
+  expect(read('10s')).not.toThrow();
+  expect(read('11s')).toThrow('make LEASE_DURATION at least 1.5 times CALL_TIMEOUT');
+});

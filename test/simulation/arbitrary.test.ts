@@ -42,8 +42,8 @@ test.each([
   ['a Keycloak', 'services', named('Keycloak:victim')],
   ['a slice', 'services', named('SharedServiceSlice:victim')],
   ['an action', 'services', named(`${ACTION}:victim`)],
-  ["an action's entry", 'services', named('KeycloakUser:prod-victim')],
-  ['an entry', 'services', named('KeycloakUser:victim')],
+  ["an action's entry", 'services', named('KeycloakUser:victim-')],
+  ['an entry', 'services', ({ id }) => id === 'KeycloakUser:victim'],
 ])(
   'arbitrary JSON anywhere in %s breaks no pass, starts no loop and holds up nothing else',
   async (_, container, isVictim) => {
@@ -83,9 +83,10 @@ test.each([
       world.writes = [];
       await clock.advance(20_000);
       const records = stores.state.all().filter(({ type }) => type === 'schedule');
-      // A well-formed name of a secret that is somebody else's is no bad input.
+      // A well-formed name of something that does not exist fails, and says so.
       const failing = records.filter(
-        ({ state, message }) => state === 'failing' && !message.startsWith('connection secret'),
+        ({ state, key }) =>
+          state === 'failing' && stores.services.get('default', key)?.status?.phase !== 'failed',
       );
       // What has failed is looked at again now and then. A loop would write at every poll.
       expect(world.writes.length, about).toBeLessThan(30);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { faultAtWrite, type Fault } from './faults.ts';
-import { differences, settle } from './outcome.ts';
+import { settle } from './outcome.ts';
 import { action, setUp } from './workload.ts';
 import { newWorld } from './world.ts';
 import { ACTION, clusterId } from './writers.ts';
@@ -23,6 +23,15 @@ const SCENARIOS = {
   'rotating a password': [apply(), apply({ passwordRevision: 2 }), 'new'],
   'removing a password': [apply(), apply({ password: 'none' })],
   'renaming a user': [apply(), apply({ username: 'alicia' })],
+  'locking a user out': [apply(), apply({ enabled: false }), 'same'],
+  'bringing a user back': [
+    async (writers, { clock }) => {
+      for (const username of ['alice', 'alicia'])
+        await clock.advance(10_000).then(() => apply({ username })(writers));
+    },
+    apply(),
+    'same',
+  ],
   'deleting a user': [apply(), (writers) => writers.delete(ACTION, 'alice')],
   'creating a cluster': [nothing, cluster(['kms'])],
   'updating a cluster': [cluster(['kms']), cluster(['ingress'])],
@@ -32,11 +41,11 @@ const SCENARIOS = {
   ],
 } as const;
 
-async function run([before, change, password]: readonly any[], faults?) {
+async function run([before, change, password]: readonly any[], faults?, expected?) {
   const world = newWorld(1);
   const writers = setUp(world);
   const passwordNow = () => world.keycloak.find('shop', 'username', 'alice')?.password;
-  before(writers);
+  await before(writers, world);
   await world.clock.advance(30_000);
   const earlier = passwordNow();
 
@@ -44,7 +53,7 @@ async function run([before, change, password]: readonly any[], faults?) {
   change(writers);
   // The feed shows no deletes, so a cluster's is noticed only at its recheck.
   await world.clock.advance(change === SCENARIOS['deleting a cluster'][1] ? 120_000 : 30_000);
-  const state = await settle(world);
+  const state = await settle(world, expected);
   if (password && (passwordNow() === earlier) !== (password === 'same'))
     world.violations.push(`the password is not the ${password} one`);
   return { state, violations: world.violations, struck: world.struck.length > 0 };
@@ -58,9 +67,9 @@ describe.each(Object.entries(SCENARIOS))('%s', (_name, scenario) => {
       expect(expected.violations).toEqual([]);
       let write = 1;
       for (; ; write++) {
-        const { state, violations, struck } = await run(scenario, faultAtWrite(write, fault));
+        const { violations, struck } = await run(scenario, faultAtWrite(write, fault), expected.state);
         if (!struck) break;
-        expect([...violations, ...differences(state, expected.state)], `at write ${write}`).toEqual([]);
+        expect(violations, `at write ${write}`).toEqual([]);
       }
       expect(write).toBeGreaterThan(3);
     },

@@ -11,6 +11,7 @@ export type Fault =
   | '429'
   | '500'
   | 'timeout'
+  | 'slow'
   | 'stall before'
   | 'stall after';
 
@@ -22,6 +23,8 @@ export function randomFaults(random) {
   const rate = [0.02, 0.05, 0.1][Math.floor(random() * 3)];
   return ({ service, isWrite }): Fault | undefined => {
     const isCosmos = service === 'cosmos';
+    // A slow read of Keycloak lets the documents change under a run that still has its lease.
+    if (service === 'keycloak' && !isWrite && random() < rate) return 'slow';
     if (random() >= rate * (isWrite ? (isCosmos ? 1 : 4) : 0.25)) return undefined;
     const choices: Fault[] = isWrite ? [...WRITES, ...(isCosmos ? (['412'] as const) : [])] : ANY;
     return choices[Math.floor(random() * choices.length)];
@@ -51,6 +54,7 @@ export async function call(world, instance, service, name, isWrite, apply) {
   async function stall() {
     const length = LEASE + 5000 + random() * 30_000;
     instance.stalledUntil = Math.max(instance.stalledUntil, clock.now() + length);
+    world.stalls.push({ from: clock.now(), to: clock.now() + length });
     // The one double fault that nothing heals: see "Late writes" in docs/guarantees.md.
     if (fault === 'stall before' && service !== 'cosmos')
       instance.sparedUntil = instance.stalledUntil + 10_000;
@@ -66,6 +70,8 @@ export async function call(world, instance, service, name, isWrite, apply) {
   if (fault === 'timeout')
     await clock.sleep(3000).then(() => Promise.reject(new OutageError(`${service}: timed out`)));
   if (fault === 'stall before') await stall();
+  if (fault === 'slow') await clock.sleep(4000 + random() * 4000);
+  if (instance.dead) return never();
 
   if (isWrite) {
     world.writes.push(`${service} ${name}`);

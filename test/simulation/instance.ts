@@ -17,6 +17,7 @@ export const SETTINGS = {
   maxConcurrentReconciles: 3,
   catchUpDelay: 10_000,
   tickBudget: 20_000,
+  feedBudget: 1000,
   leaseDuration: LEASE,
 };
 
@@ -32,13 +33,15 @@ export function boot(world, id) {
     for (const listener of onDeath) listener();
   };
   const through = (service, name, isWrite, apply) => call(world, instance, service, name, isWrite, apply);
-  const port = (service, { reads, writes }) =>
+  const port = (service, { reads, writes }, gate = (each) => each()) =>
     Object.fromEntries(
       Object.entries<any>({ ...reads, ...writes }).map(([name, method]) => [
         name,
         (...args) =>
-          through(service, `${name} ${args[0]?.username ?? args[0]?.id ?? args[0]}`, name in writes, () =>
-            method(...args),
+          gate(() =>
+            through(service, `${name} ${args[0]?.username ?? args[0]?.id ?? args[0]}`, name in writes, () =>
+              method(...args),
+            ),
           ),
       ]),
     ) as any;
@@ -93,21 +96,21 @@ export function boot(world, id) {
     telemetry: { overdue: () => {}, run: (pass, key, work) => world.observeRun(instance, pass, key, work) },
   };
 
-  function realm(name) {
+  function realm(name, gate) {
     const api = world.keycloak.api(name);
     const paged = (listing) =>
       async function* (grant?) {
         for (let first = 0; ; first += world.pageSize) {
-          const page = await through('keycloak', 'list', false, () =>
-            listing(grant).slice(first, first + world.pageSize),
+          const page = await gate(() =>
+            through('keycloak', 'list', false, () => listing(grant).slice(first, first + world.pageSize)),
           );
           yield page;
           if (page.length < world.pageSize) return;
         }
       };
     return {
-      ...port('keycloak', api),
-      users: paged(api.listings.users),
+      ...port('keycloak', api, gate),
+      accounts: paged(api.listings.accounts),
       members: paged(api.listings.members),
     };
   }
@@ -142,6 +145,15 @@ export function boot(world, id) {
     mock: { type: 'mock', arm, ids: { clientId: 'mock', principalId: 'mock' } },
   };
 
+  instance.keycloak = {
+    runtime,
+    configVault: {
+      get: (name) => through('keyVault', 'get', false, () => ({ value: connection(name), version: '1' })),
+    },
+    userVault: port('keyVault', world.vault),
+    connect: () => ({ realm }),
+    randomInt: (bound) => Math.floor(random() * bound),
+  };
   const passes = [
     ...identityPasses({
       clock,
@@ -151,15 +163,7 @@ export function boot(world, id) {
       recheckInterval: 100_000,
       recheckJitter: 0.2,
     }),
-    ...keycloakPasses({
-      runtime,
-      configVault: {
-        get: (name) => through('keyVault', 'get', false, () => ({ value: connection(name), version: '1' })),
-      },
-      userVault: port('keyVault', world.vault),
-      connect: () => ({ realm }),
-      randomInt: (bound) => Math.floor(random() * bound),
-    }),
+    ...(world.clustersOnly ? [] : (without?.keycloakPasses ?? keycloakPasses)(instance.keycloak)),
   ];
   instance.passes = passes.map((pass: any) => ({
     ...pass,

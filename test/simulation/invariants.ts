@@ -4,23 +4,22 @@ import { CLIENT_SECRET } from './instance.ts';
 
 export const SIGNATURE = 'sig=the-signature';
 
-/** Each realm is one environment's, and so is each username. */
-const environmentOfRealm = (realm) => (realm === 'vault' ? 'prod' : 'dev');
-const environmentOfUser = (username) => (username.startsWith('prod-') ? 'prod' : 'dev');
+/** Each realm is one environment's. */
+export const environmentOfRealm = (realm) => (realm === 'vault' ? 'prod' : 'dev');
 
 export function watchInvariants(world) {
   const violate = (what) => {
     world.violations.push(what);
     world.trace?.(`VIOLATION ${what}`);
   };
+  world.violate = violate;
 
-  let byIdsync = false;
   world.asIdsync = (write) => {
-    byIdsync = true;
+    world.byIdsync = true;
     try {
       return write();
     } finally {
-      byIdsync = false;
+      world.byIdsync = false;
     }
   };
 
@@ -33,7 +32,7 @@ export function watchInvariants(world) {
 
   const onWrite = (container, check) =>
     world.stores[container].listeners.push((before, after) => {
-      const problem = byIdsync && world.wellFormed && check(before, after);
+      const problem = world.byIdsync && world.wellFormed && check(before, after);
       if (problem) violate(`${problem} in ${(after ?? before).id}`);
     });
   onWrite('state', (_before, after) => checkNoSecret('state', after));
@@ -48,31 +47,13 @@ export function watchInvariants(world) {
     return lostInCluster(before, after);
   });
 
-  /** The users that the documents ask for, and those whose deletion they have asked for at some time. */
-  world.declared = new Map();
-  world.mayDelete = new Set();
-  world.observeUser = (event, realm, user) => {
-    const name = `${realm}/${user.username}`;
-    if (user.untouchable) violate(`user ${name}, who is not idsync's, was ${event}d`);
-    if (!world.wellFormed) return;
-    if (environmentOfRealm(realm) !== environmentOfUser(user.username))
-      violate(`environments were crossed by user ${name}`);
-    if (event === 'change' && !user.byIdsync && !user.adoptable) violate(`stranger ${name} was changed`);
-    if (event === 'create' && user.enabled) violate(`user ${name} could sign in before having roles`);
-    // Clearing away an attempt that never became a user harms nobody.
-    if (event !== 'remove' || (user.byIdsync && !user.wasEnabled)) return;
-    const asked = world.mayDelete.delete(name);
-    if (!asked && [...world.declared.values()].includes(name))
-      violate(`user ${name} was deleted while declared`);
-  };
-
   const running = new Set<any>();
   world.observeRun = async (instance, pass, key, work) => {
     const run = { instance, name: key.name, startedAt: world.clock.now() };
     const hasLease = (other) =>
       !other.instance.dead && other.instance.stalledUntil < other.startedAt - 10_000;
     if (
-      key.name.startsWith('Keycloak:') &&
+      pass === 'Keycloak' &&
       hasLease(run) &&
       [...running].some((other) => other.name === key.name && hasLease(other))
     ) {
@@ -102,12 +83,12 @@ function lostInResource(before, after) {
   const foreign = (document) =>
     (document?.metadata.finalizers ?? []).filter((name) => !name.startsWith('idsync/'));
   if (!isDeepStrictEqual(foreign(before), foreign(after))) return "another controller's finalizer was lost";
-  const isOwn = before.metadata.owner !== undefined || before.disowned;
+  const isOwn = before.metadata.owner !== undefined;
   if (!after)
     return !isOwn && !before.metadata.deletionTimestamp && 'a document that nobody deleted was removed';
   const theirs = (document) => [
     document.note,
-    document.metadata.labels,
+    isOwn || document.metadata.labels,
     document.metadata.annotations,
     document.status?.note,
     isOwn || document.spec,

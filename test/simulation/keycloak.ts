@@ -11,7 +11,10 @@ const GRANTS: any[] = [
 
 export const grantNames = (user) => GRANTS.filter(({ id }) => user.grants.has(id)).map(({ name }) => name);
 
-/** `watch(event, realm, user)` hears of each change that idsync makes, before it is made. */
+/**
+ * `watch(event, realm, user, grants)` hears of each change that idsync makes, before it is made. A user signs in
+ * as soon as they are enabled, and `session` then lasts until they are signed out.
+ */
 export function fakeKeycloak(now, watch) {
   const realms = new Map(['shop', 'lab', 'vault'].map((name) => [name, new Map<string, any>()]));
   let made = 0;
@@ -25,13 +28,16 @@ export function fakeKeycloak(now, watch) {
       requiredActions: [],
       federated: false,
       serviceAccount: false,
+      lockedOut: false,
     };
     const user = {
       ...defaults,
       ...profile,
       id: `user-${++made}`,
       createdAt: now(),
-      grants: new Set(['role-default']),
+      grants: new Set(profile.grants ?? ['role-default']),
+      /** What the checks remember of them. */
+      story: { since: now(), ...profile.story },
     };
     realms.get(realm)!.set(user.id, user);
     return user;
@@ -41,19 +47,23 @@ export function fakeKeycloak(now, watch) {
   function api(realm) {
     const users = realms.get(realm)!;
     const view = (user) => {
-      const { grants: _grants, password: _password, ...visible } = user ?? {};
+      const { grants: _grants, password: _password, story: _story, ...visible } = user ?? {};
       return user && visible;
     };
-    function change(id, edit) {
+    function change(event, id, edit, grants?) {
       const user = users.get(id);
       if (!user) throw new RefusedError('User not found', 404);
-      watch('change', realm, user);
+      watch(event, realm, user, grants);
       edit(user);
     }
     function setPassword(user, { value, temporary }) {
       user.password = value;
       user.requiredActions = user.requiredActions.filter((action) => action !== 'UPDATE_PASSWORD');
       if (temporary) user.requiredActions.push('UPDATE_PASSWORD');
+    }
+    function refuseClash({ username, email }, self?) {
+      const others = [find(realm, 'username', username), email && find(realm, 'email', email)];
+      if (others.some((other) => other && other.id !== self)) throw new RefusedError('User exists', 409);
     }
     const held = (id, isGroup) =>
       GRANTS.filter((each) => (each.type === 'group') === isGroup && users.get(id)?.grants.has(each.id));
@@ -69,11 +79,12 @@ export function fakeKeycloak(now, watch) {
         describe: () => ({ ...info, emailAsUsername: false, duplicateEmails: false }),
         profileRules: () => ({ declared: new Map(), keepsUndeclared: true, required: [] }),
         requiredActions: () => ['UPDATE_PASSWORD', 'CONFIGURE_TOTP'],
-        user: (id) => view(users.get(id)),
-        findUser: (by, value) => view(find(realm, by, value)),
+        account: (id) => view(users.get(id)),
+        hasCredentials: (id) => Boolean(users.get(id)?.password),
+        findAccount: (by, value) => view(find(realm, by, value)),
         clients: () => [APP],
         roles: (client) => GRANTS.filter(({ type }) => type === (client ? 'clientRole' : 'role')),
-        groups: () => GRANTS.filter(({ type }) => type === 'group'),
+        groups: (parent) => GRANTS.filter(({ type }) => type === 'group' && !parent),
         group: (path) => GRANTS.find(({ name }) => name === path),
         defaultGroups: () => [],
         implied: () => [],
@@ -81,50 +92,51 @@ export function fakeKeycloak(now, watch) {
         groupsOf: (id) => held(id, true),
       },
       listings: {
-        users: () => [...users.values()].map(view),
+        accounts: () => [...users.values()].map(view),
         members: (grant) =>
           [...users.values()].filter((user) => user.grants.has(grant.id)).map(({ id }) => id),
       },
       writes: {
         create(profile, password) {
-          if (
-            find(realm, 'username', profile.username) ||
-            (profile.email && find(realm, 'email', profile.email))
-          ) {
-            throw new RefusedError('User exists', 409);
-          }
+          refuseClash(profile);
           const user = add(realm, { ...profile, byIdsync: true });
           if (password) setPassword(user, password);
           watch('create', realm, user);
           return user.id;
         },
-        update: (id, profile) =>
-          change(id, (user) => {
-            const {
-              enabled = user.enabled,
-              emailVerified = user.emailVerified,
-              requiredActions = user.requiredActions,
-            } = profile;
+        update(id, profile) {
+          refuseClash(profile, id);
+          change('update', id, (user) => {
+            const { emailVerified = user.emailVerified, requiredActions = user.requiredActions } = profile;
             Object.assign(user, profile, {
-              enabled,
+              email: profile.email || undefined,
               emailVerified,
               requiredActions,
-              wasEnabled: user.wasEnabled || enabled,
             });
-          }),
+          });
+        },
+        setEnabled: (id, enabled) =>
+          change(enabled ? 'enable' : 'disable', id, (user) =>
+            Object.assign(user, { enabled }, enabled && { wasEnabled: true, session: true }),
+          ),
+        signOut: (id) => change('signOut', id, (user) => (user.session = false)),
         remove(id) {
-          if (users.has(id)) watch('remove', realm, users.get(id));
+          if (users.has(id)) watch('delete', realm, users.get(id));
           users.delete(id);
         },
-        setPassword: (id, password) => change(id, (user) => setPassword(user, password)),
-        removePassword: (id) => change(id, (user) => (user.password = undefined)),
-        grant: (id, grants) => change(id, (user) => grants.forEach((each) => user.grants.add(each.id))),
-        revoke: (id, grants) => change(id, (user) => grants.forEach((each) => user.grants.delete(each.id))),
+        setPassword: (id, password) => change('setPassword', id, (user) => setPassword(user, password)),
+        removePassword: (id) => change('removePassword', id, (user) => (user.password = undefined)),
+        grant: (id, grants) =>
+          change('grant', id, (user) => grants.forEach((each) => user.grants.add(each.id)), grants),
+        revoke: (id, grants) =>
+          change('revoke', id, (user) => grants.forEach((each) => user.grants.delete(each.id)), grants),
       },
     };
   }
 
-  return { realms, find, add, api };
+  const all = () =>
+    [...realms].flatMap(([realm, users]) => [...users.values()].map((user) => ({ realm, user })));
+  return { realms, find, add, all, api };
 }
 
 export function fakeVault() {

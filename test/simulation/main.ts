@@ -1,8 +1,9 @@
 import { parseArgs } from 'node:util';
+import { BUGS, plant } from './bugs.ts';
 import { SAFEGUARDS } from './safeguards.ts';
 import { simulate } from './simulate.ts';
 
-const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--without ${Object.keys(SAFEGUARDS).join('|')}]`;
+const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(BUGS).join('|')}]`;
 
 const { values } = parseArgs({
   options: {
@@ -11,11 +12,17 @@ const { values } = parseArgs({
     trace: { type: 'boolean' },
     'keep-going': { type: 'boolean' },
     without: { type: 'string' },
+    bug: { type: 'string' },
   },
 });
 const [count, from] = [Number(values.seeds), Number(values.from)];
-const without = values.without && SAFEGUARDS[values.without];
-if (!Number.isInteger(count) || count < 1 || !Number.isInteger(from) || (values.without && !without)) {
+const without = values.bug && BUGS[values.bug] ? await plant(values.bug) : SAFEGUARDS[values.without!];
+if (
+  !Number.isInteger(count) ||
+  count < 1 ||
+  !Number.isInteger(from) ||
+  ((values.without ?? values.bug) && !without)
+) {
   console.error(USAGE);
   process.exit(2);
 }
@@ -31,7 +38,7 @@ for (let seed = from; seed < from + count; seed++) {
   failed++;
   console.log([`seed ${seed} failed:`, ...new Set(violations)].join('\n  '));
   console.log(
-    `replay it: npm run simulate -- --from ${seed} --seeds 1 --trace${without ? ` --without ${values.without}` : ''}`,
+    `replay it: npm run simulate -- --from ${seed} --seeds 1 --trace${values.bug ? ` --bug ${values.bug}` : without ? ` --without ${values.without}` : ''}`,
   );
   if (!values['keep-going']) break;
 }

@@ -1,30 +1,114 @@
-// What must hold at the end.
+// What must hold once all is quiet.
 import { cosmosId } from '../../src/identity/documents.ts';
 import { canonical } from '../../src/reconcile/json.ts';
 import { grantNames } from './keycloak.ts';
+import { differences, type Wishes } from './oracle.ts';
 
-/** Long enough for a stall to end, and for every key to come round twice. */
-const QUIET = 260_000;
+/** Long enough for a stall to end, and for every key to come round. */
+const QUIET = 130_000;
 /** Longer than one round of every trigger takes, on a clock that is ahead. */
 const ROUND = 10_000;
 
-/** Ends the faults, lets the world settle, and adds to its violations. Returns the state that it reached. */
-export async function settle(world): Promise<string[]> {
+/** Ends the faults, and waits until `check` finds nothing. What it still finds after a few audits is a violation. */
+export async function quiet(world, check: () => Iterable<string>) {
   world.faults = undefined;
-  await world.clock.advance(QUIET);
+  world.frozen = false;
+  let found: string[] = [];
+  for (let waits = 0; waits < 4 && (waits === 0 || found.length > 0); waits++) {
+    await world.clock.advance(QUIET);
+    found = [...check()];
+  }
+  for (const each of found) world.violate(each);
+}
+
+/** For a world in which nothing is amiss but what is meant to fail. Returns the state of its clusters. */
+export async function settle(world, expected?: string[]): Promise<string[]> {
+  await quiet(world, function* () {
+    if (world.operator?.()) yield 'the operator is still deleting unknown accounts';
+    yield* unmet(world, { mended: true });
+    yield* leftovers(world);
+    const clusters = clustersOf(world);
+    yield* clusters
+      .filter((each) => expected?.includes(each) === false)
+      .map((each) => `only with faults: ${each}`);
+    yield* (expected ?? [])
+      .filter((each) => !clusters.includes(each))
+      .map((each) => `only without faults: ${each}`);
+  });
   world.frozen = true;
   await world.clock.advance(10_000);
-
-  // Judged before any event is delivered again, which would hide one that was missed.
-  const state = stateOf(world);
-  world.violations.push(...leftovers(world));
-
   await passRechecks(world);
   world.writes = [];
   await round(world);
   const writes = world.writes.filter((write) => !write.includes(' state '));
   world.violations.push(...writes.map((write) => `one more round wrote: ${write}`));
-  return state;
+  return clustersOf(world);
+}
+
+/** Where the realms, or the statuses, are not as the oracle says. Unless `mended`, documents may still be wrong. */
+export function* unmet(world, { mended = false } = {}) {
+  const { wishes, realms, audits, suspended }: Wishes = world.oracle.now();
+  const { claimants, retains, hasMoved } = world.oracle;
+  const accounts = world.keycloak
+    .all()
+    .map(({ realm, user }) => ({ realm, user, name: `${realm}/${user.username}` }));
+  const phaseOf = (id) => world.stores.services.get('default', id).status?.phase;
+  const isOurs = ({ user }) =>
+    (user.byIdsync || user.adoptable) && !user.story.unknown && !user.story.forgotten;
+  if (suspended) return;
+
+  for (const wish of wishes.filter(({ deleting }) => !deleting)) {
+    const { id, name = '', fields } = wish;
+    const account = accounts.find((each) => each.name === name);
+    const rivals = wishes.filter((other) => other.name === name && other.sound);
+    const inTheWay = (each) => {
+      const hasEmail = each.realm === name.split('/')[0] && fields.email && each.user.email === fields.email;
+      if (isOurs(each)) return hasEmail && claimants(each.name).length > 1;
+      return hasEmail || each === account || claimants(each.name).includes(id);
+    };
+    const isDue =
+      wish.sound &&
+      !retains(id) &&
+      !accounts.some(inTheWay) &&
+      (mended || (claimants(name).length === 1 && !hasMoved(id)));
+    if (isDue && !rivals.some((each) => phaseOf(each.id) === 'complete')) yield `${id} is not complete`;
+
+    // Without audits, nothing sees what is done by hand.
+    const isWatched = ({ user }) =>
+      audits || !(user.story.editedAt || user.story.forgotten || user.story.unknown);
+    if (wish.sound && phaseOf(id) === 'complete' && audits) {
+      const wrong = account ? differences(wish, account.user, grantNames(account.user)) : ['existence'];
+      const lost = account?.user.story.forgotten ? ['team', 'password'] : [];
+      for (const field of wrong.filter((each) => !lost.includes(each)))
+        yield `${id} is complete, and ${name} differs in ${field}`;
+    }
+    for (const each of accounts.filter(
+      (one) => one.user.story.owner === id && isOurs(one) && isWatched(one),
+    )) {
+      const { enabled, session } = each.user;
+      if (retains(id) || claimants(each.name).length > 1) continue;
+      const isReplaced = wish.sound && phaseOf(id) === 'complete' && each !== account;
+      if ((fields.enabled === false || isReplaced) && (enabled || session))
+        yield `${each.name} still has access, against ${id}`;
+      const isCapped =
+        enabled && wish.allowedRoles && each.realm === name.split('/')[0] && !each.user.story.editedAt;
+      if (isCapped && grantNames(each.user).includes('editor'))
+        yield `${each.name} keeps a role that its slice does not allow`;
+    }
+  }
+
+  for (const each of mended ? accounts : []) {
+    const { realm, user, name } = each;
+    if (wishes.some((wish) => wish.name === name)) continue;
+    const isKept = claimants(name).some(retains);
+    const holder =
+      user.story.owner ?? world.stores.state.all().find(({ userId }) => userId === user.id)?.entry;
+    const isHeld = holder && world.stores.services.get('default', holder) && phaseOf(holder) !== 'complete';
+    if (isOurs(each) && !isKept && !isHeld && !user.adoptable) {
+      if (realms[realm].keepReplaced < QUIET || user.enabled) yield `user ${name} is left over`;
+    } else if (!isOurs(each) && realms[realm].prune === 'all' && !user.untouchable && !isHeld)
+      yield `stranger ${name} is not pruned`;
+  }
 }
 
 /** Does whatever has fallen due, and any recheck that would fall due during the round, which rightly writes. */
@@ -39,35 +123,39 @@ async function passRechecks({ clock, instances, stores }) {
   }
 }
 
-async function round({ clock, instances, stores }) {
+export async function round({ clock, instances, stores }) {
   for (const pass of instances[0].passes) {
     await clock.run(pass.onChanges(stores[pass.container].all()));
     await clock.run(pass.onTick());
   }
 }
 
-function usersOf(world) {
-  return [...world.keycloak.realms].flatMap(([realm, users]) =>
-    [...users.values()].map((user) => ({ ...user, realm })),
-  );
-}
-
 function* leftovers(world) {
   const { services, clusters, state } = world.stores;
-  const users = usersOf(world);
+  const users = world.keycloak.all().map(({ realm, user }) => ({ ...user, realm }));
   const secrets = world.vault.live();
   const isSame = (a) => (b) => a.realm === b.realm && a.username === b.username;
 
-  for (const user of users.filter(({ byIdsync }) => byIdsync)) {
+  for (const user of users.filter(({ byIdsync, story }) => byIdsync && !story.unknown && !story.forgotten)) {
     const name = `${user.realm}/${user.username}`;
-    if (![...world.declared.values()].includes(name)) yield `user ${name} is left over`;
-    if (user.password !== secrets.find(isSame(user))?.password)
+    const secret = secrets.find(isSame(user));
+    const isReleased = secret
+      ? world.stateRestored && !user.password
+      : world.oracle.claimants(name).some(world.oracle.retains);
+    const isHalfMade = state.all().some(({ userId, stage }) => userId === user.id && stage === 'created');
+    if (user.password !== secret?.password && !isReleased && !isHalfMade)
       yield `the password of ${name} is not its secret's`;
   }
   for (const user of users.filter(({ adoptable }) => adoptable)) {
     if (user.password !== 'their own') yield 'an adopted user lost their password';
   }
-  for (const secret of secrets) if (!users.some(isSame(secret))) yield `secret ${secret.name} is left over`;
+  // An entry that fails keeps its earlier record, so that putting it back would make that user again.
+  const isKept = (record) =>
+    record.type === 'user' && services.get('default', record.entry)?.status?.phase === 'failed';
+  // A restore of `state` loses all trace of some.
+  for (const secret of world.stateRestored ? [] : secrets)
+    if (![...users, ...state.all().filter(isKept)].some(isSame(secret)))
+      yield `secret ${secret.name} is left over`;
   for (const { id, metadata } of services.all())
     if (metadata.deletionTimestamp) yield `a finalizer is left on ${id}`;
   for (const record of state.all()) {
@@ -77,50 +165,22 @@ function* leftovers(world) {
         !(key.startsWith('/')
           ? clusters.get(partitionKey, cosmosId(key))
           : services.get(partitionKey, key))) ||
-      (type === 'user' && !users.some(({ id }) => id === record.userId)) ||
+      (type === 'user' && !isKept(record) && !users.some(({ id }) => id === record.userId)) ||
       (type === 'claim' && !services.get('default', `Keycloak:${record.holder.split('/')[1]}`));
     if (leftOver) yield `record ${record.id} (${key ?? record.username ?? record.holder}) is left over`;
-    if (record.state === 'failing') yield `${key} is still failing: ${record.message}`;
+    const isMeantToFail = services.get(partitionKey, key)?.status?.phase === 'failed';
+    if (record.state === 'failing' && !isMeantToFail) yield `${key} is still failing: ${record.message}`;
   }
 }
 
-/** Everything that the documents determine, without ids, times and passwords. */
-function stateOf(world): string[] {
-  const { services, clusters } = world.stores;
-  // Either twin may have been first.
-  const resources = services
-    .all()
-    .map(({ id, spec, status }) => [id.replace(/twin-\d$/, 'twin'), spec, status?.phase, status?.secretName]);
-  const users = usersOf(world).map((user) => {
-    const { realm, username, email, firstName, enabled, attributes, requiredActions } = user;
-    return [
-      realm,
-      username,
-      email,
-      firstName,
-      enabled,
-      attributes,
-      requiredActions,
-      grantNames(user),
-      Boolean(user.password),
-    ];
+/** All that the clusters' documents determine, without times. */
+function clustersOf(world): string[] {
+  return world.stores.clusters.all().map(({ resourceID, properties: { identity, status } }) => {
+    const sections = [status?.msiManagedIdentities, status?.dataPlaneOperatorsManagedIdentities];
+    return canonical([
+      resourceID,
+      identity,
+      sections.map((each) => ({ ...each, earliestRecheckTime: undefined })),
+    ]);
   });
-  const documents = clusters.all().map(({ resourceID, properties: { identity, status } }) => [
-    resourceID,
-    identity,
-    ...[status?.msiManagedIdentities, status?.dataPlaneOperatorsManagedIdentities].map((section) => ({
-      ...section,
-      earliestRecheckTime: undefined,
-    })),
-  ]);
-  return [...resources, ...users, ...documents, ...world.vault.live().map(({ name }) => name)]
-    .map(canonical)
-    .sort();
-}
-
-export function differences(actual: string[], expected: string[]): string[] {
-  return [
-    ...actual.filter((each) => !expected.includes(each)).map((each) => `only with faults: ${each}`),
-    ...expected.filter((each) => !actual.includes(each)).map((each) => `only without faults: ${each}`),
-  ];
 }

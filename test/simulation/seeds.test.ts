@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { BUGS, plant } from './bugs.ts';
 import { SAFEGUARDS } from './safeguards.ts';
 import { simulate } from './simulate.ts';
 import { action, setUp } from './workload.ts';
@@ -11,12 +12,15 @@ test.each([1, 51, 101, 151, 201, 251])(
   `${BATCH} seeds from %i converge, and break no invariant`,
   async (first) => {
     const struck = new Set();
+    let compared = 0;
     for (let seed = first; seed < first + BATCH; seed++) {
       const result = await simulate(seed);
       expect(result.violations, `npm run simulate -- --from ${seed} --seeds 1 --trace`).toEqual([]);
+      compared += result.compared;
       for (const fault of result.struck) struck.add(fault);
     }
-    expect(struck.size, 'kinds of fault that struck').toBe(9);
+    expect(struck.size, 'kinds of fault that struck').toBe(10);
+    expect(compared, 'writes that were compared with a plan').toBeGreaterThan(0);
   },
 );
 
@@ -40,6 +44,11 @@ test('a change by hand, just after an update, is not taken for one that the real
   ]);
 });
 
+test.each([
+  [457, "a failed action's lost entry comes back locked out"],
+  [503, 'an audit never works from a stale claim'],
+])('seed %i shows that %s', async (seed) => expect((await simulate(seed)).violations).toEqual([]));
+
 test('one seed replays a run, write for write', async () => {
   const traces: string[][] = [[], []];
   for (const lines of traces) await simulate(7, { trace: (line) => lines.push(line) });
@@ -49,13 +58,31 @@ test('one seed replays a run, write for write', async () => {
 
 test.each([
   ['etag', /was lost/],
-  ['lease', /two runs of Keycloak:\w+ overlap/],
-  ['intent', /^(user|secret) .* is left over/],
-  ['watermark', /^only without faults/],
+  ['lease', /two runs of Keycloak\S+ overlap/],
+  ['intent', /is not complete|is left over/],
+  ['watermark', /^only with(out)? faults|is not complete/],
 ])('taking out the %s is caught', async (safeguard, symptom) => {
   const violations: string[] = [];
   for (let seed = 1; seed <= 100 && !violations.some((each) => symptom.test(each)); seed++) {
     violations.push(...(await simulate(seed, { without: SAFEGUARDS[safeguard] })).violations);
   }
+  expect(violations).toContainEqual(expect.stringMatching(symptom));
+});
+
+const CAUGHT_BY = {
+  'enable-first': [1, /could sign in before having roles/],
+  'prune-unread': [285, /stranger-\d+ was deleted, and nobody asked/],
+  'delete-unread': [170, /waverer-x was deleted, and nobody asked/],
+  'no-max-prune': [1, /stranger-\d+ was deleted, and nobody asked/],
+  'no-prune-after': [9, /stranger-\d+ was deleted, and nobody asked/],
+  'never-prune': [1, /is not pruned/],
+  'ignore-retain': [51, /keeper-\d+ was deleted, and nobody asked/],
+  'ignore-disabled': [19, /is complete, and .* differs in enabled/],
+};
+
+test.each(Object.keys(BUGS))('the bug %s, planted alone, is caught by its seed', async (bug) => {
+  const [seed, symptom] = CAUGHT_BY[bug];
+  expect((await simulate(seed)).violations).toEqual([]);
+  const { violations } = await simulate(seed, { without: await plant(bug) });
   expect(violations).toContainEqual(expect.stringMatching(symptom));
 });

@@ -1,25 +1,29 @@
 import { seededRandom } from '../support/virtual-clock.ts';
 import { randomFaults } from './faults.ts';
-import { differences, settle } from './outcome.ts';
+import { comparePlan } from './foresight.ts';
+import { quiet, settle, unmet } from './outcome.ts';
 import { runWorkload } from './workload.ts';
 import { newWorld } from './world.ts';
+import { writersOf } from './writers.ts';
 
-/** Runs one seed's workload with faults and without. Returns all that went wrong, and the faults that struck. */
+/** Runs one seed's workload with faults. Returns all that went wrong, and the faults that struck. */
 export async function simulate(seed, { without, trace }: any = {}) {
-  const faulty = newWorld(seed, { faults: randomFaults(seededRandom(~seed)), skewed: true, without, trace });
-  await runWorkload(faulty, seed);
-  await faulty.clock.advance(60_000);
-  const actual = await settle(faulty);
+  const world = newWorld(seed, { faults: randomFaults(seededRandom(~seed)), skewed: true, without, trace });
+  const { clusterSteps, disturb, mend } = await runWorkload(world, seed);
+  await world.clock.advance(30_000);
 
-  trace?.('--- without faults ---');
-  const clean = newWorld(seed, { trace });
-  await runWorkload(clean, seed);
-  const expected = await settle(clean);
+  world.trace?.('--- quiet, with the slips still in the documents ---');
+  await quiet(world, () => unmet(world));
+  await comparePlan(world, disturb);
+  world.trace?.('--- mended ---');
+  mend();
 
-  const violations = [
-    ...faulty.violations,
-    ...clean.violations.map((each) => `without faults: ${each}`),
-    ...differences(actual, expected),
-  ];
-  return { violations, struck: faulty.struck as string[], state: actual };
+  // The oracle knows only people. Clusters are compared with what the same steps give without faults.
+  const clean = newWorld(seed, { clustersOnly: true });
+  const writers = writersOf(clean);
+  for (const step of clusterSteps) step(writers, clean);
+  await settle(world, await settle(clean));
+
+  const violations = [...world.violations, ...clean.violations.map((each) => `without faults: ${each}`)];
+  return { violations, struck: world.struck as string[], compared: world.compared ?? 0 };
 }

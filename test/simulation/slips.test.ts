@@ -89,22 +89,21 @@ test('a new username with the same email never fails on the way', async () => {
   const t = await withAlice({ email: 'a@example.com' });
   t.ask({ username: 'alicia' });
   await t.pass();
-  expect([t.user(), t.user('alicia').email, t.status().phase]).toEqual([
-    undefined,
+  expect([t.user().enabled, t.user('alicia').email, t.status().phase]).toEqual([
+    false,
     'a@example.com',
     'complete',
   ]);
   expect(t.status().events.filter(({ type }) => type === 'Warning')).toEqual([]);
 });
 
-test('another slice of the same realm means a new user and password', async () => {
+test('another slice of the same realm keeps the user and the password', async () => {
   const t = await withAlice();
   t.apply(SLICE, 'other', slice('shop'));
   t.ask({}, 'other');
   await t.pass();
   expect(t.status().phase).toBe('complete');
-  expect(t.user().id).not.toBe(t.first.id);
-  expect(t.user().password).not.toBe(t.first.password);
+  expect(t.user()).toMatchObject({ id: t.first.id, password: t.first.password });
 });
 
 test('retain counts even when it is set at the moment of deletion', async () => {
@@ -231,22 +230,111 @@ test('a cluster that is removed and made again at once inherits no ids', async (
   expect(Object.values(cluster().properties.identity.userAssignedIdentities)).toEqual([{}, {}]);
 });
 
-test('a removal does not wait behind a long queue', async () => {
+const KEEPS = { ...SSO, realms: [{ name: 'shop', prune: 'owned', keepReplaced: '100s' }, SSO.realms[1]] };
+
+test.each([ACTION, USER])(
+  'a retained %s that is locked and deleted at one stroke is locked first',
+  async (kind) => {
+    const t = await withAlice();
+    const declare = (fields) => {
+      const all = { username: 'ann', deletionPolicy: 'retain', ...fields };
+      t.apply(kind, 'ann', kind === ACTION ? action(all) : { keycloak: 'sso', realm: 'shop', ...all });
+    };
+    t.apply('Keycloak', 'sso', KEEPS);
+    declare({ roles: ['editor'] });
+    await t.pass();
+    declare({ roles: [], enabled: false });
+    t.delete(kind, 'ann');
+    await t.pass();
+    expect([t.status(kind, 'ann'), grantNames(t.user('ann'))]).toEqual([undefined, ['default']]);
+    expect(t.user('ann')).toMatchObject({ enabled: false, session: false });
+  },
+);
+
+test('a retired account does not expire while its action names it, even with a bad param', async () => {
   const t = await withAlice();
-  t.world.pageSize = 2;
-  t.apply('Keycloak', 'sso', { ...SSO, suspend: true });
-  const names = ['bob', 'cyd', 'dee', 'eve'];
-  for (const username of names) t.apply(ACTION, username, action({ username }));
+  t.apply('Keycloak', 'sso', KEEPS);
+  t.ask({ username: 'alicia' });
   await t.pass();
-  // Pages are in order of creation, so this moves alice's entry to the last.
-  const entry = t.entryOf('alice');
-  t.services.drop('default', entry.id);
-  t.services.put(entry);
-  t.delete(ACTION, 'alice');
+  t.ask({ rolez: [] });
+  await t.pass(300);
+  t.ask();
   await t.pass();
-  t.world.writes = [];
-  t.apply('Keycloak', 'sso', SSO);
+  expect(t.user()).toMatchObject({ id: t.first.id, enabled: true });
+});
+
+test('a lock-out that came with a new name is undone with it', async () => {
+  const t = await withAlice();
+  t.ask({ username: 'alicia', enabled: false });
   await t.pass();
-  const inRealm = t.world.writes.filter((write) => /^keycloak (create|remove)/.test(write));
-  expect(inRealm.map((write) => write.split(' ')[1])).toEqual(['remove', ...names.map(() => 'create')]);
+  expect(t.user().enabled).toBe(false);
+  t.ask();
+  await t.pass();
+  expect(t.user()).toMatchObject({ id: t.first.id, enabled: true });
+});
+
+test('an entry with a fault still adopts a user to lock them out', async () => {
+  const t = await withAlice();
+  const zed = t.world.keycloak.add('lab', { username: 'zed' });
+  t.apply(USER, 'zed', {
+    keycloak: 'sso',
+    realm: 'lab',
+    username: 'zed',
+    adopt: true,
+    enabled: false,
+    roles: ['veiwer'],
+  });
+  await t.pass();
+  expect([t.status(USER, 'zed').phase, zed.enabled]).toEqual(['failed', false]);
+});
+
+test("a replaced account that is retained stays under its slice's limits", async () => {
+  const t = await withAlice({ roles: ['editor'], deletionPolicy: 'retain' });
+  t.ask({ username: 'alicia' });
+  await t.pass(15);
+  t.apply(SLICE, 'main', { ...slice('shop'), allowedRoles: ['viewer'] });
+  await t.pass(15);
+  expect([t.user().enabled, grantNames(t.user())]).toEqual([true, ['default']]);
+});
+
+test("a move to another realm that fails leaves the account outside the new slice's limits", async () => {
+  const t = await withAlice();
+  t.apply(SLICE, 'lab', { ...slice('lab'), allowedRoles: ['nosuch'] });
+  t.ask({ roles: ['nosuch'] }, 'lab');
+  await t.pass();
+  expect([t.status().phase, grantNames(t.user())]).toEqual(['failed', ['default', 'viewer']]);
+});
+
+test.each([
+  ['retain', undefined, 'delete', undefined],
+  [undefined, 'retain', 'remove', 'alice'],
+])('a blocked action whose policy goes from %s to %s is taken at its word', async (from, to, end, left) => {
+  const t = await withAlice({ deletionPolicy: from });
+  t.apply('Keycloak', 'sso', KEEPS);
+  t.ask({ deletionPolicy: to }, 'mian');
+  await t.pass();
+  t[end](ACTION, 'alice');
+  await t.pass(200);
+  expect([t.user()?.username, t.entryOf('alice')]).toEqual([left, undefined]);
+});
+
+test('a Keycloak does not pass over a blocked entry in silence', async () => {
+  const t = await withAlice();
+  t.apply(USER, 'bob', { keycloak: 'sso', realm: 'shop', username: 'bob', rolse: [] });
+  await t.pass();
+  expect(t.status('Keycloak', 'sso').message).toMatch(/^1 user blocked: bob .*rolse.*every other declared/);
+});
+
+test('a retired account that is imported again, enabled, is reported and never pruned', async () => {
+  const t = await withAlice();
+  t.apply('Keycloak', 'sso', { ...SSO, realms: [{ ...SSO.realms[0], keepReplaced: '1d' }] });
+  t.ask({ username: 'alicia' });
+  await t.pass();
+  t.world.keycloak.realms.get('shop').delete(t.first.id);
+  t.world.keycloak.add('shop', { username: 'alice', password: 'as exported' });
+  await t.pass(300);
+  expect([t.status().message, t.user()?.enabled]).toEqual([
+    expect.stringContaining('can still sign in'),
+    true,
+  ]);
 });

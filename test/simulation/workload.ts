@@ -1,17 +1,17 @@
-// A seed's steps depend on the seed alone, never on how far idsync has got, so that two runs can be compared.
+// What people and other programs do in one seed: ordinary edits, slips, changes by hand, and disasters.
 import { withValue } from '../../src/reconcile/json.ts';
 import { seededRandom } from '../support/virtual-clock.ts';
 import { ACTION, clusterId, identityId, writersOf } from './writers.ts';
 
-const STEPS = 14;
+const STEPS = 16;
 const SLICE = 'SharedServiceSlice';
 const USER = 'KeycloakUser';
 
 export const SSO = {
   connectionSecret: 'dev',
   realms: [
-    { name: 'shop', prune: 'all', pruneAfter: '15s', keep: ['kept'], maxPrune: 50 },
-    { name: 'lab', prune: 'owned', maxPrune: 50 },
+    { name: 'shop', prune: 'all', pruneAfter: '15s', keep: ['kept'], maxPrune: 3, keepReplaced: '60s' },
+    { name: 'lab', prune: 'owned', maxPrune: 3, keepReplaced: '60s' },
   ],
 };
 export const slice = (realm, keycloak = 'sso') => ({
@@ -44,17 +44,21 @@ export async function runWorkload(world, seed) {
   const pick = (choices) => choices[Math.floor(random() * choices.length)];
   const some = (choices) => choices.filter(() => random() < 0.5);
   const writers = setUp(world);
-  const { keycloak, identities, stores } = world;
+  const { clock, keycloak, stores } = world;
   let mainRealm = 'shop';
   let revision = 0;
-  /** What to put right at the end, where the outcome would otherwise depend on timing. */
+  /** What to put right once the slips have been judged. */
   const mends = new Map<string, () => void>();
+  /** Kept, to be taken again without faults. */
+  const clusterSteps: ((writers, world) => void)[] = [];
+  const backups: any[] = [];
 
-  const account = (username) => ({
+  /** A document's two usernames often share an email. */
+  const account = (name, username = `${name}-${pick(['x', 'x', 'y'])}`) => ({
     username,
-    email: `${username}@${pick(['a', 'b'])}.example`,
+    email: `${name}@${pick(['a', 'a', 'b'])}.example`,
     firstName: pick(['Ann', 'Bo']),
-    enabled: random() < 0.9,
+    enabled: random() < 0.8,
     roles: some(['viewer', 'editor']),
     clientRoles: { app: some(['read']) },
     groups: some(['/staff']),
@@ -62,67 +66,132 @@ export async function runWorkload(world, seed) {
     password: random() < 0.9 ? 'generated' : 'none',
     passwordRevision: random() < 0.5 ? ++revision : 0,
   });
-  const applyAction = (name, options?) =>
-    writers.apply(ACTION, name, action(account(`${name}-${pick(['x', 'x', 'x', 'y'])}`)), options);
-  const applyUser = (name, options?) =>
-    writers.apply(
-      USER,
-      name,
-      { keycloak: 'sso', realm: pick(['shop', 'shop', 'lab']), ...account(`${name}-x`) },
-      options,
-    );
+  const entry = (fields, realm = pick(['shop', 'shop', 'lab'])) => ({ keycloak: 'sso', realm, ...fields });
+  const applyAction = (name, options?) => writers.apply(ACTION, name, action(account(name)), options);
+  const applyUser = (options?) => writers.apply(USER, 'u1', entry(account('u1')), options);
   const reapply = (kind, name) => () => {
     const spec = writers.specs.get(`${kind}:${name}`);
     if (spec) writers.apply(kind, name, spec);
   };
   const anAction = () => pick(['a1', 'a1', 'a2']);
-  const aResource = () =>
+  const aResource = (): [string, string] =>
     pick([
       [ACTION, 'a1'],
       [ACTION, 'a2'],
       [USER, 'u1'],
     ]);
   const byHand = (change) => {
-    const user = keycloak.find(
-      pick(['shop', 'shop', 'lab']),
-      'username',
-      pick(['a1-x', 'a1-x', 'a2-x', 'u1-x']),
-    );
-    if (user) change(user);
+    const { user } = pick(keycloak.all().filter((each) => /^(a1|a2|u1)-/.test(each.user.username))) ?? {};
+    if (user) change(Object.assign(user, { story: { ...user.story, editedAt: clock.now(), paused: false } }));
   };
-  const applyCluster = (name) =>
-    writers.applyCluster(name, { controlPlane: some(['kms', 'ingress']), dataPlane: some(['disk', 'file']) });
-  const removeCluster = (name) => writers.editClusterDocument(clusterId(name), () => undefined);
+  const addStranger = (realm, fields = {}) =>
+    keycloak.add(realm, { username: `stranger-${++revision}`, untouchable: realm === 'lab', ...fields });
+  const onClusters = (step) => {
+    clusterSteps.push(step);
+    step(writers, world);
+  };
+  const applyCluster = (name) => {
+    const operators = { controlPlane: some(['kms', 'ingress']), dataPlane: some(['disk', 'file']) };
+    onClusters((on) => on.applyCluster(name, operators));
+  };
+  const editCluster = (id, change) => onClusters((on) => on.editClusterDocument(id, change));
   const spcId = `${clusterId('c1')}/serviceProviderClusters/default`;
-  const onServer = (change) => () => {
+
+  /** Nobody restores a database under a running app. */
+  async function whileDown(change) {
+    const spared = () => Math.max(...world.instances.map(({ sparedUntil }) => sparedUntil)) - clock.now();
+    while (spared() > 0) await clock.advance(spared());
+    for (const instance of world.instances.slice()) instance.crash();
     change();
-    mends.set('sso', () => writers.apply('Keycloak', 'sso', SSO));
-  };
+  }
+  function restore(container, documents) {
+    const isOurs = ({ pass = '' }) => !/^(Fetch|Cluster)/.test(pass);
+    for (const document of stores[container].all().filter(isOurs))
+      stores[container].drop(document.partitionKey, document.id);
+    for (const document of documents.filter(isOurs)) stores[container].put(document);
+  }
+  /** Marks the accounts that have just lost their documents, all at one stroke. */
+  function loseDocuments(lose) {
+    const has = (id) => stores.services.get('default', id) !== undefined;
+    const owned = keycloak
+      .all()
+      .filter(({ user }) => user.story.owner && has(user.story.owner) && user.enabled && !user.story.ground);
+    lose();
+    const batches = Object.fromEntries(
+      [...keycloak.realms.keys()].map((realm) => [realm, { realm, at: clock.now() }]),
+    );
+    for (const { realm, user } of owned) if (!has(user.story.owner)) user.story.batch = batches[realm];
+  }
 
   const steps = {
     'apply an action': () => applyAction(anAction()),
     'edit an action': () => applyAction('a1'),
     'overwrite an action': () => applyAction(anAction(), { overwrite: true }),
-    'apply a user': () => applyUser('u1', { overwrite: random() < 0.3 }),
-    'delete a resource': () => writers.delete(...(aResource() as [string, string])),
+    'apply a user': () => applyUser({ overwrite: random() < 0.3 }),
+    'delete a resource': () => writers.delete(...aResource()),
     'delete an action': () => writers.delete(ACTION, anAction()),
-    'remove a resource': () => writers.remove(...(aResource() as [string, string])),
+    'delete a user, and think better of it': async () => {
+      const name = pick(['u1', 'waverer', 'waverer']);
+      const spec = writers.specs.get(`${USER}:${name}`) ?? entry({ username: `${name}-x` }, 'lab');
+      writers.apply(USER, name, spec);
+      await clock.advance(5000);
+      writers.delete(USER, name);
+      await clock.advance(pick([1200, 2000]));
+      writers.apply(USER, name, spec);
+    },
+    'remove a resource': () => writers.remove(...aResource()),
     'garble a resource': () => {
       const [kind, name] = aResource();
       writers.garble(kind, name);
       mends.set(name, reapply(kind, name));
     },
+    'make a slip': () => {
+      const [kind, name] = aResource();
+      const spec = writers.specs.get(`${kind}:${name}`);
+      if (!spec) return;
+      const slip = {
+        ...pick([
+          { rolse: [] },
+          { roles: ['veiwer'] },
+          { username: `${name}-z`, roles: ['veiwer'] },
+          { username: `${name}-z` },
+          {},
+        ]),
+        ...pick([{}, { enabled: false }]),
+      };
+      const around =
+        kind === ACTION
+          ? pick([{}, {}, { slice: 'mian' }, { extra: 1 }])
+          : pick([{}, {}, { realm: 'shpo' }, { keycloak: 'soo' }]);
+      writers.miswrite(kind, name, {
+        ...spec,
+        ...around,
+        ...(kind === ACTION ? { params: { ...spec.params, ...slip } } : slip),
+      });
+      mends.set(name, reapply(kind, name));
+    },
+    'stop declaring roles': () => {
+      const spec = writers.specs.get(`${ACTION}:a1`);
+      if (spec) writers.apply(ACTION, 'a1', action({ ...spec.params, roles: undefined }));
+    },
+    'narrow the slice': () => {
+      writers.apply(SLICE, 'main', {
+        ...slice(mainRealm),
+        allowedRoles: ['viewer'],
+        allowedClientRoles: { app: ['read'] },
+      });
+    },
     "remove an action's entry": () => {
-      const entry = writers.entryOf(anAction());
-      if (entry) stores.services.drop('default', entry.id);
+      const own = writers.entryOf(anAction());
+      if (own) stores.services.drop('default', own.id);
     },
     "strip an action's entry": () => {
-      const entry = writers.entryOf(anAction());
-      if (entry)
+      const own = writers.entryOf(anAction());
+      if (own)
         stores.services.put({
-          ...entry,
+          ...own,
           status: undefined,
-          metadata: { ...entry.metadata, finalizers: undefined },
+          metadata: { ...own.metadata, finalizers: undefined },
         });
     },
     'apply or delete a twin': () => {
@@ -130,27 +199,32 @@ export async function runWorkload(world, seed) {
       if (random() < 0.7) writers.apply(ACTION, name, action({ username: 'twin', roles: ['viewer'] }));
       else writers.delete(ACTION, name);
     },
+    'declare a user twice': () => {
+      const { realm = 'shop', username = 'u1-x' } = writers.specs.get(`${USER}:u1`) ?? {};
+      if (!writers.specs.has(`${USER}:heir`))
+        writers.apply(USER, 'heir', entry({ username, enabled: true, roles: ['auditor'] }, realm));
+    },
+    'retain a user': async () => {
+      const keeper = (username) => entry({ username, deletionPolicy: 'retain' }, 'lab');
+      writers.apply(USER, 'keeper', keeper(`keeper-${++revision}`));
+      await clock.advance(5000);
+      pick([() => writers.delete(USER, 'keeper'), () => writers.remove(USER, 'keeper'), () => {}])();
+    },
     'ask for what cannot be had': () => {
       writers.apply(ACTION, 'typo', action({ username: 'typo', roles: ['veiwer'] }));
       writers.apply(USER, 'squatter', { keycloak: 'sso', realm: 'lab', username: 'resident' });
     },
     'adopt a user': () => {
-      if (writers.specs.has(`${USER}:adopted`)) return;
+      if (keycloak.find('lab', 'username', 'adopted')) return;
       keycloak.add('lab', { username: 'adopted', password: 'their own', adoptable: true });
-      writers.apply(USER, 'adopted', {
-        keycloak: 'sso',
-        realm: 'lab',
-        username: 'adopted',
-        adopt: true,
-        roles: ['auditor'],
-      });
+      writers.apply(USER, 'adopted', entry({ username: 'adopted', adopt: true, roles: ['auditor'] }, 'lab'));
     },
     'use another environment': () => {
       const environment = 'prod';
       writers.apply(
         'Keycloak',
         'prod',
-        { connectionSecret: 'prod', realms: [{ name: 'vault', prune: 'all' }] },
+        { connectionSecret: 'prod', realms: [{ name: 'vault', prune: 'owned' }] },
         { environment },
       );
       writers.apply(SLICE, 'prod', slice('vault', 'prod'), { environment });
@@ -170,16 +244,9 @@ export async function runWorkload(world, seed) {
         if (latest) writers.apply(ACTION, 'a2', latest);
       });
     },
-    'move the slice': () => {
-      writers.apply(SLICE, 'main', slice((mainRealm = pick(['shop', 'lab']))));
-      // Either twin may reach the new realm first, and the other keeps any user that it had in the old one.
-      mends.set('twins', () => writers.specs.has(`${ACTION}:twin-1`) && writers.delete(ACTION, 'twin-2'));
-    },
-    'remove the slice': () => {
-      writers.remove(SLICE, 'main');
-      mends.set('slice', () => writers.apply(SLICE, 'main', slice(mainRealm)));
-    },
-    'disturb the Keycloak': onServer(() =>
+    'move the slice': () => writers.apply(SLICE, 'main', slice((mainRealm = pick(['shop', 'lab'])))),
+    'remove the slice': () => writers.remove(SLICE, 'main'),
+    'disturb the Keycloak': () =>
       pick([
         () => writers.apply('Keycloak', 'sso', { ...SSO, suspend: true }),
         () => writers.apply('Keycloak', 'sso', { ...SSO, realms: SSO.realms.slice(1) }),
@@ -188,48 +255,124 @@ export async function runWorkload(world, seed) {
         () => writers.delete('Keycloak', 'sso'),
         () => writers.remove('Keycloak', 'sso'),
       ])(),
-    ),
-    'add a user by hand': () => {
-      const [realm, username] = [pick(['shop', 'lab']), `stranger-${++revision}`];
-      keycloak.add(realm, { username, untouchable: realm === 'lab' });
+
+    'add a user by hand': () => addStranger(pick(['shop', 'lab'])),
+    'declare a stranger at the last moment': async () => {
+      const { username } = addStranger('shop');
+      const reported = () => stores.state.all().some(({ strangers }) => strangers?.length > 0);
+      writers.apply('Keycloak', 'sso', { ...SSO, realms: SSO.realms.toReversed() });
+      for (let wait = 0; wait < 20 && !reported(); wait++) await clock.advance(500);
+      await clock.advance(pick([18_000, 21_000, 24_000]));
+      writers.apply(USER, username, entry({ username }, 'shop'));
     },
+    'add a crowd by hand': () =>
+      whileDown(() => {
+        const batch = { realm: 'shop', at: clock.now() };
+        for (let count = 0; count < 5; count++) addStranger('shop', { story: { batch } });
+      }),
     'delete a user by hand': () =>
       byHand((user) => keycloak.realms.forEach((users) => users.delete(user.id))),
     'change a user by hand': () =>
       byHand((user) => {
-        Object.assign(user, { firstName: 'Changed', enabled: false });
+        // An attempt that is enabled before its id is recorded can no longer be told from a stranger.
+        const enabled = user.wasEnabled === true && random() < 0.5;
+        Object.assign(user, { firstName: 'Changed', enabled }, enabled && { session: true });
         user.grants = new Set(['role-default', 'role-auditor']);
       }),
 
+    'lose many actions': async () => {
+      const names = [1, 2, 3, 4].map((number) => `bulk-${number}`);
+      for (const name of names) writers.apply(ACTION, name, action({ username: name }));
+      await clock.advance(20_000);
+      await whileDown(() => loseDocuments(() => names.forEach((name) => writers.remove(ACTION, name))));
+    },
+    'restore services': () =>
+      whileDown(() => {
+        const { services, specs } = pick(backups);
+        loseDocuments(() => restore('services', services));
+        writers.specs.clear();
+        for (const [id, spec] of specs) writers.specs.set(id, spec);
+      }),
+    'restore state': () =>
+      whileDown(() => {
+        restore('state', pick(backups).state);
+        world.stateRestored = true;
+        for (const { user } of keycloak.all())
+          if (user.byIdsync || user.adoptable) user.story.forgotten = true;
+      }),
+    'import a realm again': () => {
+      const realm = pick(['shop', 'lab']);
+      const users = [...keycloak.realms.get(realm).values()];
+      keycloak.realms.get(realm).clear();
+      for (const user of users) {
+        const story = { ...user.story, unknown: user.byIdsync || user.adoptable, ground: undefined };
+        keycloak.add(realm, { ...user, session: false, story }).createdAt = user.createdAt;
+      }
+    },
+
     'apply a cluster': () => applyCluster(pick(['c1', 'c1', 'c2'])),
     'edit a cluster': () => applyCluster('c1'),
-    'remove a cluster': () => removeCluster(pick(['c1', 'c2'])),
+    'remove a cluster': () => editCluster(clusterId(pick(['c1', 'c2'])), () => undefined),
     'delete a cluster': () => {
       const path = pick([
         ['deletionTimestamp'],
         ['properties', 'serviceProviderProperties', 'deletionTimestamp'],
       ]);
-      writers.editClusterDocument(clusterId('c2'), (cluster) =>
-        withValue(cluster, path, '2030-01-01T00:00:00Z'),
-      );
-      mends.set('c2', () => removeCluster('c2'));
+      editCluster(clusterId('c2'), (cluster) => withValue(cluster, path, '2030-01-01T00:00:00Z'));
+      mends.set('c2', () => editCluster(clusterId('c2'), () => undefined));
     },
     'edit the SPC': () =>
-      writers.editClusterDocument(spcId, (spc, note) =>
-        withValue(spc, ['properties', 'status', 'note'], note),
-      ),
-    'remove the SPC': () => writers.editClusterDocument(spcId, () => undefined),
-    'change an identity': () =>
-      identities.set(pick([identityId('kms'), identityId('disk', 'Sub-B')]), pick([++revision, 'removed'])),
+      editCluster(spcId, (spc, note) => withValue(spc, ['properties', 'status', 'note'], note)),
+    'remove the SPC': () => editCluster(spcId, () => undefined),
+    'change an identity': () => {
+      const [id, epoch] = [
+        pick([identityId('kms'), identityId('disk', 'Sub-B')]),
+        pick([++revision, 'removed']),
+      ];
+      onClusters((_, { identities }) => identities.set(id, epoch));
+    },
   };
 
   const opening = ['edit an action', 'apply a user', 'edit a cluster'];
+  const choices = [...Object.keys(steps), 'make a slip', 'make a slip', 'apply a user'];
   for (let step = 0; step < STEPS; step++) {
-    const name = opening[step] ?? pick(Object.keys(steps));
+    const name = opening[step] ?? pick(choices);
+    backups.push({ services: stores.services.all(), state: stores.state.all(), specs: [...writers.specs] });
     world.trace?.(`WORKLOAD ${name}`);
-    steps[name]();
-    await world.clock.advance(pick([0, 100, 700, 2000, 5000, 20_000]));
+    await steps[name]();
+    await clock.advance(pick([0, 100, 700, 2000, 5000, 20_000]));
   }
-  world.trace?.(`WORKLOAD mend ${[...mends.keys()].join(', ')}`);
-  for (const mend of mends.values()) mend();
+
+  return {
+    clusterSteps,
+    /** Only plain entries, since an action's change is in the plan once it has reached the entry. */
+    disturb: () => {
+      const calm = ['apply a user', 'change a user by hand', 'delete a user by hand', 'add a user by hand'];
+      for (const name of [...some(calm), ...(random() < 0.2 ? ['delete'] : [])]) {
+        world.trace?.(`WORKLOAD ${name}`);
+        if (name === 'delete') writers.delete(USER, 'u1');
+        else steps[name]();
+      }
+    },
+    mend: () => {
+      for (const mend of mends.values()) mend();
+      writers.apply(SLICE, 'main', slice(mainRealm));
+      writers.apply('Keycloak', 'sso', {
+        ...SSO,
+        realms: SSO.realms.map((realm) => ({ ...realm, maxPrune: 50 })),
+      });
+      // As the statuses advise, an operator deletes the accounts that a restore or an import has made unknown.
+      world.operator = () => {
+        const recorded = stores.state.all().map(({ userId }) => userId);
+        const lost = keycloak
+          .all()
+          .filter(
+            ({ user: { id, story, adoptable } }) =>
+              (story.unknown || story.forgotten) && !recorded.includes(id) && !adoptable,
+          );
+        for (const { realm, user } of lost) keycloak.realms.get(realm).delete(user.id);
+        return lost.length > 0;
+      };
+    },
+  };
 }

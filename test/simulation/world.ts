@@ -4,6 +4,7 @@ import { memoryStore } from '../support/memory-store.ts';
 import { seededRandom, virtualClock } from '../support/virtual-clock.ts';
 import { boot, MAX_SKEW } from './instance.ts';
 import { watchInvariants } from './invariants.ts';
+import { watchRules } from './rules.ts';
 import { fakeKeycloak, fakeVault } from './keycloak.ts';
 
 const TICK = 10_000;
@@ -27,7 +28,10 @@ function fakeIdentities() {
  * `faults` decides the fate of each call. With `skewed`, clocks, reads and events are unreliable too.
  * Unless `wellFormed`, writes are not compared with what they replace. `without` takes a safeguard out, and `trace` hears of every write and fault.
  */
-export function newWorld(seed, { faults, skewed = false, wellFormed = true, without, trace }: any = {}) {
+export function newWorld(
+  seed,
+  { faults, skewed = false, wellFormed = true, clustersOnly = false, without, trace }: any = {},
+) {
   const clock = virtualClock({ seed });
   const start = clock.now();
   const shape = seededRandom(seed ^ 0x5eed);
@@ -38,6 +42,7 @@ export function newWorld(seed, { faults, skewed = false, wellFormed = true, with
     faults,
     skewed,
     wellFormed,
+    clustersOnly,
     without,
     trace: trace && ((line) => trace(`${((clock.now() - start) / 1000).toFixed(3).padStart(8)} ${line}`)),
     source: pick(['dataplane', 'dataplane', 'arm', 'mock']),
@@ -54,6 +59,7 @@ export function newWorld(seed, { faults, skewed = false, wellFormed = true, with
     vault: fakeVault(),
     violations: [],
     struck: [],
+    stalls: [],
     /** What the triggers have thrown. */
     thrown: [],
     writes: [],
@@ -69,6 +75,7 @@ export function newWorld(seed, { faults, skewed = false, wellFormed = true, with
     world.history.set(id, [...(world.history.get(id) ?? []), { at: clock.now(), document }]);
   });
   watchInvariants(world);
+  watchRules(world);
 
   let booted = 0;
   world.instances = Array.from({ length: pick([2, 2, 3]) }, () => boot(world, ++booted));
@@ -98,7 +105,7 @@ function invoke(world, fire) {
 async function runTimer(world, index) {
   for (;;) {
     await world.clock.sleep(TICK - (world.clock.now() % TICK));
-    if (world.frozen) return;
+    if (world.frozen) continue;
     await invoke(world, (passes) => passes[index].onTick());
   }
 }

@@ -13,20 +13,7 @@ export const clusterId = (name) =>
 export function writersOf(world) {
   const { services, clusters } = world.stores;
   const specs = new Map<string, any>();
-  const sliceRealms = new Map();
   let writes = 0;
-
-  /** Works out from the documents, as a person would, which user each one asks for. */
-  function redeclare() {
-    const declared = new Map();
-    for (const [id, spec] of specs) {
-      if (id.startsWith('KeycloakUser:')) declared.set(id, `${spec.realm}/${spec.username}`);
-      if (id.startsWith(`${ACTION}:`))
-        declared.set(id, `${sliceRealms.get(spec.slice)}/${spec.params.username}`);
-    }
-    for (const [id, user] of world.declared) if (declared.get(id) !== user) world.mayDelete.add(user);
-    world.declared = declared;
-  }
 
   /** An edit keeps the status and finalizers. An overwrite, as any write to a document being deleted is, does not. */
   function write(
@@ -52,26 +39,21 @@ export function writersOf(world) {
     });
   }
 
-  function undeclare(id) {
-    specs.delete(id);
-    redeclare();
-  }
-
   return {
     specs,
     apply(kind, name, spec, options?) {
       write(kind, name, spec, options);
       specs.set(`${kind}:${name}`, spec);
-      if (kind === 'SharedServiceSlice') sliceRealms.set(name, spec.realm);
-      redeclare();
     },
+    /** `specs` keeps what was meant. */
+    miswrite: write,
     /** A malformed document takes nothing back. */
     garble(kind, name) {
       if (specs.has(`${kind}:${name}`)) write(kind, name, { keycloak: 7, nonsense: true });
     },
     delete(kind, name) {
       const stored = services.get('default', `${kind}:${name}`);
-      undeclare(`${kind}:${name}`);
+      specs.delete(`${kind}:${name}`);
       if (!stored?.metadata.finalizers?.length) return services.drop('default', `${kind}:${name}`);
       services.put({
         ...stored,
@@ -79,7 +61,7 @@ export function writersOf(world) {
       });
     },
     remove(kind, name) {
-      undeclare(`${kind}:${name}`);
+      specs.delete(`${kind}:${name}`);
       services.drop('default', `${kind}:${name}`);
     },
     entryOf: (action) => services.all().find((document) => document.metadata.owner?.name === action),

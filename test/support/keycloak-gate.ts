@@ -4,8 +4,9 @@ import { buffer } from 'node:stream/consumers';
 
 /**
  * A proxy in front of a Keycloak, so that tests which run side by side each see only their own calls.
- * `calls` holds "METHOD path". `refuse(call)` may give a status to answer with instead of the server, and
- * `lose(call)` one to answer with after the server has acted. It serves the same below `/auth`.
+ * `calls` holds "METHOD path". `refuse(call, body)` may give a status or a Response to answer with instead of
+ * the server, and `lose(call, body)` a status to answer with after the server has acted. If `refuse` gives a
+ * promise, the request waits for it, and goes on even if its sender has left. It serves the same below `/auth`.
  */
 export async function openGate(target) {
   const gate: any = { calls: [], refuse: () => undefined, lose: () => undefined };
@@ -15,7 +16,8 @@ export async function openGate(target) {
     const call = `${request.method} ${request.url}`;
     const body = await buffer(request);
     gate.calls.push(call);
-    const refusal = gate.refuse(call);
+    const refusal = await gate.refuse(call, body.toString());
+    if (refusal instanceof Response) return refusal;
     if (refusal) return new Response('the proxy says no', { status: refusal });
     const { authorization, 'content-type': type = 'application/json' } = request.headers;
     const response = await fetch(target + request.url.replace(/^\/auth\//, '/'), {
@@ -23,7 +25,7 @@ export async function openGate(target) {
       headers: { accept: 'application/json', 'content-type': type, ...(authorization && { authorization }) },
       body: body.length > 0 ? body : undefined,
     });
-    const loss = gate.lose(call);
+    const loss = gate.lose(call, body.toString());
     return loss ? new Response('the reply was lost', { status: loss }) : response;
   }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { expect, vi } from 'vitest';
 import { kindNamed } from '../../src/api/kinds.ts';
-import { keycloakKey } from '../../src/keycloak/queue.ts';
+import { keycloakKey } from '../../src/keycloak/names.ts';
 import { isConflict } from '../../src/reconcile/errors.ts';
 import { readSchedule } from '../../src/runtime/records.ts';
 import { verdictOf } from '../../src/runtime/resources.ts';

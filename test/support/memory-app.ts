@@ -15,6 +15,7 @@ const DEFAULTS = {
   maxConcurrentReconciles: 10,
   catchUpDelay: 30 * SECOND,
   tickBudget: 55 * SECOND,
+  feedBudget: SECOND,
   leaseDuration: MINUTE,
 };
 const OPERATIONS = ['read', 'create', 'replace', 'remove', 'query', 'count'];

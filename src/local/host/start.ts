@@ -46,7 +46,9 @@ export async function startHost(options: HostOptions): Promise<Host> {
   const missing = [main, ...apps].find((file) => !existsSync(file));
   if (missing) throw new Error(`${missing} does not exist; run npm run build`);
 
-  const child = fork(main, { env: environment(options.settings), execArgv: [], silent: true });
+  // Whoever fires the triggers by hand expects their work to be over when they return.
+  const settings = { ...(manual && { FEED_BUDGET: '1h' }), ...options.settings };
+  const child = fork(main, { env: environment(settings), execArgv: [], silent: true });
   for (const stream of ['stdout', 'stderr'] as const) {
     const input = child[stream];
     if (input) createInterface({ input }).on('line', (line) => onLog?.(line, stream));

@@ -1,0 +1,4 @@
+// Copies the resolved ids into the cluster: src/identity/cluster-sync.ts.
+import { register } from './app.ts';
+
+register('ClusterIdentitySync');

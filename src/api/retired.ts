@@ -1,0 +1,88 @@
+// The accounts that a changed username or realm has replaced, and that are kept for a while.
+import { KEYCLOAK } from '../keycloak/kinds.ts';
+import { parseRecord, RETIRED, saveRecord, type StoredRecord } from '../keycloak/user/record.ts';
+import { nameInId } from '../reconcile/names.ts';
+import { timestamp } from '../reconcile/time.ts';
+import { requestRun } from '../runtime/records.ts';
+import type { Runtime } from '../runtime/pass.ts';
+import { isStorable } from './find.ts';
+import { untilWritten } from './preconditions.ts';
+import { Refusal } from './problem.ts';
+import type { Retired } from './replies.ts';
+import { noQuery, retiredQuery } from './requests.ts';
+import { partitionIn, route, type Route } from './route.ts';
+
+const ONE = '/retired/:namespace/:id';
+
+export function retiredRoutes({ mayPurge }: { mayPurge: boolean }): Route[] {
+  const lists = ['/retired', '/retired/:namespace'].map((path) =>
+    route(
+      { method: 'get', path, operation: 'listRetired', query: retiredQuery },
+      async (c, { runtime }, query) => {
+        const partition = partitionIn(c);
+        if (partition !== undefined && !isStorable('id', partition)) return c.json({ items: [] });
+        const page = await runtime.stores.state.query({
+          partition,
+          where: [RETIRED, ['type', '=', 'user']],
+          ...query,
+        });
+        return c.json({ items: page.documents.map(parseRecord).map(shown), continuation: page.continuation });
+      },
+    ),
+  );
+  const get = route(
+    { method: 'get', path: ONE, operation: 'getRetired', query: noQuery },
+    async (c, { runtime }) => c.json(shown(await find(runtime, partitionIn(c), c.req.param('id')))),
+  );
+  const purge = route(
+    { method: 'delete', path: ONE, operation: 'purge', query: noQuery },
+    async (c, { runtime }) => {
+      const namespace = partitionIn(c) ?? '';
+      // The etag makes this lose to a run that is bringing the account back.
+      const marked = await untilWritten(async () => {
+        const record = await find(runtime, namespace, c.req.param('id'));
+        if (record.stage === 'deleting') return record;
+        return saveRecord(runtime.stores.state, namespace, record, {
+          ...record,
+          stage: 'deleting',
+          retain: false,
+        });
+      });
+      await requestRun(
+        runtime,
+        KEYCLOAK.kind,
+        { partition: namespace, name: marked.entry },
+        { force: false },
+      );
+      return c.json(shown(marked), 202);
+    },
+  );
+  return [...lists, get, ...(mayPurge ? [purge] : [])];
+}
+
+async function find({ stores }: Runtime, namespace = '', id = ''): Promise<StoredRecord> {
+  const stored = isStorable(`user:${id}`, namespace)
+    ? await stores.state.read(namespace, `user:${id}`)
+    : undefined;
+  const record = stored && parseRecord(stored);
+  if (record?.retiredAt === undefined) throw new Refusal(404, 'there is no such retired user');
+  return record;
+}
+
+function shown(record: StoredRecord): Retired {
+  const { stored, environment, keycloak, realm, username, action, retiredAt = 0, keptUntil = 0 } = record;
+  return {
+    namespace: stored.partitionKey,
+    environment,
+    keycloak,
+    realm,
+    username,
+    entry: nameInId(record.entry),
+    action,
+    retiredAt: timestamp(retiredAt),
+    keptUntil: timestamp(keptUntil),
+    retained: record.retain,
+    deleting: record.stage === 'deleting',
+    path: `retired/${encodeURIComponent(stored.partitionKey)}/${nameInId(stored.id)}`,
+  };
+}

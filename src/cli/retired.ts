@@ -1,0 +1,110 @@
+import { pathOf } from '../api/address.ts';
+import { USERS } from '../api/kinds.ts';
+import type { Retired } from '../api/replies.ts';
+import { firstFew, quote } from '../reconcile/text.ts';
+import { connect } from './client.ts';
+import { DEFAULT_NAMESPACE, summaryAt, unlessGone } from './lookup.ts';
+import { Misuse, type Common } from './options.ts';
+import { pollUntil } from './polling.ts';
+import { print, printData, printTable, tell } from './terminal.ts';
+
+interface ListOptions extends Common {
+  readonly output?: 'json' | 'yaml';
+  readonly allNamespaces?: boolean;
+  readonly environment?: string;
+  readonly state?: string;
+  readonly watch?: boolean;
+}
+
+/** By the account's own name or, if none has it, by the name of its entry or its action. */
+function named(all: readonly Retired[], name: string): Retired[] {
+  const byUsername = all.filter(({ username }) => username === name.toLowerCase());
+  return byUsername.length > 0
+    ? byUsername
+    : all.filter(({ entry, action }) => entry === name || action === name);
+}
+
+export async function getRetired(name: string | undefined, options: ListOptions): Promise<void> {
+  if (options.state || options.watch) throw new Misuse('get retired takes neither --state nor --watch');
+  const namespace = options.allNamespaces ? undefined : (options.namespace ?? DEFAULT_NAMESPACE);
+  const all = await connect(options).list<Retired>(
+    namespace ? `retired/${encodeURIComponent(namespace)}` : 'retired',
+    {},
+  );
+  const rows = (name === undefined ? all : named(all, name))
+    .filter(({ environment }) => environment === (options.environment ?? environment))
+    .sort((a, b) => a.keptUntil.localeCompare(b.keptUntil) || a.username.localeCompare(b.username));
+  if (options.output) return printData(rows, options.output);
+  if (rows.length === 0)
+    return tell(
+      `nobody${name === undefined ? '' : ` named ${quote(name)}`} is retired${namespace ? ` in namespace ${namespace}` : ''}`,
+    );
+  const lines = rows.map((each) => [
+    each.namespace,
+    each.username,
+    each.realm,
+    each.keycloak,
+    each.action === undefined ? `user/${each.entry}` : `action/${each.action}`,
+    each.retiredAt,
+    each.keptUntil,
+    each.deleting ? 'deleting' : each.retained ? 'enabled (retain)' : 'disabled',
+  ]);
+  const headings = [
+    'NAMESPACE',
+    'USERNAME',
+    'REALM',
+    'KEYCLOAK',
+    'REPLACED IN',
+    'RETIRED',
+    'KEPT UNTIL',
+    'STATE',
+  ];
+  printTable([headings, ...lines].map((line) => line.slice(namespace ? 1 : 0)));
+}
+
+interface PurgeOptions extends Common {
+  readonly realm?: string;
+  readonly keycloak?: string;
+  readonly timeout: number;
+}
+
+export async function purge(name: string, options: PurgeOptions): Promise<void> {
+  const client = connect(options);
+  const all = await client.list<Retired>(
+    `retired/${encodeURIComponent(options.namespace ?? DEFAULT_NAMESPACE)}`,
+    {},
+  );
+  const { realm, keycloak } = options;
+  const matches = named(all, name).filter(
+    (each) => each.realm === (realm ?? each.realm) && each.keycloak === (keycloak ?? each.keycloak),
+  );
+  const label = (each: Retired): string =>
+    `user ${quote(each.username)} in realm ${quote(each.realm)} of Keycloak ${each.keycloak}`;
+  const [account, ...others] = matches;
+  if (account === undefined)
+    throw new Error(
+      `no retired user is named ${quote(name)}${(realm ?? keycloak) ? ' there' : ''}; idsync get retired lists them`,
+    );
+  if (others.length > 0)
+    throw new Error(
+      `${quote(name)} could be ${firstFew(matches.map(label), 5)}; give the username, with --realm or --keycloak`,
+    );
+
+  // NAME may be an entry's, but then it must not also be that of the person whom the entry declares now.
+  const entry = await summaryAt(
+    client,
+    pathOf({ kind: USERS, partition: account.namespace, name: account.entry }),
+  );
+  if (account.username !== name.toLowerCase() && entry?.username?.toLowerCase() === name.toLowerCase())
+    throw new Error(`user ${quote(name)} is not retired; did you mean ${quote(account.username)}?`);
+
+  await client.call('DELETE', account.path);
+  const deadline = Date.now() + options.timeout;
+  const isGone = async (): Promise<boolean> =>
+    (await unlessGone(client.call('GET', account.path))) === undefined;
+  if (!(await pollUntil(isGone, () => deadline)))
+    throw new Error(
+      `timed out: ${label(account)} is still to be deleted; idsync describe user ${account.entry} says why`,
+    );
+  print(`${label(account)} deleted`);
+}

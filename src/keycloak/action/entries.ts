@@ -1,0 +1,128 @@
+// What an action writes besides its own status: its entry, and the mark on that entry's Keycloak.
+import { BlockedError, ConflictError, isConflict } from '../../reconcile/errors.ts';
+import { at, objectAt, sameJson, textAt, withValue } from '../../reconcile/json.ts';
+import { nameInId } from '../../reconcile/names.ts';
+import {
+  API_VERSION,
+  environmentOf,
+  isDeleting,
+  markedDeleting,
+  ownerOf,
+  withFinalizer,
+} from '../../reconcile/resource.ts';
+import type { Remains, RunContext } from '../../runtime/handler.ts';
+import type { Runtime } from '../../runtime/pass.ts';
+import { verdictOf, withVerdict } from '../../runtime/resources.ts';
+import { save, untilNoConflict, type Document, type Draft } from '../../runtime/store.ts';
+import { ACTION, USER, type AccountSpec, type UserSpec } from '../kinds.ts';
+import { WORKING } from '../realm/progress.ts';
+import { isAbout, type Ceiling } from '../user/plan/ceiling.ts';
+import { findRecords, type UserRecord } from '../user/record.ts';
+import { keeping, queued } from './rules.ts';
+
+export const SLICE_LABEL = ['metadata', 'labels', 'slice'];
+
+type Action = Omit<Remains, 'document'>;
+
+/** With the finalizer, and a status that says it has yet to be looked at. */
+function fresh<T extends Draft>(entry: T, now: number): T {
+  return withVerdict(withFinalizer(entry), queued(textAt(entry, 'spec', 'keycloak') ?? ''), [], now);
+}
+
+/** Creates the entry or edits it. */
+export async function declare(
+  { clock }: Runtime,
+  { client, run }: RunContext,
+  name: string,
+  spec: UserSpec,
+  slice: string | undefined,
+): Promise<Document> {
+  const labelled = <T extends Draft>(entry: T): T => withValue(entry, SLICE_LABEL, slice);
+  const claim = await client.claim({ kind: USER.kind, name, spec }, (entry) =>
+    fresh(labelled(entry), clock.now()),
+  );
+  if (claim.type === 'taken')
+    throw new BlockedError(`waiting for the name ${name}, which another KeycloakUser has`);
+  return claim.type === 'ours' ? save(run.store, claim.child, labelled(claim.child)) : claim.child;
+}
+
+/** Asks for the entry's deletion. The action's policy may be newer than the entry's, so it goes along. */
+export async function discard(
+  { clock }: Runtime,
+  { run }: RunContext,
+  entry: Draft,
+  stored: Document | undefined,
+  policy: AccountSpec['deletionPolicy'],
+): Promise<Document> {
+  if (stored && isDeleting(stored)) return stored;
+  // A slow run may be looking at the entry of a newer action of the same name.
+  await run.confirmInputs();
+  const decided = policy ? withValue(entry, ['spec', 'deletionPolicy'], policy) : entry;
+  return save(run.store, stored, markedDeleting(fresh(decided, clock.now()), clock.now()));
+}
+
+/**
+ * The action's entries, and its records whose entry is gone. An entry that another writer has relabelled or
+ * disowned is put right first. The records in `state` say which those are.
+ */
+export async function recover(
+  { stores }: Runtime,
+  { namespace, name, environment }: Action,
+  { client, run }: RunContext,
+): Promise<{ entries: Document[]; lost: UserRecord[] }> {
+  const entries = await client.children();
+  const lost: UserRecord[] = [];
+  for (const record of await findRecords(stores.state, namespace, ['action', '=', name])) {
+    if (record.environment !== environment || entries.some(({ id }) => id === record.entry)) continue;
+    const stored = await run.store.read(namespace, record.entry);
+    if (stored === undefined) lost.push(record);
+    else if ((ownerOf(stored)?.name ?? name) === name) {
+      const labels = { ...objectAt(stored, 'metadata', 'labels'), environment };
+      const metadata = { ...objectAt(stored, 'metadata'), labels, owner: { kind: ACTION.kind, name } };
+      if (ownerOf(stored) === undefined || environmentOf(stored) !== environment)
+        await run.store.replace({ ...stored, metadata });
+      throw new ConflictError("the action's entries changed");
+    }
+  }
+  return { entries, lost };
+}
+
+/** Stands in for a recorded account's entry. Of what `ceiling` lists, it declares what the account was given. */
+export function entryFor(
+  record: UserRecord,
+  { namespace, name, environment }: Action,
+  ceiling?: Ceiling,
+): Draft {
+  const { keycloak, realm, username, granted } = record;
+  const { roles, clientRoles, groups } = granted && ceiling && isAbout(ceiling, record) ? ceiling : {};
+  const password = record.password === 'none' ? 'none' : undefined;
+  const enabled = record.lockOut === 'begun' || record.lockOut === 'done' ? false : undefined;
+  const deletionPolicy = record.retain ? 'retain' : undefined;
+  return {
+    id: record.entry,
+    partitionKey: namespace,
+    apiVersion: API_VERSION,
+    kind: USER.kind,
+    metadata: {
+      name: nameInId(record.entry),
+      namespace,
+      labels: { environment },
+      owner: { kind: ACTION.kind, name },
+    },
+    spec: keeping(
+      { keycloak, realm, username, enabled, password, deletionPolicy, roles, clientRoles, groups },
+      (grant) => Boolean(granted?.some((each) => sameJson(each, grant))),
+    ),
+  };
+}
+
+/** The entry's own change wakes the Keycloak pass too, so losing this race loses nothing. */
+export async function markModified({ stores: { services } }: Runtime, read: Document): Promise<void> {
+  await untilNoConflict(async (attempt) => {
+    const keycloak = attempt === 1 ? read : await services.read(read.partitionKey, read.id);
+    if (keycloak?._rid !== read._rid || at(keycloak, 'status', 'phase') === 'modified') return;
+    // One that is already waiting for entries will count this one when it next looks.
+    if (verdictOf(keycloak)?.reason === WORKING) return;
+    await services.replace(withValue(keycloak, ['status', 'phase'], 'modified'));
+  }, 2).catch((error: unknown) => (isConflict(error) ? undefined : Promise.reject(error)));
+}

@@ -1,0 +1,130 @@
+// What an action's entry should say, and what the action says of itself.
+import { textAt, type JsonObject } from '../../reconcile/json.ts';
+import { RETRYING, type Verdict } from '../../reconcile/status.ts';
+import { quote } from '../../reconcile/text.ts';
+import {
+  SERVICE_TYPE,
+  SLICE,
+  sliceLimitsSchema,
+  type AccountSpec,
+  type SliceLimits,
+  type SliceSpec,
+  type UserSpec,
+} from '../kinds.ts';
+import { isAbout, leavesOut, sliceAllows, type Ceiling, type GrantName } from '../user/plan/ceiling.ts';
+import { CONNECTION_FAILED, QUEUED } from '../user/plan/verdicts.ts';
+
+/** A missing or mistyped service type is not another service's: such an action is ours to block. */
+export function isOurAction(document: JsonObject): boolean {
+  return (textAt(document, 'spec', 'serviceType') || SERVICE_TYPE).toLowerCase() === SERVICE_TYPE;
+}
+
+/** What an action asks for that its slice does not allow. */
+export function beyondSlice(account: AccountSpec, slice: SliceSpec): string[] {
+  const { roles = [], clientRoles = {}, groups, attributes = {} } = account;
+  const beyond = (names: readonly string[], type: GrantName['type'], client?: string): string[] =>
+    names.filter((name) => !sliceAllows(slice, { type, name, client })).map(quote);
+  return [
+    ...beyond(roles, 'role').map((role) => `role ${role} (allowedRoles)`),
+    ...Object.entries(clientRoles).flatMap(([client, names]) =>
+      beyond(names, 'clientRole', client).map(
+        (role) => `role ${role} of client ${quote(client)} (allowedClientRoles)`,
+      ),
+    ),
+    // Even an empty list would take the user out of every group.
+    ...(groups?.length === 0 && slice.allowedGroups === undefined ? ['groups (allowedGroups)'] : []),
+    ...beyond(groups ?? [], 'group').map((path) => `group ${path} (allowedGroups)`),
+    ...Object.keys(attributes)
+      .filter((name) => !slice.allowedAttributes?.includes(name))
+      .map((name) => `attribute ${quote(name)} (allowedAttributes)`),
+    ...(account.emailVerified !== undefined && !slice.allowEmailVerified
+      ? ['emailVerified (allowEmailVerified)']
+      : []),
+    ...(account.adopt && !slice.allowAdopt ? ['adopt (allowAdopt)'] : []),
+  ];
+}
+
+/** The entry with only those roles and groups that `keeps` wants. */
+export function keeping(spec: UserSpec, keeps: (grant: GrantName) => boolean): UserSpec {
+  const { roles, clientRoles, groups } = spec;
+  const byClient = Object.entries(clientRoles ?? {}).map(([client, names]): [string, string[]] => [
+    client,
+    names.filter((name) => keeps({ type: 'clientRole', name, client })),
+  ]);
+  return {
+    ...spec,
+    roles: roles?.filter((name) => keeps({ type: 'role', name })),
+    clientRoles: clientRoles && Object.fromEntries(byClient),
+    groups: groups?.filter((name) => keeps({ type: 'group', name })),
+  };
+}
+
+/** An entry with only what the slice allows, and under its ban on administrative roles. */
+export function withinSlice(spec: UserSpec, slice: SliceLimits & Partial<SliceSpec>): UserSpec {
+  const { allowedRoles, allowedClientRoles, allowedGroups, allowedAttributes } = slice;
+  const attributes = Object.entries(spec.attributes ?? {}).filter(([name]) =>
+    allowedAttributes?.includes(name),
+  );
+  const hasLists = (allowedRoles ?? allowedClientRoles ?? allowedGroups ?? allowedAttributes) !== undefined;
+  return {
+    ...keeping(spec, (grant) => sliceAllows(slice, grant)),
+    attributes: spec.attributes && Object.fromEntries(attributes),
+    emailVerified: slice.allowEmailVerified ? spec.emailVerified : undefined,
+    adopt: slice.allowAdopt ? spec.adopt : undefined,
+    allowedAdminRoles: { roles: allowedRoles ?? [], clientRoles: allowedClientRoles ?? {} },
+    sliceLimits: hasLists
+      ? { allowedRoles, allowedClientRoles, allowedGroups, allowedAttributes }
+      : undefined,
+  };
+}
+
+/** Likewise for a slice that may be missing or malformed. Where its lists cannot be read, the last known stand. */
+export function withinAnySlice(spec: UserSpec, slice: unknown): UserSpec {
+  if (slice === undefined) return spec;
+  const known = spec.sliceLimits ?? {
+    allowedGroups: spec.groups,
+    allowedAttributes: spec.attributes && Object.keys(spec.attributes),
+  };
+  const readable = sliceLimitsSchema.safeParse(slice).data;
+  const partial = { ...known, ...readable, allowEmailVerified: true, allowAdopt: true };
+  return withinSlice(spec, SLICE.spec.safeParse(slice).data ?? partial);
+}
+
+/** An action that cannot go on gives its entry nothing new, and still takes away what it no longer asks for. */
+export function withinCeiling(spec: UserSpec, ceiling: Ceiling): UserSpec {
+  const narrowed = isAbout(ceiling, spec) ? keeping(spec, (grant) => !leavesOut(ceiling, grant)) : spec;
+  return ceiling.lockOut ? { ...narrowed, enabled: false } : narrowed;
+}
+
+/** Pruning goes by the entry, so that must have the policy that the action last stated. */
+export function withPolicy(spec: UserSpec, policy: UserSpec['deletionPolicy']): UserSpec {
+  return policy === undefined || policy === (spec.deletionPolicy ?? 'delete')
+    ? spec
+    : { ...spec, deletionPolicy: policy };
+}
+
+export function queued(keycloak: string): Verdict {
+  return { phase: 'in-progress', reason: QUEUED, message: `waiting for Keycloak ${keycloak}` };
+}
+
+/** `own` is the entry's verdict on its present spec. */
+export function actionVerdict(own: Verdict | undefined, keycloak: string): Verdict {
+  if (own?.phase === 'complete') return own;
+  if (own?.reason === CONNECTION_FAILED) return { ...own, message: `Keycloak ${keycloak}: ${own.message}` };
+  if (own?.phase === 'failed' || own?.phase === 'blocked') return { ...own, phase: 'failed' };
+  const message = `waiting for Keycloak ${keycloak}${detailOf(own)}`;
+  return { phase: 'in-progress', reason: 'WaitingForKeycloak', message };
+}
+
+/** For an action that is failed or blocked, since its entry may have a lock-out to carry out. */
+export function withPending(verdict: Verdict, entries: readonly (Verdict | undefined)[]): Verdict {
+  const reasons = [RETRYING, 'Suspended', CONNECTION_FAILED, 'Refused', 'NotOurs', 'NotKept'];
+  const held = entries.find((own) => reasons.includes(own?.reason ?? ''));
+  return held
+    ? { ...verdict, message: `${verdict.message}; its user is not up to date${detailOf(held)}` }
+    : verdict;
+}
+
+export function detailOf(own: Verdict | undefined): string {
+  return own === undefined || own.reason === QUEUED || own.phase === 'complete' ? '' : `: ${own.message}`;
+}

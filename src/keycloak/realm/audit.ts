@@ -1,0 +1,233 @@
+// One slice of an audit. It changes no declared account: it wakes the entries that have drifted, and prunes.
+// Each realm has its own progress and its own backoff, so that none waits for another.
+import pMap from 'p-map';
+import { documentId } from '../../reconcile/names.ts';
+import { backoff } from '../../reconcile/schedule.ts';
+import { RETRYING, type Verdict } from '../../reconcile/status.ts';
+import { firstFew, quote, truncate } from '../../reconcile/text.ts';
+import { jitter } from '../../reconcile/time.ts';
+import type { Runtime } from '../../runtime/pass.ts';
+import { ensureDue, requestRun } from '../../runtime/records.ts';
+import type { Scope } from '../../runtime/scoped-client.ts';
+import { ACTION, KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
+import type { Account } from '../ports.ts';
+import { CONNECTION_FAILED, verdictOnError } from '../user/plan/verdicts.ts';
+import { newMemo } from './catalog.ts';
+import { releaseClaims } from './claims.ts';
+import { checkAccounts, grantChecks, membersOf } from './drift.ts';
+import { isInUse, takeInventory, type Inventory } from './inventory.ts';
+import { namesThatFit, type Progress, type RealmReport } from './progress.ts';
+import { usernameOf } from './prune-plan.ts';
+import { dropAbandoned, prune, readPrunePlan, rulesFor } from './prune.ts';
+import type { Manager, Opened, Realm, Servers } from './server.ts';
+
+/** A Keycloak resource. For one that is gone or malformed, `spec` is the last good one. */
+export interface Subject extends Scope {
+  readonly name: string;
+  readonly spec: KeycloakSpec;
+  readonly mode: 'live' | 'deleting' | 'gone';
+}
+
+export interface Audit extends Subject {
+  readonly runtime: Runtime;
+  readonly servers: Servers;
+  readonly deadline: number;
+  holdLease(this: void): Promise<void>;
+  /** Throws `ConflictError` if the resource no longer says what this run read. */
+  confirmSpec(): Promise<void>;
+  /** Has these entries' keys run. */
+  wake(ids: Iterable<string>): Promise<void>;
+  event(reason: string, message: string): void;
+}
+
+const REALMS_AT_ONCE = 10;
+
+export function managerOf(subject: Subject): Manager {
+  const { name, namespace, environment, spec, mode } = subject;
+  return { name, namespace, environment, ...spec, realms: mode === 'gone' ? [] : spec.realms };
+}
+
+/** The listed realms, and those others in which an account is left to prune or is retired. */
+export function realmsToAudit(subject: Subject, { orphans, records }: Inventory): string[] {
+  const retired = [...records.values()].filter(({ stage }) => stage === 'retired');
+  const listed = managerOf(subject).realms.map(({ name }) => name);
+  return [...new Set([...listed, ...[...orphans, ...retired].map(({ realm }) => realm)])];
+}
+
+/** Does what is due. `progress` is updated as it goes, so that an error loses nothing. */
+export async function continueAudit(audit: Audit, progress: Progress): Promise<void> {
+  const { clock, settings, stores } = audit.runtime;
+  const once = newMemo();
+  const inventory = (): Promise<Inventory> => once('', () => takeInventory(stores, audit, audit.holdLease));
+  const startedAt = clock.now();
+
+  if (progress.auditAt <= startedAt) {
+    await auditDocuments(audit, await inventory(), progress);
+    progress.realms = realmsToAudit(audit, await inventory()).map((name) => {
+      const earlier = progress.realms.find((report) => report.name === name);
+      const cursor = progress.urge ? undefined : earlier?.cursor;
+      return { strangers: [], strangerCount: 0, ...earlier, name, cursor, failures: 0, dueAt: 0 };
+    });
+    progress.auditAt = clock.now() + jitter(settings.requeueAfter, settings.jitterFactor, clock.random());
+    progress.urge = undefined;
+  }
+
+  const due = progress.realms.filter(({ dueAt = Infinity }) => dueAt <= clock.now());
+  const conflicts: unknown[] = [];
+  async function visit(report: RealmReport, index: number): Promise<void> {
+    if (conflicts.length > 0 || (index >= REALMS_AT_ONCE && clock.now() > audit.deadline)) return;
+    try {
+      const obstacle = await auditRealm(audit, report, inventory, progress.realms.length, startedAt).catch(
+        verdictOnError,
+      );
+      report.obstacle = obstacle && { reason: obstacle.reason, message: truncate(obstacle.message, 500) };
+      report.failures = obstacle ? report.failures + 1 : 0;
+      if (obstacle === undefined) return;
+      const after =
+        typeof obstacle.after === 'number'
+          ? obstacle.after
+          : backoff(report.failures, settings, clock.random());
+      report.dueAt = clock.now() + after;
+    } catch (error) {
+      // The others are left to finish, so that nothing writes after the run has ended.
+      conflicts.push(error);
+    }
+  }
+  await pMap(due, visit, { concurrency: REALMS_AT_ONCE });
+  if (conflicts.length > 0) throw conflicts[0];
+}
+
+/** What the documents alone show to be off. */
+async function auditDocuments(audit: Audit, inventory: Inventory, progress: Progress): Promise<void> {
+  const { runtime, namespace } = audit;
+  const listed = managerOf(audit).realms.map(({ name }) => name);
+  await releaseClaims(runtime.stores.state, audit, audit.holdLease, (claim) =>
+    listed.includes(String(claim.realm)),
+  );
+
+  const withAccount = new Set([...inventory.records.values()].filter(isInUse).map((record) => record.entry));
+  for (const id of inventory.abandoned) {
+    if (!withAccount.has(id)) await dropAbandoned(audit, id, inventory.entries.get(id)?.action ?? '');
+  }
+  for (const action of inventory.bereft) {
+    await audit.holdLease();
+    await requestRun(
+      runtime,
+      ACTION.kind,
+      { partition: namespace, name: documentId(ACTION.kind, action) },
+      { force: true },
+    );
+  }
+
+  const unlisted = [...inventory.entries.values()].filter(
+    ({ ceiling }) => !listed.includes(ceiling.realm ?? ''),
+  );
+  const { urge } = progress;
+  async function wake(name: string): Promise<void> {
+    const key = { partition: namespace, name };
+    // Their statuses already show that they have work left, but whoever asked for a sync waits for it.
+    progress.woke ||= urge === 'force';
+    await audit.holdLease();
+    await (urge
+      ? requestRun(runtime, KEYCLOAK.kind, key, { force: urge === 'force' })
+      : ensureDue(runtime, KEYCLOAK.kind, key));
+  }
+  const ids = new Set([...inventory.unsettled, ...unlisted.map(({ id }) => id)]);
+  await pMap(ids, wake, { concurrency: runtime.settings.maxConcurrentReconciles });
+}
+
+/** Returns what keeps the realm from being audited, if anything does. */
+async function auditRealm(
+  audit: Audit,
+  report: RealmReport,
+  readInventory: () => Promise<Inventory>,
+  realmCount: number,
+  sliceStartedAt: number,
+): Promise<Verdict | undefined> {
+  const { clock, stores } = audit.runtime;
+  const { name } = report;
+  // What an earlier slice has listed is used again, if this process still has it.
+  const startedAt = report.cursor?.startedAt ?? clock.now();
+  const manager = managerOf(audit);
+  const opened = await audit.servers({ notBefore: startedAt, holdLease: audit.holdLease })(manager, name);
+  const isListed = manager.realms.some((each) => each.name === name);
+  if (opened.type !== 'open') {
+    const { obstacle } = opened;
+    report.cursor = undefined;
+    // An outage says nothing about the users.
+    if (obstacle.reason === RETRYING || obstacle.reason === CONNECTION_FAILED) return obstacle;
+    if (report.failures > 0 && report.obstacle?.reason === obstacle.reason) return obstacle;
+  }
+
+  const inventory = await readInventory();
+  const inRealm = [...inventory.entries.values()]
+    .filter(({ ceiling }) => ceiling.realm === name)
+    .map(({ id }) => id);
+  const rules = rulesFor(audit, name, opened);
+  async function pruneRealm(strangers: readonly Account[]): Promise<number | undefined> {
+    const plan = await readPrunePlan(
+      stores,
+      audit,
+      rules,
+      realmIn(opened),
+      { ...inventory, strangers },
+      clock.now(),
+    );
+    await prune(audit, name, opened, plan);
+    const names = plan.waiting.map(usernameOf).sort();
+    report.strangers = namesThatFit(names, realmCount);
+    report.strangerCount = names.length;
+    const refusal = `${names.length} undeclared users in realm ${quote(name)} are more than maxPrune (${rules.maxPrune}), so none is deleted: ${firstFew(names.map(quote), 20)}`;
+    report.refusal = plan.overLimit ? truncate(refusal, 1024) : undefined;
+    return plan.nextAt;
+  }
+
+  if (opened.type !== 'open') {
+    const retired = [...inventory.records.values()].filter(
+      (record) => record.realm === name && !isInUse(record),
+    );
+    await audit.wake([
+      ...inRealm.filter((id) => !inventory.unsettled.has(id)),
+      ...retired.map(({ entry }) => entry),
+    ]);
+    if (opened.type !== 'closed') await pruneRealm([]);
+    report.dueAt = undefined;
+    return isListed || opened.type === 'closed' ? opened.obstacle : undefined;
+  }
+
+  const { realm } = opened;
+  const { members, drifted } = await membersOf(realm, audit, inventory);
+  const checks = await grantChecks(realm, members);
+  // Each slice sets up again, so it must have longer than that took for the rest.
+  const deadline = Math.max(audit.deadline, clock.now() + 3 * (clock.now() - sliceStartedAt));
+  if (report.cursor === undefined) {
+    // The realm may have been deleted and made again, with a new id.
+    await releaseClaims(
+      stores.state,
+      audit,
+      audit.holdLease,
+      (claim) => claim.realm !== name || claim.id === realm.key,
+    );
+    const accounts = await checkAccounts(realm, rules, inventory, members, clock.now());
+    const wasHeldUp = report.obstacle && report.obstacle.reason !== RETRYING;
+    await audit.wake([
+      ...drifted,
+      ...accounts.drifted,
+      ...inRealm.filter((id) => wasHeldUp && inventory.unsettled.has(id)),
+    ]);
+    report.cursor = { startedAt, after: '', pruneAt: await pruneRealm(accounts.strangers) };
+  }
+  const { cursor } = report;
+  for (const [index, check] of checks.filter(({ key }) => key > cursor.after).entries()) {
+    if (index > 0 && clock.now() > deadline) return undefined;
+    await audit.wake(await check.run());
+    cursor.after = check.key;
+  }
+  report.dueAt = cursor.pruneAt;
+  report.cursor = undefined;
+  return undefined;
+}
+
+export function realmIn(opened: Opened): Realm | undefined {
+  return opened.type === 'open' || opened.type === 'unmanaged' ? opened.realm : undefined;
+}

@@ -1,0 +1,107 @@
+// idsync's own side of an audit: what the entries declare, and what the records say is ours. It writes nothing.
+import { documentId } from '../../reconcile/names.ts';
+import type { Scope } from '../../runtime/scoped-client.ts';
+import { scan, type Filter, type Stores } from '../../runtime/store.ts';
+import { ACTION, USER } from '../kinds.ts';
+import { isOwn, sameUser } from '../user/plan/claim.ts';
+import { entryOf, type Entry } from '../user/entry.ts';
+import { parseRecord, type UserRecord } from '../user/record.ts';
+
+type Subject = Scope & { readonly name: string };
+
+export interface Inventory {
+  /** Every entry that names this Keycloak, by id. */
+  readonly entries: ReadonlyMap<string, Entry>;
+  /** By the id of the record. */
+  readonly records: ReadonlyMap<string, UserRecord>;
+  /** The ids of the entries whose action is missing. */
+  readonly abandoned: ReadonlySet<string>;
+  /** The records of accounts in use whose document, the action or else the entry, is missing. */
+  readonly orphans: readonly UserRecord[];
+  /** The actions that have a record, and have lost its entry. */
+  readonly bereft: ReadonlySet<string>;
+  /** The ids of the entries that the documents alone show to have work left. */
+  readonly unsettled: ReadonlySet<string>;
+}
+
+export function recordsOf({ namespace, name }: Omit<Subject, 'environment'>): Filter<'state'> {
+  return {
+    partition: namespace,
+    where: [
+      ['keycloak', '=', name],
+      ['type', '=', 'user'],
+    ],
+  };
+}
+
+export function entriesOf({ namespace, name }: Omit<Subject, 'environment'>): Filter<'services'> {
+  return {
+    partition: namespace,
+    where: [
+      ['spec.keycloak', '=', name],
+      ['kind', '=', USER.kind],
+    ],
+  };
+}
+
+export function isInUse({ stage }: UserRecord): boolean {
+  return stage !== 'retired' && stage !== 'deleting';
+}
+
+/** `holdLease` is called all along, since a large one can take longer than a lease lasts. */
+export async function takeInventory(
+  { services, state }: Stores,
+  subject: Subject,
+  holdLease?: () => Promise<void>,
+): Promise<Inventory> {
+  const { namespace, environment } = subject;
+  // In the reverse of the order in which they are made, so that a new one never looks orphaned.
+  const records = new Map<string, UserRecord>();
+  for await (const document of scan(state, recordsOf(subject))) {
+    await holdLease?.();
+    const { stored: _, ...record } = parseRecord(document);
+    records.set(document.id, record);
+  }
+  const entries = new Map<string, Entry>();
+  for await (const document of scan(services, entriesOf(subject))) {
+    await holdLease?.();
+    entries.set(document.id, entryOf(document.id, document));
+  }
+  const actions = new Set<string>();
+  if ([...records.values(), ...entries.values()].some(({ action }) => action !== undefined)) {
+    for await (const { id } of scan(services, {
+      partition: namespace,
+      where: [['kind', '=', ACTION.kind]],
+    })) {
+      await holdLease?.();
+      actions.add(id);
+    }
+  }
+  const exists = (action: string): boolean => actions.has(documentId(ACTION.kind, action));
+
+  const abandoned = new Set<string>();
+  const unsettled = new Set<string>();
+  for (const entry of entries.values()) {
+    const { id, type, action, verdict } = entry;
+    if (action !== undefined && !exists(action) && type !== 'deleting' && entry.environment === environment)
+      abandoned.add(id);
+    if (type !== 'declared' || verdict?.phase !== 'complete') unsettled.add(id);
+  }
+
+  const orphans: UserRecord[] = [];
+  const bereft = new Set<string>();
+  for (const record of records.values()) {
+    const entry = entries.get(record.entry);
+    const isCurrent =
+      entry?.type === 'declared' && sameUser(record, entry.spec) && isOwn(entry, { record, holder: 'live' });
+    if (record.stage === 'retired') continue;
+    if (record.stage === 'deleting') unsettled.add(record.entry);
+    else if (abandoned.has(record.entry)) orphans.push(record);
+    else if (isCurrent) continue;
+    else if (entry || (await services.read(namespace, record.entry))) unsettled.add(record.entry);
+    else if (record.action !== undefined && exists(record.action)) bereft.add(record.action);
+    else orphans.push(record);
+    await holdLease?.();
+  }
+  return { entries, records, abandoned, orphans, bereft, unsettled };
+}

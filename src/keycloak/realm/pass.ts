@@ -1,0 +1,211 @@
+// A Keycloak resource's key: it audits when that is due, and sums up its realms and its entries.
+import pMap from 'p-map';
+import { ConflictError } from '../../reconcile/errors.ts';
+import { at, type JsonObject } from '../../reconcile/json.ts';
+import { documentId, nameInId } from '../../reconcile/names.ts';
+import { deletingSince, isDeleting } from '../../reconcile/resource.ts';
+import type { Verdict } from '../../reconcile/status.ts';
+import { counted } from '../../reconcile/text.ts';
+import { patience } from '../../reconcile/time.ts';
+import { digest } from '../../runtime/digest.ts';
+import type { Handler, Remains, RunContext } from '../../runtime/handler.ts';
+import type { Runtime } from '../../runtime/pass.ts';
+import { requestRun, scheduleOf } from '../../runtime/records.ts';
+import { verdictOf } from '../../runtime/resources.ts';
+import { scan, type Clause, type Document, type Filter, type Store } from '../../runtime/store.ts';
+import { KEYCLOAK, USER, type KeycloakSpec } from '../kinds.ts';
+import { keycloakKey } from '../names.ts';
+import { parseRecord, RETIRED } from '../user/record.ts';
+import { CONNECTION_FAILED, QUEUED } from '../user/plan/verdicts.ts';
+import { continueAudit, type Audit, type Subject } from './audit.ts';
+import { releaseClaims } from './claims.ts';
+import { entriesOf, recordsOf } from './inventory.ts';
+import {
+  AUDITING,
+  progressOf,
+  realmsStatus,
+  verdictOfRealms,
+  type Progress,
+  type Tallies,
+  type Tally,
+} from './progress.ts';
+import type { Servers } from './server.ts';
+
+const SUSPENDED: Verdict = {
+  phase: 'blocked',
+  reason: 'Suspended',
+  message:
+    'suspended: nothing on the server is changed, and nobody is locked out, until spec.suspend is removed',
+  fields: { suspended: true },
+};
+
+export function keycloakHandler(runtime: Runtime, servers: Servers): Handler<KeycloakSpec, RunContext> {
+  const { stores, clock, settings } = runtime;
+
+  function auditOf(subject: Subject, progress: Progress, { run, event }: RunContext): Audit {
+    const { holdLease, deadline } = run;
+    async function confirmSpec(): Promise<void> {
+      const key = keycloakKey(subject.namespace, subject.name);
+      const latest = await stores.services.read(key.partition, key.name);
+      const stands =
+        subject.mode === 'live'
+          ? !isDeleting(latest) && digest(specOf(latest)) === digest(subject.spec)
+          : at(latest, 'spec', 'suspend') !== true;
+      if (!stands) throw new ConflictError('the Keycloak resource changed');
+    }
+    async function wakeOne(name: string): Promise<void> {
+      progress.woke = true;
+      await holdLease();
+      await requestRun(runtime, KEYCLOAK.kind, { partition: subject.namespace, name }, { force: false });
+    }
+    async function wake(ids: Iterable<string>): Promise<void> {
+      await pMap(new Set(ids), wakeOne, { concurrency: settings.maxConcurrentReconciles });
+    }
+    return { ...subject, runtime, servers, deadline, holdLease, confirmSpec, wake, event };
+  }
+
+  /** `occasion` is one more thing whose change calls for an audit. */
+  async function work(subject: Subject, context: RunContext, occasion?: unknown): Promise<Verdict> {
+    const { run } = context;
+    const progress = progressOf(run.memo);
+    const cause = digest(subject.spec, subject.mode, occasion);
+    if (run.forced || cause !== progress.cause) {
+      const urge = run.forced ? 'force' : (progress.urge ?? 'wake');
+      Object.assign(progress, { spec: subject.spec, cause, auditAt: 0, urge });
+      await run.remember(structuredClone(progress));
+    }
+    if (subject.spec.suspend) return SUSPENDED;
+    try {
+      await continueAudit(auditOf(subject, progress, context), progress);
+      const verdict = await conclude(subject, progress, run.store);
+      return { ...verdict, fields: { realms: realmsStatus(progress.realms), suspended: undefined } };
+    } finally {
+      run.keep(progress);
+    }
+  }
+
+  async function conclude(subject: Subject, progress: Progress, store: Store<'services'>): Promise<Verdict> {
+    const now = clock.now();
+    const next = Math.max(
+      0,
+      Math.min(progress.auditAt, ...progress.realms.flatMap(({ dueAt }) => dueAt ?? [])) - now,
+    );
+    const isAuditing = progress.realms.some(
+      ({ dueAt, failures }) => dueAt !== undefined && dueAt <= now && failures === 0,
+    );
+    progress.woke &&= await hasWokenEntries(runtime, subject.namespace);
+    if (isAuditing || progress.woke) {
+      const message = isAuditing ? 'auditing the realms' : 'repairing what the audit found';
+      return { phase: 'in-progress', reason: AUDITING, message, after: Math.min(next, 1000) };
+    }
+
+    // What is read through the run's store wakes this key when it changes. In a burst that would be every entry.
+    const { burst } = progress;
+    const counts = await tallies(burst ? stores.services : store, subject);
+    const { failed, waiting } = counts;
+    progress.burst = waiting.count > SAMPLE;
+    const verdict = verdictOfRealms(progress.realms, counts);
+    if (verdict.reason === CONNECTION_FAILED) return { ...verdict, after: 'backoff' };
+    // An entry's removal wakes nothing.
+    progress.busySince = waiting.count > 0 ? (progress.busySince ?? now) : undefined;
+    const soon = progress.busySince && patience(progress.busySince, now, burst ? 5000 : undefined);
+    const recheck = burst && !progress.burst ? 0 : (soon ?? (failed.count > 0 ? settings.maxBackoff : next));
+    return { ...verdict, after: Math.min(next, recheck) };
+  }
+
+  async function remove(remains: Remains, context: RunContext): Promise<Verdict | undefined> {
+    const { namespace, name, document } = remains;
+    const records = recordsOf(remains);
+    const [record] = (await stores.state.query({ ...records, limit: 1 })).documents.map(parseRecord);
+    const environment = remains.environment || (record?.environment ?? '');
+    const known = specOf(document) ?? progressOf(context.run.memo).spec;
+    const spec = {
+      ...(known ?? { connectionSecret: record?.connectionSecret ?? '', realms: [] }),
+      suspend: at(document, 'spec', 'suspend') === true,
+    };
+    const subject: Subject = { namespace, name, environment, spec, mode: document ? 'deleting' : 'gone' };
+    const countEntries = (): Promise<number> => stores.services.count(inEnvironment(subject));
+
+    // When the last entry has gone, an audit collects the users of those that were removed outright.
+    const before = await countEntries();
+    const verdict =
+      before > 0 || record || !document ? await work(subject, context, before === 0) : undefined;
+    if (verdict?.after === 0) return verdict;
+    const [entries, users] = [document ? await countEntries() : 0, await stores.state.count(records)];
+    if (entries === 0 && users === 0) {
+      await releaseClaims(stores.state, subject, context.run.holdLease, () => false);
+      return undefined;
+    }
+
+    const retired =
+      entries > 0 ? 0 : await stores.state.count({ ...records, where: [...records.where, RETIRED] });
+    const left =
+      entries > 0 ? counted(entries, 'KeycloakUser entry', 'KeycloakUser entries') : counted(users, 'user');
+    const message = `deleting: waiting for ${left} to go${retired > 0 ? '; idsync get retired lists those that are kept' : ''}`;
+    if (
+      verdict &&
+      (verdict.phase === 'blocked' || [CONNECTION_FAILED, 'PruneLimit'].includes(verdict.reason))
+    )
+      return { ...verdict, message: `${message}; ${verdict.message}` };
+    const wait = document ? patience(deletingSince(document), clock.now()) : settings.requeueAfter;
+    const after = Math.min(wait, typeof verdict?.after === 'number' ? verdict.after : wait);
+    return { phase: 'in-progress', reason: 'Deleting', message, after };
+  }
+
+  return {
+    ...KEYCLOAK,
+    createOrUpdate: ({ namespace, name, environment, spec }, context) =>
+      work({ namespace, name, environment, spec, mode: 'live' }, context),
+    delete: remove,
+  };
+}
+
+function specOf(document: JsonObject | undefined): KeycloakSpec | undefined {
+  return KEYCLOAK.spec.safeParse(document?.spec).data;
+}
+
+function inEnvironment(subject: Subject, ...also: Clause<'services'>[]): Filter<'services'> {
+  const { partition, where } = entriesOf(subject);
+  return { partition, where: [...also, ...where, ['metadata.labels.environment', '=', subject.environment]] };
+}
+
+const SAMPLE = 100;
+
+/** The entries that are not complete. Most often one query finds that there are none. */
+async function tallies(store: Store<'services'>, subject: Subject): Promise<Tallies> {
+  const inPhase = (...phases: string[]): Filter<'services'> =>
+    inEnvironment(subject, ['status.phase', 'in', phases]);
+  const tally = (entries: readonly Document[], count: number): Tally => ({
+    count,
+    causes: entries
+      .map((entry) => ({ name: nameInId(entry.id), ...verdictOf(entry) }))
+      .flatMap(({ name, reason = QUEUED, message }) => (reason === QUEUED ? [] : `${name} (${message})`))
+      .sort(),
+  });
+  const query = { ...inPhase('failed', 'blocked', 'in-progress'), limit: SAMPLE };
+  const { documents, continuation } = await store.query(query);
+  async function tallyOf(phase: string): Promise<Tally> {
+    const sample = documents.filter(
+      (entry) => (isDeleting(entry) ? 'in-progress' : at(entry, 'status', 'phase')) === phase,
+    );
+    return tally(sample, continuation === undefined ? sample.length : await store.count(inPhase(phase)));
+  }
+  return {
+    failed: await tallyOf('failed'),
+    blocked: await tallyOf('blocked'),
+    waiting: await tallyOf('in-progress'),
+  };
+}
+
+/** Whether an entry of the namespace has been asked to run, and has yet to. */
+async function hasWokenEntries({ stores, clock, settings }: Runtime, namespace: string): Promise<boolean> {
+  const soon = clock.now() + 2 * settings.leaseDuration;
+  const where: Clause<'state'>[] = [
+    ['pass', '=', KEYCLOAK.kind],
+    ['visitAt', '<=', soon],
+  ];
+  for await (const record of scan(stores.state, { partition: namespace, where })) {
+    if (String(record.key).startsWith(documentId(USER.kind, '')) && scheduleOf(record).request) return true;
+  }
+  return false;
+}

@@ -1,0 +1,71 @@
+// Which undeclared accounts an audit deletes.
+import { parseDuration } from '../../reconcile/time.ts';
+import type { RealmSpec } from '../kinds.ts';
+import type { Account } from '../ports.ts';
+import type { UserRecord } from '../user/record.ts';
+
+/** An account that no document declares. One that idsync made has a record; a stranger has none. */
+export type Undeclared =
+  | { readonly account: Account; readonly record?: undefined; readonly isOwnAccount: boolean }
+  | { readonly account: Account | undefined; readonly record: UserRecord; readonly isOwnAccount: boolean };
+
+export interface PrunePlan {
+  /** To be deleted now. */
+  readonly remove: Undeclared[];
+  /** The account stays, and idsync deletes its secret and forgets it. */
+  readonly release: Undeclared[];
+  /** Reported, and not deleted yet. */
+  readonly waiting: Undeclared[];
+  /** Whether all of `waiting` wait because there are more than `maxPrune`. */
+  readonly overLimit: boolean;
+  /** When each waiting stranger was first reported, by user id. */
+  readonly reported: Map<string, number>;
+  /** When the first of them falls due. */
+  readonly nextAt: number | undefined;
+}
+
+export function usernameOf({ account, record }: Undeclared): string {
+  return account?.username ?? record?.username ?? '';
+}
+
+export function planPrune(
+  realm: RealmSpec,
+  undeclared: readonly Undeclared[],
+  reportedAt: ReadonlyMap<string, number>,
+  now: number,
+): PrunePlan {
+  const keep = new Set(realm.keep?.map((name) => name.toLowerCase()));
+  const isProtected = (each: Undeclared): boolean =>
+    each.isOwnAccount ||
+    keep.has(usernameOf(each)) ||
+    each.account?.federated === true ||
+    each.account?.serviceAccount === true;
+  // Every record counts, since even one whose account stays loses its secret.
+  const candidates = undeclared.filter(
+    (each) => each.record ?? (realm.prune === 'all' && !isProtected(each)),
+  );
+  if (candidates.length > realm.maxPrune)
+    return {
+      remove: [],
+      release: [],
+      waiting: candidates,
+      overLimit: true,
+      reported: new Map(),
+      nextAt: undefined,
+    };
+
+  const stays = (each: Undeclared): boolean =>
+    each.record !== undefined && (isProtected(each) || each.record.adopted || each.record.retain);
+  const grace = parseDuration(realm.pruneAfter);
+  const since = ({ account }: Undeclared): number => reportedAt.get(account?.id ?? '') ?? now;
+  const isRipe = (each: Undeclared): boolean => each.record !== undefined || since(each) + grace <= now;
+  const waiting = candidates.filter((each) => !isRipe(each));
+  return {
+    remove: candidates.filter((each) => isRipe(each) && !stays(each)),
+    release: candidates.filter(stays),
+    waiting,
+    overLimit: false,
+    reported: new Map(waiting.map((each) => [each.account?.id ?? '', since(each)])),
+    nextAt: waiting.length > 0 ? Math.min(...waiting.map(since)) + grace : undefined,
+  };
+}

@@ -1,0 +1,159 @@
+// Reaches the realms of Keycloak resources, with what this process remembers of their servers.
+import { LRUCache } from 'lru-cache';
+import type { Verdict } from '../../reconcile/status.ts';
+import { quote } from '../../reconcile/text.ts';
+import { digest } from '../../runtime/digest.ts';
+import type { Runtime } from '../../runtime/pass.ts';
+import type { Scope } from '../../runtime/scoped-client.ts';
+import type { Document } from '../../runtime/store.ts';
+import { readConnection, type Connection } from '../connection.ts';
+import type { RealmSpec } from '../kinds.ts';
+import { RefusedError, type Connect, type Gate, type RealmApi, type Vault } from '../ports.ts';
+import { failed, verdictOnError } from '../user/plan/verdicts.ts';
+import { catalogOf, newMemo, type Cached, type Catalog } from './catalog.ts';
+import { claimId, claimRealm, holderOf, readClaim } from './claims.ts';
+import { serverGates } from './gate.ts';
+
+export interface KeycloakOptions {
+  readonly runtime: Runtime;
+  readonly configVault: Pick<Vault, 'get'>;
+  readonly userVault: Vault;
+  readonly connect: Connect;
+  /** From a secure source, in [0, bound). */
+  readonly randomInt: (bound: number) => number;
+}
+
+/** A Keycloak resource, as far as it takes to reach its realms. */
+export interface Manager extends Scope {
+  readonly name: string;
+  readonly connectionSecret: string;
+  /** Those that it manages. It can reach others, to end the access of accounts that it has there. */
+  readonly realms: readonly RealmSpec[];
+}
+
+export interface Realm {
+  readonly name: string;
+  /** The id of its claim, which is the same by whatever URL it is reached. */
+  readonly key: string;
+  readonly api: RealmApi;
+  readonly catalog: Catalog;
+  readonly connection: Connection;
+  readonly connectionSecret: string;
+  readonly claim: Document | undefined;
+}
+
+export type Opened =
+  | { readonly type: 'open'; readonly realm: Realm }
+  /** It can be reached, but is not this resource's to manage. */
+  | { readonly type: 'unmanaged'; readonly realm: Realm; readonly obstacle: Verdict }
+  | { readonly type: 'missing'; readonly api: RealmApi; readonly obstacle: Verdict }
+  | { readonly type: 'closed'; readonly obstacle: Verdict };
+
+export interface Visit {
+  /** What was cached before this time is read again. */
+  readonly notBefore: number;
+  /** Called before every call to the server. Without it, no realm is claimed. */
+  readonly holdLease?: () => Promise<void>;
+}
+
+/** Opens each realm once. */
+export type Open = (manager: Manager, realm: string) => Promise<Opened>;
+
+export type Servers = (visit: Visit) => Open;
+
+export function newServers(options: KeycloakOptions): Servers {
+  const { runtime, configVault, connect } = options;
+  const { clock, settings, stores } = runtime;
+  const cache = new LRUCache<string, { readAt: number; value: unknown }>({ max: 5000 });
+  const gates = new LRUCache<string, (realm: string) => Gate>({ max: 100 });
+
+  function gateTo(url: string, realm: string, holdLease: Visit['holdLease']): Gate {
+    // Twice the keys of one lane, so that a realm which hangs leaves room for the others.
+    const server = gates.get(url) ?? serverGates(clock, 2 * settings.maxConcurrentReconciles + 4);
+    gates.set(url, server);
+    return (call) =>
+      server(realm)(async () => {
+        await holdLease?.();
+        return call();
+      });
+  }
+
+  return ({ notBefore, holdLease }) => {
+    const once = newMemo();
+    function cachedUnder(...parts: unknown[]): Cached {
+      const prefix = digest(...parts);
+      return <T>(name: string, read: () => Promise<T>) =>
+        once(prefix + name, async () => {
+          const hit = cache.get(prefix + name);
+          if (hit && hit.readAt >= notBefore) return hit.value as T;
+          const readAt = clock.now();
+          const value = await read();
+          cache.set(prefix + name, { readAt, value });
+          return value;
+        });
+    }
+
+    async function open(manager: Manager, name: string): Promise<Opened> {
+      const { connectionSecret, namespace, environment } = manager;
+      const obstacle = (reason: string, what: string): Verdict =>
+        failed({ reason, message: `realm ${quote(name)} ${what}` });
+      const connection = await cachedUnder(namespace, environment)(connectionSecret, () =>
+        readConnection(configVault, connectionSecret, manager),
+      );
+      if (connection.realms?.includes(name) === false) {
+        return {
+          type: 'closed',
+          obstacle: obstacle('RealmForbidden', "is not among the connection secret's realms"),
+        };
+      }
+
+      const api = connect(connection).realm(name, gateTo(connection.url, name, holdLease));
+      const info = await cachedUnder(connection, name)('realm', () => api.describe()).catch(
+        (error: unknown) => {
+          if (error instanceof RefusedError) return error;
+          throw error;
+        },
+      );
+      if (info === undefined)
+        return { type: 'missing', api, obstacle: obstacle('RealmNotFound', 'does not exist on the server') };
+      if (info instanceof Error)
+        return { type: 'closed', obstacle: obstacle('RealmForbidden', `cannot be read: ${info.message}`) };
+
+      const key = claimId(connection, info);
+      const listed = manager.realms.some((realm) => realm.name === name);
+      const claim =
+        listed && holdLease
+          ? await claimRealm(runtime, manager, key, name)
+          : await readClaim(stores.state, key);
+      const catalog = catalogOf(api, info, cachedUnder(connection, info.id));
+      const realm: Realm = { name, key, api, catalog, connection, connectionSecret, claim };
+      if (!listed) return { type: 'unmanaged', realm, obstacle: notListed(manager.name, name) };
+      if (claim === undefined || claim.holder === holderOf(manager)) return { type: 'open', realm };
+      const managed = `is managed by Keycloak ${String(claim.holder)}`;
+      return { type: 'unmanaged', realm, obstacle: obstacle('RealmClaimed', managed) };
+    }
+
+    return (manager, realm) => {
+      const { name, namespace, environment, connectionSecret } = manager;
+      const key = JSON.stringify([
+        name,
+        namespace,
+        environment,
+        connectionSecret,
+        manager.realms.length,
+        realm,
+      ]);
+      return once(key, () =>
+        open(manager, realm).catch((error: unknown): Opened => ({
+          type: 'closed',
+          obstacle: verdictOnError(error),
+        })),
+      );
+    };
+  };
+}
+
+export function notListed(keycloak: string, realm: string): Verdict {
+  const message = `realm ${quote(realm)} is not in spec.realms of Keycloak ${keycloak}`;
+  return failed({ reason: 'RealmNotListed', message });
+}

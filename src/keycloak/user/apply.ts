@@ -1,0 +1,197 @@
+// Takes a plan's steps: for each, it holds the lease, makes one outside write and records it. It makes no choices.
+import { isConflict } from '../../reconcile/errors.ts';
+import { canonical } from '../../reconcile/json.ts';
+import type { Verdict } from '../../reconcile/status.ts';
+import { quote } from '../../reconcile/text.ts';
+import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
+import type { Realm } from '../realm/server.ts';
+import { changed } from './plan/changes.ts';
+import { NOT_KEPT } from './plan/converge.ts';
+import type { Reach } from './documents.ts';
+import type { Ledger } from './ledger.ts';
+import { generatePassword, passwordIn } from './password.ts';
+import type { UserRecord } from './record.ts';
+import { describeWrite, isToServer, type PasswordSource, type Step, type Write } from './plan/steps.ts';
+import { failed, verdictOnError, type Fault } from './plan/verdicts.ts';
+
+export interface Job {
+  readonly reach: Reach;
+  readonly ledger: Ledger;
+  /** Throws `ConflictError` if the entry has changed since it was read. */
+  confirmEntry(): Promise<void>;
+  event(reason: string, message: string): void;
+  /** Every write of this run, and the account that it has made. */
+  readonly progress: { readonly sent: Write[]; readonly digests: string[]; made?: string };
+}
+
+export type Applied =
+  | { readonly type: 'done' }
+  /** Something was written, so the facts must be read again before anything more is done or said. */
+  | { readonly type: 'wrote' }
+  | { readonly type: 'failed'; readonly verdict: Verdict };
+
+const EVENTS: Partial<Record<Write['type'], string>> = {
+  create: 'Created',
+  disable: 'LockedOut',
+  delete: 'Deleted',
+  setPassword: 'PasswordSet',
+  removePassword: 'PasswordRemoved',
+  enable: 'Updated',
+  update: 'Updated',
+  grant: 'Updated',
+  revoke: 'Updated',
+};
+
+export function apply(job: Job, steps: readonly Step[]): Promise<Applied> {
+  const round: Round = { ...job, passwords: new Map() };
+  return job.ledger.keep(async () => {
+    let verdict: Verdict | undefined;
+    let [wrote, unseen] = [false, false];
+    for (const step of steps) {
+      if (verdict && !step.urgent) continue;
+      if (step.waits && unseen) break;
+      const failure = await take(round, step);
+      verdict ??= failure;
+      wrote ||= step.write !== undefined;
+      unseen ||= step.write !== undefined && isToServer(step.write);
+    }
+    return verdict ? { type: 'failed', verdict } : { type: wrote ? 'wrote' : 'done' };
+  });
+}
+
+interface Round extends Job {
+  /** So that the realm and the secret get the same one. */
+  readonly passwords: Map<string, string>;
+  storedVersion?: string;
+}
+
+/** Returns a verdict if the write fails. Cosmos's errors are thrown. */
+async function take(round: Round, step: Step): Promise<Verdict | undefined> {
+  const { ledger, progress } = round;
+  const { user, intent, write, done, note } = step;
+  const digest = write && canonical([user.keycloak, user.realm, user.username, write]);
+  if (write && progress.digests.filter((each) => each === digest).length >= 2) {
+    const message = `realm ${quote(user.realm)} accepts but does not keep this change to user ${quote(user.username)}: ${describeWrite(write).join(', ')}`;
+    return failed({ reason: NOT_KEPT, message });
+  }
+
+  // There is no way back from a deletion, so what decided it must still stand.
+  if (intent?.stage === 'deleting' && ledger.find(user)?.stage !== 'deleting') await round.confirmEntry();
+  if (intent) ledger.note(user, intent);
+  if (write) await ledger.beforeWrite(user, write, intent !== undefined);
+  else if (intent) await ledger.store(user);
+  const record = ledger.find(user);
+
+  if (write && record && digest) {
+    try {
+      await send(round, record, write);
+    } catch (error) {
+      if (isConflict(error)) throw error;
+      if (!(error instanceof RefusedError)) ledger.doubt(user);
+      else for (const each of step.ifRefused ?? []) await take(round, each);
+      return explain(round, record, write, error);
+    }
+    progress.sent.push(write);
+    progress.digests.push(digest);
+    const reason =
+      record.stage === 'created' && progress.made === record.userId ? undefined : EVENTS[write.type];
+    if (reason) round.event(reason, `user ${quote(user.username)}: ${describeWrite(write).join(', ')}`);
+  }
+  if (note) round.event(note.reason, `user ${quote(user.username)}: ${note.message}`);
+  if (step.confirmsSecret) ledger.note(user, { secretVersion: round.storedVersion });
+  if (done === 'drop') await ledger.drop(user);
+  else if (done) ledger.note(user, done);
+  return undefined;
+}
+
+async function send(round: Round, record: UserRecord, write: Write): Promise<void> {
+  const { userVault, randomInt } = round.reach.options;
+  const { userId: id = '', secret = '', username } = record;
+  if (write.type === 'deleteSecret') return userVault.delete(secret);
+
+  const { api, catalog, connection } = await realmOf(round, record);
+  async function passwordFrom(source: PasswordSource): Promise<string> {
+    const key = canonical(source);
+    const value =
+      round.passwords.get(key) ??
+      (source === 'new'
+        ? generatePassword(catalog.info.passwordPolicy, username, randomInt)
+        : passwordIn(await userVault.get(source.secret, source.version)));
+    if (value === undefined) throw new Error('the secret was deleted while its password was needed');
+    round.passwords.set(key, value);
+    return value;
+  }
+
+  switch (write.type) {
+    case 'create': {
+      const password = write.password && {
+        value: await passwordFrom(write.password),
+        temporary: write.temporary,
+      };
+      round.progress.made = await api.create(write.profile, password);
+      return round.ledger.note(record, { userId: round.progress.made });
+    }
+    case 'storeSecret': {
+      const password = await passwordFrom(write.password);
+      await round.ledger.beforeWrite(record, write, false);
+      const content = { username, password, realm: record.realm, url: connection.url };
+      round.storedVersion = await userVault.set(secret, JSON.stringify(content));
+      return;
+    }
+    case 'setPassword':
+      return api.setPassword(id, { value: await passwordFrom('new'), temporary: write.temporary });
+    case 'update': {
+      // An update replaces the whole profile, so it starts from the newest.
+      const account = await api.account(id);
+      if (account === undefined) throw new RefusedError('the user was deleted in Keycloak meanwhile', 404);
+      return api.update(id, changed(account, write.change));
+    }
+    case 'enable':
+    case 'disable':
+      return api.setEnabled(id, write.type === 'enable');
+    case 'grant':
+    case 'revoke':
+      return api[write.type](id, write.grants);
+    case 'signOut':
+    case 'removePassword':
+      return api[write.type](id);
+    case 'delete':
+      return api.remove(id);
+  }
+}
+
+async function realmOf({ reach }: Round, record: UserRecord): Promise<Realm> {
+  const { opened } = await reach.open(record, record);
+  if (opened.type === 'open' || opened.type === 'unmanaged') return opened.realm;
+  throw new Error(opened.obstacle.message);
+}
+
+/** Keycloak's 409 does not say who is in the way. */
+async function explain(round: Round, record: UserRecord, write: Write, error: unknown): Promise<Verdict> {
+  if (!(error instanceof RefusedError) || error.status !== 409) return verdictOnError(error);
+  const names = write.type === 'create' ? write.profile : write.type === 'update' ? write.change.fields : {};
+  const clash = await clashOf((await realmOf(round, record)).api, names, record).catch(() => undefined);
+  // The name was free a moment ago. The next try will find out who has it now.
+  return clash ? failed(clash) : verdictOnError(write.type === 'create' ? new Error(error.message) : error);
+}
+
+/** Where people may sign in by email, one user's name cannot be another's email either. */
+async function clashOf(api: RealmApi, names: Partial<Profile>, self: UserRecord): Promise<Fault | undefined> {
+  const pairs = [
+    ['email', 'email'],
+    ['username', 'email'],
+    ['email', 'username'],
+  ] as const;
+  for (const [ours, theirs] of pairs) {
+    const value = names[ours];
+    const other = value?.includes('@') ? await api.findAccount(theirs, value) : undefined;
+    if (!value || other === undefined || other.id === self.userId || other.username === self.username)
+      continue;
+    const relation = ours === theirs ? 'already belongs to' : `is already the ${theirs} of`;
+    return {
+      reason: 'EmailTaken',
+      message: `${ours} ${quote(value)} ${relation} user ${quote(other.username)}`,
+    };
+  }
+  return undefined;
+}

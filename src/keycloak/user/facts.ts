@@ -1,0 +1,312 @@
+// Reads all that the planner needs to know of one entry. What cannot be read is a fact too, so that one failed
+// call holds back only the steps that depend on it.
+import { blocked, type Verdict } from '../../reconcile/status.ts';
+import { quote } from '../../reconcile/text.ts';
+import { isOwnAccount } from '../connection.ts';
+import { secretName } from '../names.ts';
+import type { Account, Grant } from '../ports.ts';
+import type { Opened, Realm } from '../realm/server.ts';
+import { manages, sliceAllows } from './plan/ceiling.ts';
+import { isOurAttempt, mustLose, passwordWork } from './plan/changes.ts';
+import { isOwn, sameUser } from './plan/claim.ts';
+import { emailFor } from './plan/converge.ts';
+import type { Documents, Reach } from './documents.ts';
+import type { Declared, Entry } from './entry.ts';
+import { ceilingOn, limitsOn } from './plan/leaving.ts';
+import { passwordIn } from './password.ts';
+import { findRecords, type UserRecord } from './record.ts';
+import type { PasswordSource, Write } from './plan/steps.ts';
+import { bannedAmong, resolveTarget, type Target } from './target.ts';
+import { verdictOnError, type Fault } from './plan/verdicts.ts';
+
+export interface Facts {
+  readonly now: number;
+  readonly entry: Entry;
+  /** The entry's records, and whichever record has the name that it declares. */
+  readonly known: readonly Known[];
+  /** For an entry that declares a user. */
+  readonly wanted?: Reachable | { readonly type: 'unreachable'; readonly obstacle: Verdict };
+  /** `idsync sync` asked for this run. */
+  readonly forced: boolean;
+  /** What this run has written so far. */
+  readonly sent: readonly Write[];
+}
+
+export interface Known {
+  readonly record: UserRecord;
+  /** How things stand with the entry that the record names. */
+  readonly holder: 'live' | 'leaving' | 'gone';
+  readonly seen: Sighting;
+  /** The name of another entry that is waiting to inherit it. */
+  readonly heir?: string;
+  /** No record is stored: only the entry's status tells of the account. */
+  readonly isLost?: boolean;
+  /** It is retired, and the entry's action names it again but has yet to get that through. */
+  readonly isAskedFor?: boolean;
+  readonly keepReplaced?: number;
+  /** Read only where it matters. `source` is the recorded version, if the vault still has it. */
+  readonly secret?: { readonly source?: Exclude<PasswordSource, 'new'>; readonly isNewest: boolean };
+}
+
+export interface Found {
+  readonly type: 'found';
+  readonly account: Account;
+  /** The same for one realm, whichever resource or URL leads to it. */
+  readonly realmKey: string;
+  /** Its grants, of the types that matter. */
+  readonly held: readonly Grant[];
+  readonly defaults: readonly string[];
+  /** Why its grants could not all be read. */
+  readonly unread?: Verdict;
+}
+
+export type Sighting =
+  | Found
+  | { readonly type: 'absent'; readonly namesakeCanSignIn: boolean }
+  | { readonly type: 'noRealm'; readonly obstacle: Verdict }
+  | { readonly type: 'unknown'; readonly obstacle: Verdict };
+
+export interface Reachable {
+  readonly type: 'reachable';
+  readonly target: Target;
+  readonly faults: readonly Fault[];
+  readonly identity: Pick<UserRecord, 'keycloak' | 'realm' | 'username' | 'environment' | 'connectionSecret'>;
+  readonly realmKey: string;
+  readonly secretName: string;
+  /** What Keycloak asks for at sign-in, if it is missing. */
+  readonly required: readonly string[];
+  /** Whoever has the name, unless the name's record stands for an account. */
+  readonly namesake?: Found;
+  readonly namesakeRecord?: UserRecord;
+  readonly namesakeIsIdsync?: boolean;
+  /** Another account that has the email. */
+  readonly emailHolder?: Account;
+  /** The account is an administrator's, so an action may neither take it over nor set its password. */
+  readonly ban?: Fault;
+}
+
+/** What a run knows from its own writes. */
+export interface Progress {
+  readonly forced: boolean;
+  readonly sent: readonly Write[];
+  /** The id of an account that it has made, whose grants need no second look. */
+  readonly made?: string;
+}
+
+export async function readFacts(
+  reach: Reach,
+  documents: Documents,
+  { made, ...progress }: Progress,
+): Promise<Facts> {
+  const { entry } = documents;
+  const known: Known[] = [];
+  for (const each of documents.records) {
+    const { record } = each;
+    const { opened, keepReplaced } = await reach.open(record, record);
+    const isOthers = !isOwn(entry, each) && each.holder === 'live' && record.stage !== 'retired';
+    const seen: Sighting =
+      opened.type === 'closed' || isOthers
+        ? { type: 'unknown', obstacle: opened.type === 'open' ? blocked('not read') : opened.obstacle }
+        : await sight(reach, entry, record, opened, made).catch(unknown);
+    known.push({ ...each, seen, keepReplaced });
+  }
+  const facts = { now: reach.options.runtime.clock.now(), entry, known, ...progress };
+  if (entry.type !== 'declared') return facts;
+  try {
+    return { ...facts, ...(await readWanted(reach, entry, known, made)) };
+  } catch (error) {
+    return { ...facts, wanted: { type: 'unreachable', obstacle: verdictOnError(error) } };
+  }
+}
+
+function unknown(error: unknown): Sighting {
+  return { type: 'unknown', obstacle: verdictOnError(error) };
+}
+
+async function sight(
+  reach: Reach,
+  entry: Entry,
+  record: UserRecord,
+  opened: Exclude<Opened, { type: 'closed' }>,
+  made: string | undefined,
+): Promise<Sighting> {
+  const { api } = opened.type === 'missing' ? opened : opened.realm;
+  const recorded = record.userId === undefined ? undefined : await api.account(record.userId);
+  if (opened.type === 'missing') {
+    if (recorded)
+      throw new Error(`Keycloak denies that realm ${quote(record.realm)} exists, and shows its users`);
+    return { type: 'noRealm', obstacle: opened.obstacle };
+  }
+
+  const { state } = reach.options.runtime.stores;
+  const isAnothers = async ({ id }: Account, namespace?: string): Promise<boolean> =>
+    (await findRecords(state, namespace, ['userId', '=', id])).some(
+      (other) => other.entry !== record.entry || other.stored.partitionKey !== reach.namespace,
+    );
+  const namesake = recorded ? undefined : await api.findAccount('username', record.username);
+  const isOurs = namesake && (namesake.id === record.userId || isOurAttempt(record, namesake));
+  const account = recorded ?? (isOurs ? namesake : undefined);
+  if (account === undefined) {
+    const isWanted = entry.type === 'declared' && sameUser(record, entry.spec);
+    const mayBeOurs =
+      namesake?.enabled && record.stage !== 'intended' && !isWanted && !(await isAnothers(namesake));
+    // A copy of an account that had a password would have a way to sign in.
+    const canSignIn =
+      mayBeOurs &&
+      (record.password !== 'confirmed' || namesake.federated || (await api.hasCredentials(namesake.id)));
+    return { type: 'absent', namesakeCanSignIn: canSignIn === true };
+  }
+  // The realm's next manager may have adopted the account.
+  if (opened.type === 'unmanaged' && (await isAnothers(account)))
+    return { type: 'absent', namesakeCanSignIn: false };
+
+  const ceiling = ceilingOn(entry, record, account.username);
+  const limits = limitsOn(entry, record);
+  const matters = (type: Grant['type']): boolean =>
+    (ceiling !== undefined && manages(ceiling, type)) ||
+    (limits !== undefined &&
+      (record.granted?.some((name) => name.type === type && !sliceAllows(limits, name)) ?? true));
+  const isOver =
+    account.id === made ||
+    entry.type === 'missing' ||
+    (entry.type === 'deleting' && !(entry.retain ?? record.retain));
+  return found(opened.realm, account, isOver ? () => false : matters);
+}
+
+async function found(
+  realm: Realm,
+  account: Account,
+  matters: (type: Grant['type']) => boolean,
+): Promise<Found> {
+  const { api, catalog } = realm;
+  const held: Grant[] = [];
+  const defaults = [catalog.info.defaultRoleId ?? ''];
+  const errors: unknown[] = [];
+  async function readGroups(): Promise<Grant[]> {
+    const groups = await api.groupsOf(account.id);
+    if (groups.length > 0) defaults.push(...(await catalog.defaultGroups()).map(({ id }) => id));
+    return groups;
+  }
+  const orNone = (error: unknown): Grant[] => (errors.push(error), []);
+  if (matters('role') || matters('clientRole')) held.push(...(await api.rolesOf(account.id).catch(orNone)));
+  if (matters('group')) held.push(...(await readGroups().catch(orNone)));
+  const unread = errors.map(verdictOnError)[0];
+  return { type: 'found', account, realmKey: realm.key, held, defaults, unread };
+}
+
+export function reachable(
+  realm: Realm,
+  namespace: string,
+  { spec, environment }: Declared,
+  resolved: Pick<Reachable, 'target' | 'faults' | 'required'>,
+): Reachable {
+  const { keycloak, username } = spec;
+  const identity = {
+    keycloak,
+    realm: realm.name,
+    username,
+    environment,
+    connectionSecret: realm.connectionSecret,
+  };
+  const name = secretName({ namespace, environment }, spec);
+  return { type: 'reachable', ...resolved, identity, realmKey: realm.key, secretName: name };
+}
+
+async function readWanted(
+  reach: Reach,
+  entry: Declared,
+  known: readonly Known[],
+  made: string | undefined,
+): Promise<Pick<Facts, 'wanted' | 'known'>> {
+  const { opened } = await reach.open(entry.spec, { environment: entry.environment });
+  if (opened.type !== 'open') return { known, wanted: { type: 'unreachable', obstacle: opened.obstacle } };
+  const { realm } = opened;
+  const { api, catalog } = realm;
+  const { target, faults } = await resolveTarget(entry.spec, catalog);
+  const wanted = reachable(realm, reach.namespace, entry, {
+    target,
+    faults,
+    required: (await catalog.profileRules()).required,
+  });
+
+  const named = known.find(({ record }) => sameUser(record, entry.spec));
+  if (named?.seen.type === 'unknown') return { known, wanted };
+  const ours = named?.seen.type === 'found' ? named.seen : undefined;
+  const isLeaving =
+    named?.record.stage === 'deleting' || (named?.record.stage === 'retired' && !isOwn(entry, named));
+  const other = ours && !isLeaving ? undefined : await api.findAccount('username', target.username);
+  const namesake = other && (await found(realm, other, (type) => manages(entry.ceiling, type)));
+  if (namesake?.unread) return { known, wanted: { type: 'unreachable', obstacle: namesake.unread } };
+  const records = other
+    ? await findRecords(reach.options.runtime.stores.state, reach.namespace, ['userId', '=', other.id])
+    : [];
+  const account = ours?.account ?? other;
+
+  const email = emailFor(target, named);
+  const mayClash = email && email !== account?.email && !catalog.info.duplicateEmails;
+  const emailHolder = mayClash ? await api.findAccount('email', email) : undefined;
+
+  const isKept = named && ours && isOwn(entry, named) ? named.record : undefined;
+  const isAlias = records.some((record) => record.entry === entry.id);
+  const takesOver = account !== undefined && !isKept && !isAlias && target.adopt === true;
+  const setsPassword = isKept !== undefined && passwordWork(target, isKept) === 'set';
+  const ban =
+    account && (takesOver || setsPassword) ? await banOn(realm, entry, account, target, isKept) : undefined;
+
+  const withSecrets: Known[] = [];
+  for (const each of known) {
+    const { record, seen } = each;
+    const isCurrent = each === named;
+    const isSettled =
+      record.password === 'confirmed' && record.doubtUntil === undefined && !passwordWork(target, record);
+    const matters = isCurrent
+      ? seen.type !== 'found' || !isSettled
+      : seen.type === 'found' && seen.account.id === account?.id;
+    const secret = matters ? await readSecret(reach, record) : undefined;
+    const isMade = seen.type === 'found' && seen.account.id === made;
+    withSecrets.push({ ...each, secret, seen: isMade ? { ...seen, held: target.grants } : seen });
+  }
+  return {
+    known: withSecrets,
+    wanted: {
+      ...wanted,
+      namesake,
+      namesakeRecord: records.find(
+        (record) => record.keycloak === entry.spec.keycloak && !sameUser(record, entry.spec),
+      ),
+      namesakeIsIdsync: other && isOwnAccount(realm.connection, realm.name, other),
+      emailHolder: emailHolder?.id === account?.id ? undefined : emailHolder,
+      ban,
+    },
+  };
+}
+
+/** Taking over an administrator, or getting a new password for one, would be a way round the ban. */
+async function banOn(
+  realm: Realm,
+  { spec, ceiling, limits }: Declared,
+  account: Account,
+  target: Target,
+  own: UserRecord | undefined,
+): Promise<Fault | undefined> {
+  if (spec.allowedAdminRoles === undefined) return undefined;
+  const { api, catalog } = realm;
+  const held = [...(await api.rolesOf(account.id)), ...(await api.groupsOf(account.id))];
+  const defaults = [catalog.info.defaultRoleId ?? '', ...(await catalog.defaultGroups()).map(({ id }) => id)];
+  // In a takeover, roles that are about to go count too, since taking them away can fail.
+  const stays = (grant: Grant): boolean =>
+    !defaults.includes(grant.id) &&
+    !(own && mustLose({ ceiling, target, limits, record: own, defaults }, grant));
+  return bannedAmong(held.filter(stays), spec, catalog);
+}
+
+async function readSecret(
+  { options }: Reach,
+  { secret, secretVersion: version }: UserRecord,
+): Promise<Known['secret']> {
+  if (secret === undefined || version === undefined) return undefined;
+  const newest = await options.userVault.get(secret);
+  const isNewest = newest?.version === version;
+  const recorded = isNewest ? newest : await options.userVault.get(secret, version);
+  return { isNewest, source: passwordIn(recorded) === undefined ? undefined : { secret, version } };
+}

@@ -1,0 +1,102 @@
+// The most access that the documents leave a user. It can be read from a document that is wrong in other ways.
+import { at, isObject, listAt } from '../../../reconcile/json.ts';
+import type { SliceLimits } from '../../kinds.ts';
+import type { Grant } from '../../ports.ts';
+
+/** What a document says of access. Whatever it leaves out, or says unreadably, is undefined. */
+export interface Ceiling {
+  readonly keycloak?: string;
+  readonly realm?: string;
+  readonly username?: string;
+  readonly lockOut: boolean;
+  readonly roles?: string[];
+  readonly clientRoles?: Record<string, string[]>;
+  readonly groups?: string[];
+}
+
+/** A role or a group as documents name it, which outlives its id. */
+export interface GrantName {
+  readonly type: Grant['type'];
+  readonly name: string;
+  readonly client?: string;
+}
+
+export function nameOf(grant: Grant): GrantName {
+  const { type, name } = grant;
+  return grant.type === 'clientRole' ? { type, name, client: grant.client.name } : { type, name };
+}
+
+// Brokers send every value as text.
+export const word = (text: string): string => text.trim().toLowerCase();
+export const list = (text: string): string[] => text.split(',').flatMap((item) => item.trim() || []);
+export const flag = (text: string): unknown => at({ true: true, false: false }, word(text)) ?? text;
+export function json(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+export function isNames(value: unknown): value is string[] {
+  return Array.isArray(value) && value.every((each) => typeof each === 'string');
+}
+
+export function isNamesByClient(value: unknown): value is Record<string, string[]> {
+  return isObject(value) && Object.values(value).every(isNames);
+}
+
+/** `fields` is an entry's spec or an action's params. */
+export function readCeiling(fields: unknown): Ceiling {
+  const given = (name: string, fromText: (text: string) => unknown): unknown[] =>
+    Object.entries(isObject(fields) ? fields : {})
+      .filter(([key]) => word(key) === word(name))
+      .map(([, value]) => (typeof value === 'string' ? fromText(value) : value));
+  function only<T>(values: unknown[], isValid: (value: unknown) => value is T): T | undefined {
+    return values.length === 1 ? values.find(isValid) : undefined;
+  }
+  const text = (name: string): string | undefined =>
+    only(given(name, String), (value) => typeof value === 'string');
+  return {
+    keycloak: text('keycloak'),
+    realm: text('realm'),
+    username: text('username')?.toLowerCase(),
+    lockOut: given('enabled', flag).includes(false),
+    roles: only(given('roles', list), isNames),
+    clientRoles: only(given('clientRoles', json), isNamesByClient),
+    groups: only(given('groups', list), isNames),
+  };
+}
+
+/** Whether the document's lists are about this user. Another name, or another realm, is another person. */
+export function isAbout(
+  ceiling: Ceiling,
+  user: { keycloak: string; realm: string; username: string },
+): boolean {
+  const { keycloak = user.keycloak, realm = user.realm, username = user.username.toLowerCase() } = ceiling;
+  return keycloak === user.keycloak && realm === user.realm && username === user.username.toLowerCase();
+}
+
+export function manages({ roles, clientRoles, groups }: Ceiling, type: Grant['type']): boolean {
+  return { role: roles, clientRole: clientRoles, group: groups }[type] !== undefined;
+}
+
+/** Whether the document lists this kind of grant, and leaves this one out. */
+export function leavesOut(ceiling: Ceiling, { type, name, client = '' }: GrantName): boolean {
+  const listed = {
+    role: ceiling.roles,
+    clientRole: listAt(ceiling.clientRoles, client),
+    group: ceiling.groups,
+  };
+  return manages(ceiling, type) && !listed[type]?.includes(name);
+}
+
+export function sliceAllows(limits: SliceLimits, { type, name, client = '' }: GrantName): boolean {
+  const { allowedRoles, allowedClientRoles, allowedGroups = [] } = limits;
+  if (type === 'role') return allowedRoles?.includes(name) ?? true;
+  if (type === 'group') return allowedGroups.includes(name);
+  // A slice that limits realm roles would be no limit if any client role could be had instead.
+  return (
+    (allowedClientRoles ?? allowedRoles) === undefined || listAt(allowedClientRoles, client).includes(name)
+  );
+}

@@ -1,0 +1,286 @@
+// Which account a declared entry gets: its own, another entry's, a stranger's, or a new one.
+import { sameJson } from '../../../reconcile/json.ts';
+import { nameInId } from '../../../reconcile/names.ts';
+import type { Verdict } from '../../../reconcile/status.ts';
+import { quote } from '../../../reconcile/text.ts';
+import type { UserRef } from '../../names.ts';
+import type { Declared, Entry } from '../entry.ts';
+import type { Facts, Found, Known, Reachable } from '../facts.ts';
+import { note, removal } from './leaving.ts';
+import type { UserRecord } from '../record.ts';
+import type { Step } from './steps.ts';
+import { failed, type Fault } from './verdicts.ts';
+
+export const ALREADY_DECLARED = 'AlreadyDeclared';
+
+export function sameUser(a: UserRef, b: UserRef): boolean {
+  return a.keycloak === b.keycloak && a.realm === b.realm && a.username === b.username;
+}
+
+/** An action's records stay its own when the entry that they name is gone. */
+export function isOwn(entry: Entry, { record, holder }: Pick<Known, 'record' | 'holder'>): boolean {
+  if (record.entry === entry.id) return (record.action ?? entry.action) === (entry.action ?? record.action);
+  const sameAction = entry.action !== undefined && record.action === entry.action;
+  return sameAction && holder === 'gone' && record.environment === entry.environment;
+}
+
+/** Whoever applies a KeycloakUser is trusted with the realm. An action inherits only by adopting. */
+export function mayInherit({ action, spec, environment }: Declared, record: UserRecord): boolean {
+  const isLive = record.stage !== 'retired' && record.stage !== 'deleting';
+  const isAllowed = action === undefined || spec.adopt === true;
+  return isLive && isAllowed && sameUser(record, spec) && record.environment === environment;
+}
+
+/** The records that pass to the entry with no look at the server, and all records as they then are. */
+export function take(facts: Facts, entry: Declared): { taken: Step[]; own: Known[] } {
+  const taken: Step[] = [];
+  const own = facts.known.map((known): Known => {
+    const { record, holder } = known;
+    const inherits = entry.action === undefined && holder !== 'live' && mayInherit(entry, record);
+    if (record.entry === entry.id || !(inherits || isOwn(entry, known))) return known;
+    const intent = inherits ? handedTo(entry) : { entry: entry.id };
+    taken.push({ user: record, intent, note: inherits ? tookOver(record) : undefined });
+    return { ...known, record: { ...record, ...intent }, holder: 'live' };
+  });
+  return { taken, own };
+}
+
+export interface Established {
+  readonly type: 'go';
+  /** They make `current` the entry's, and touch no account. */
+  readonly steps: readonly Step[];
+  /** They clear the name for an account that has yet to be made. */
+  readonly clearing: readonly Step[];
+  readonly wanted: Reachable;
+  readonly current: Known;
+  /** The entry's earlier accounts. */
+  readonly others: readonly Known[];
+  /** Earlier records of the current account itself, which was renamed in Keycloak. */
+  readonly aliases: readonly Known[];
+}
+
+type Course =
+  Established | { readonly type: 'stop'; readonly verdict: Verdict; readonly steps: readonly Step[] };
+
+/** How an entry comes by an account. `named` is whichever record has the name. */
+type Way =
+  /** `named` stands for an account: the entry's own, perhaps retired, or one that it inherits. */
+  | { readonly type: 'keep' | 'inherit'; readonly named: Known; readonly seen: Found }
+  /** The account that has the name is the entry's earlier one, renamed in Keycloak. */
+  | { readonly type: 'follow'; readonly alias: Known; readonly seen: Found }
+  | { readonly type: 'adopt'; readonly seen: Found }
+  | { readonly type: 'create' }
+  /** `named` is being deleted, or is another's retired account and gives way. A new account follows. */
+  | { readonly type: 'replace'; readonly named: Known }
+  | { readonly type: 'refuse'; readonly verdict: Verdict };
+
+function wayIn(entry: Declared, wanted: Reachable, named: Known | undefined, earlier: readonly Known[]): Way {
+  const refuse = (verdict: Verdict): Way => ({ type: 'refuse', verdict });
+  const { namesake, target } = wanted;
+  const isMine = named !== undefined && isOwn(entry, named);
+  const obstacle = named && ((isMine ? undefined : obstacleIn(named, entry)) ?? troubleWith(named));
+  if (obstacle) return refuse(obstacle);
+
+  const goes = named && (named.record.stage === 'deleting' || (!isMine && isRetired(named) && !target.adopt));
+  if (named?.seen.type === 'found' && !goes)
+    return { type: isMine ? 'keep' : 'inherit', named, seen: named.seen };
+  if (namesake && !(goes && !named.record.retain && sameAccount(named, { seen: namesake }))) {
+    const alias = earlier.find(
+      (each) => each.record.stage !== 'deleting' && sameAccount(each, { seen: namesake }),
+    );
+    if (alias && !goes) return { type: 'follow', alias, seen: namesake };
+    const refusal = refusalOf(wanted, entry) ?? (goes ? notOurs(entry, 'is being released') : undefined);
+    return refusal ? refuse(failed(refusal)) : { type: 'adopt', seen: namesake };
+  }
+  if (target.username.startsWith('service-account-')) {
+    const message = `username ${quote(target.username)} is refused: Keycloak gives such names to clients' service accounts`;
+    return refuse(failed({ reason: 'ReservedName', message }));
+  }
+  return goes ? { type: 'replace', named } : { type: 'create' };
+}
+
+export function establish(facts: Facts, entry: Declared): Course {
+  const { wanted } = facts;
+  const named = facts.known.find(({ record }) => sameUser(record, entry.spec));
+  const earlier = facts.known.filter((each) => each !== named && isOwn(entry, each));
+  const mine = named && isOwn(entry, named) ? named.record : undefined;
+  const retain = entry.spec.deletionPolicy === 'retain';
+  const stop = (verdict: Verdict): Course => {
+    const isInUse = mine && mine.stage !== 'deleting' && mine.stage !== 'retired';
+    return { type: 'stop', verdict, steps: isInUse ? note(mine, { retain }) : [] };
+  };
+  if (wanted?.type !== 'reachable') return stop(wanted?.obstacle ?? failed());
+  const way = wayIn(entry, wanted, named, earlier);
+  if (way.type === 'refuse') return stop(way.verdict);
+
+  // An account that is in use gets what it can, and one that is to be locked out is taken over for that.
+  // No other is touched for an entry that has a fault.
+  const isInUse = way.type === 'keep' && mine?.stage === 'active';
+  const isUrgent = entry.ceiling.lockOut && (way.type === 'adopt' || way.type === 'inherit');
+  if (wanted.faults.length > 0 && !isInUse && !isUrgent) return stop(failed(...wanted.faults));
+  if (wanted.ban && !isInUse) return stop(failed(wanted.ban));
+
+  // A writer that drops the entry's owner does not take the account from the action.
+  const identity = { ...wanted.identity, entry: entry.id, action: entry.action ?? mine?.action, retain };
+  const blank: UserRecord = {
+    ...UNSET,
+    ...identity,
+    stage: 'intended',
+    adopted: false,
+    password: 'none',
+    requiredActions: [],
+    attributes: [],
+  };
+  const go = (current: Known, steps: readonly Step[], clearing: readonly Step[] = []): Course => {
+    const aliases = earlier.filter((each) => sameAccount(each, current));
+    const others = earlier.filter((each) => !aliases.includes(each));
+    return { type: 'go', steps, clearing, wanted, current, others, aliases };
+  };
+  function goWith(record: UserRecord, known: Omit<Known, 'record'>, news: Step['note']): Course {
+    const isStored = named !== undefined && sameJson(named.record, { ...named.record, ...record });
+    return go({ ...known, record }, isStored ? [] : [{ user: record, intent: record, note: news }]);
+  }
+  const nobody = { seen: { type: 'absent', namesakeCanSignIn: false }, holder: 'live' } as const;
+
+  switch (way.type) {
+    case 'keep':
+    case 'inherit': {
+      const { record } = way.named;
+      const isBack = isRetired(way.named);
+      const stage = record.stage === 'intended' ? 'created' : isBack ? 'active' : record.stage;
+      const kept = { ...record, ...identity, ...IN_USE, stage, userId: way.seen.account.id };
+      if (way.type === 'inherit') return goWith({ ...kept, ...handedTo(entry) }, way.named, tookOver(record));
+      return goWith(kept, way.named, isBack ? BACK : undefined);
+    }
+    case 'follow': {
+      const { record } = way.alias;
+      const secret = record.secret && wanted.secretName;
+      const moved = {
+        ...UNSET,
+        ...record,
+        ...identity,
+        ...IN_USE,
+        stage: 'active',
+        secret,
+        secretVersion: undefined,
+      } as const;
+      return goWith(moved, { seen: way.seen, holder: 'live' }, FOLLOWED);
+    }
+    case 'adopt': {
+      const { passwordRevision } = wanted.target;
+      const account = { userId: way.seen.account.id, secret: named?.record.secret, passwordRevision };
+      const adopted = {
+        ...blank,
+        ...account,
+        stage: 'active',
+        adopted: true,
+        password: 'own',
+        lockOut: 'none',
+      } as const;
+      return goWith(adopted, { seen: way.seen, holder: 'live' }, ADOPTED);
+    }
+    case 'create':
+      return go({ ...named, ...nobody, record: { ...(named?.record ?? blank), ...identity } }, []);
+    case 'replace': {
+      const { record } = way.named;
+      const { first, afterwards, obstacle } = removal(facts, way.named, record.retain);
+      if (obstacle) return stop(obstacle);
+      // The record changes hands as it is marked, so that a crash leaves the rest to this entry.
+      const marking = note(record, { entry: entry.id, action: entry.action, stage: 'deleting' });
+      const clearing = [...marking, ...first, ...afterwards].map((step) => ({ ...step, urgent: false }));
+      return go({ ...nobody, record: blank }, [], clearing);
+    }
+  }
+}
+
+function troubleWith({ seen }: Known): Verdict | undefined {
+  return seen.type === 'found' ? seen.unread : seen.type === 'absent' ? undefined : seen.obstacle;
+}
+
+const IN_USE = {
+  retiredAt: undefined,
+  keptUntil: undefined,
+  intendedAt: undefined,
+  realmMissingSince: undefined,
+};
+/** What a record knows of one account, and must forget when it comes to stand for another. */
+export const UNSET = {
+  ...IN_USE,
+  userId: undefined,
+  enableOnce: undefined,
+  gaveUp: undefined,
+  passwordRefused: undefined,
+  secretVersion: undefined,
+  granted: undefined,
+  unkept: undefined,
+};
+const ADOPTED = { reason: 'Adopted', message: 'adopt the existing user' };
+const BACK = { reason: 'Restored', message: 'bring back the retired user' };
+const FOLLOWED = { reason: 'Renamed', message: 'follow the new name that the user has in Keycloak' };
+
+function isRetired({ record }: Known): boolean {
+  return record.stage === 'retired';
+}
+
+function sameAccount({ seen: a }: Pick<Known, 'seen'>, { seen: b }: Pick<Known, 'seen'>): boolean {
+  return (
+    a.type === 'found' && b.type === 'found' && a.account.id === b.account.id && a.realmKey === b.realmKey
+  );
+}
+
+/** As with an adoption, the password stays, whatever revision the new entry has. */
+function handedTo({ id, action, spec }: Declared): Partial<UserRecord> {
+  return { entry: id, action, passwordRevision: spec.passwordRevision?.toString() };
+}
+
+function tookOver(record: UserRecord): Step['note'] {
+  return { reason: 'Adopted', message: `take the user over from ${holderOf(record)}` };
+}
+
+function holderOf({ action, entry }: UserRecord): string {
+  return action === undefined ? `KeycloakUser ${nameInId(entry)}` : `action ${action}`;
+}
+
+/** Why another entry's record keeps this entry from the name, if it does. */
+function obstacleIn({ record, holder }: Known, entry: Declared): Verdict | undefined {
+  const user = `user ${quote(record.username)}`;
+  if (record.stage === 'deleting') {
+    const message = `waiting for the earlier ${user} to be removed`;
+    return { phase: 'in-progress', reason: 'WaitingForName', message, after: 'backoff' };
+  }
+  if (record.stage === 'retired' && record.environment === entry.environment) {
+    if (entry.spec.adopt || !record.retain) return undefined;
+    return failed(notOurs(entry, `${holderOf(record)} retains it; choose another name, or set adopt: true`));
+  }
+  if (holder !== 'live' && mayInherit(entry, record)) return undefined;
+  const gone =
+    holder === 'gone' ? ', which is missing; the name is free once an audit has pruned its user' : '';
+  return failed({
+    reason: ALREADY_DECLARED,
+    message: `${user} is already declared by ${holderOf(record)}${gone}`,
+  });
+}
+
+/** Why the account that has the name cannot be adopted, if it cannot. */
+function refusalOf(
+  { namesake, namesakeRecord, namesakeIsIdsync }: Reachable,
+  entry: Declared,
+): Fault | undefined {
+  if (namesakeRecord) {
+    const message = `user ${quote(entry.spec.username)} is already declared by ${holderOf(namesakeRecord)}, as ${quote(namesakeRecord.username)}`;
+    return { reason: ALREADY_DECLARED, message };
+  }
+  if (!entry.spec.adopt) {
+    const isOpen = entry.ceiling.lockOut && namesake?.account.enabled ? ', so they can still sign in' : '';
+    return notOurs(entry, `idsync did not make it${isOpen}; choose another name, or set adopt: true`);
+  }
+  if (namesake?.account.serviceAccount)
+    return notOurs(entry, 'is a service account, which cannot be adopted');
+  if (namesakeIsIdsync)
+    return notOurs(entry, 'is the account that idsync signs in as, which cannot be adopted');
+  return undefined;
+}
+
+function notOurs({ spec }: Declared, why: string): Fault {
+  return { reason: 'NotOurs', message: `user ${quote(spec.username)} already exists, and ${why}` };
+}

@@ -1,0 +1,218 @@
+// The steps that end access: lock-outs, revocations, retirement and deletion.
+import { sameJson } from '../../../reconcile/json.ts';
+import { RETRYING, type Verdict } from '../../../reconcile/status.ts';
+import { quote } from '../../../reconcile/text.ts';
+import { timestamp } from '../../../reconcile/time.ts';
+import type { SliceLimits } from '../../kinds.ts';
+import { isAbout, type Ceiling } from './ceiling.ts';
+import { mustLose, type Allowance } from './changes.ts';
+import type { Entry } from '../entry.ts';
+import type { Facts, Known } from '../facts.ts';
+import type { UserRecord } from '../record.ts';
+import type { Step } from './steps.ts';
+import type { Target } from '../target.ts';
+import { failed } from './verdicts.ts';
+
+/** The Functions host ends a run after this long, so no write of a stalled one comes later. */
+export const DOUBT = 30 * 60_000;
+/** For how long a realm must stay missing to count as gone. */
+const REALM_GONE_AFTER = 15_000;
+const KEEP_REPLACED = 7 * 86_400_000;
+
+export interface Removal {
+  readonly first: readonly Step[];
+  /** Taken once the server has been seen to agree. */
+  readonly afterwards: readonly Step[];
+  /** Why it cannot be finished now. */
+  readonly obstacle?: Verdict;
+}
+
+/** A step that only changes the record, unless the record says so already. */
+export function note(record: UserRecord, intent: Partial<UserRecord>, more?: Partial<Step>): Step[] {
+  return sameJson(record, { ...record, ...intent }) ? [] : [{ user: record, intent, ...more }];
+}
+
+/** The entry's lists, if they are about this account: by its record's name, or the one that it has now. */
+export function ceilingOn({ ceiling }: Entry, record: UserRecord, username: string): Ceiling | undefined {
+  return isAbout(ceiling, record) || isAbout(ceiling, { ...record, username }) ? ceiling : undefined;
+}
+
+/** The limits of the entry's slice, if this account is in that slice's realm. */
+export function limitsOn({ ceiling, limits }: Entry, record: UserRecord): SliceLimits | undefined {
+  return isAbout({ ...ceiling, username: undefined }, record) ? limits : undefined;
+}
+
+/** The lock-out and the revocations that the entry asks for, whatever else is wrong with it. */
+export function withdrawals({ entry }: Facts, known: Known, target?: Target): Step[] {
+  const { record, seen } = known;
+  if (seen.type !== 'found') return [];
+  const ceiling = ceilingOn(entry, record, seen.account.username);
+  // Format 1 did not record sign-outs. Its settled leavers are signed out if they are ever enabled again.
+  const before = record.lockOut ?? (entry.verdict?.phase === 'complete' ? 'done' : 'none');
+  // The document is about somebody else by now, so putting it back must undo this.
+  const enableOnce = record.enableOnce || (ceiling === undefined && seen.account.enabled) || undefined;
+  const locked = entry.ceiling.lockOut
+    ? lockOut({ ...known, record: { ...record, lockOut: before } }, { enableOnce })
+    : [];
+  return [...locked, ...revocations(entry, known, { ceiling, target })];
+}
+
+/** One at a time, so that a refusal of one holds back no other. */
+function revocations(
+  entry: Entry,
+  { record, seen }: Known,
+  lists: Pick<Allowance, 'ceiling' | 'target'>,
+): Step[] {
+  if (seen.type !== 'found') return [];
+  const allowance = { ...lists, limits: limitsOn(entry, record), record, defaults: seen.defaults };
+  // An interrupted attempt is found by name, and its id is not on record yet.
+  const intent = record.userId === seen.account.id ? undefined : { userId: seen.account.id };
+  return seen.held
+    .filter((grant) => mustLose(allowance, grant))
+    .map((grant): Step => ({
+      user: record,
+      intent,
+      write: { type: 'revoke', grants: [grant] },
+      urgent: true,
+    }));
+}
+
+/** Disabling alone only pauses sessions and offline tokens. */
+function lockOut({ record: user, seen }: Known, also?: Partial<UserRecord>): Step[] {
+  if (seen.type !== 'found' || (!seen.account.enabled && user.lockOut === 'done')) return [];
+  return [
+    {
+      user,
+      intent: { ...also, lockOut: 'begun', userId: seen.account.id },
+      write: { type: 'disable' },
+      urgent: true,
+    },
+    { user, write: { type: 'signOut' }, done: { lockOut: 'done' }, urgent: true },
+  ];
+}
+
+/** The realm's present `keepReplaced` holds for accounts that are retired already. */
+export function keptUntilOf({ record: { retiredAt, keptUntil }, keepReplaced }: Known): number | undefined {
+  return retiredAt === undefined || keepReplaced === undefined ? keptUntil : retiredAt + keepReplaced;
+}
+
+/** What an account needs when it is not being brought in line with its entry. */
+export function upkeep(facts: Facts, known: Known, mayExpire: boolean): Removal {
+  const { record, seen } = known;
+  const { now } = facts;
+  if (record.stage === 'deleting') return removal(facts, known, record.retain);
+  // An attempt that got nowhere leaves nothing behind.
+  if (record.stage === 'intended' && seen.type !== 'found' && mayExpire && facts.entry.type === 'declared')
+    return removal(facts, known, false);
+
+  const obstacle = seen.type === 'unknown' ? seen.obstacle : seen.type === 'found' ? seen.unread : undefined;
+  const isOver = seen.type !== 'unknown' && (record.doubtUntil ?? Infinity) <= now;
+  const tidied = isOver && record.stage === 'retired' ? note(record, { doubtUntil: undefined }) : [];
+  if (record.stage !== 'retired') return { first: withdrawals(facts, known), afterwards: [], obstacle };
+
+  const keptUntil = keptUntilOf(known);
+  if (mayExpire && !known.isAskedFor && (keptUntil ?? now) <= now)
+    return removal(facts, known, record.retain);
+  const first = record.retain
+    ? revocations(facts.entry, known, { ceiling: undefined, target: undefined })
+    : lockOut(known);
+  const isAtRest = record.retain || record.lockOut === 'done';
+  return {
+    first: [...first, ...note(record, { keptUntil }), ...tidied],
+    afterwards: [],
+    obstacle: (record.retain ? undefined : namesakeIn(known)) ?? (isAtRest ? undefined : obstacle),
+  };
+}
+
+/** Puts aside an account that another has replaced. One that is to be retained stays enabled. */
+export function retirement(facts: Facts, known: Known, retainAsked: boolean): Removal {
+  const { record, seen, keepReplaced = KEEP_REPLACED } = known;
+  const retain = retainAsked || record.retain;
+  if (seen.type === 'noRealm' || keepReplaced === 0 || known.isLost) {
+    const { first, afterwards, obstacle } = removal(facts, known, retain);
+    return { first: first.map((step) => ({ ...step, urgent: false, waits: true })), afterwards, obstacle };
+  }
+  const obstacle = seen.type === 'unknown' ? seen.obstacle : retain ? undefined : namesakeIn(known);
+  if (obstacle) return { first: [], afterwards: [], obstacle };
+
+  const keptUntil = facts.now + keepReplaced;
+  const wasEnabled = seen.type === 'found' && seen.account.enabled;
+  const enableOnce = record.enableOnce || record.stage !== 'active' || (wasEnabled && !retain) || undefined;
+  const userId = seen.type === 'found' ? seen.account.id : record.userId;
+  const message = `retire: keep until ${timestamp(keptUntil)}`;
+  const retire: Step = {
+    user: record,
+    intent: {
+      stage: 'retired',
+      retiredAt: facts.now,
+      keptUntil,
+      retain,
+      enableOnce,
+      userId,
+      intendedAt: undefined,
+    },
+    waits: true,
+    note: { reason: 'Retired', message },
+  };
+  // A lock-out that the entry asks for has come first.
+  const locked =
+    retain || facts.entry.ceiling.lockOut ? [] : lockOut(known).map((step) => ({ ...step, urgent: false }));
+  return { first: [retire, ...locked], afterwards: [] };
+}
+
+/** Deletes the account, unless it is to be retained, and then its secret. The record goes last. */
+export function removal(facts: Facts, known: Known, retainAsked: boolean): Removal {
+  const { entry, now } = facts;
+  const { record: user, seen } = known;
+  const isRetry = user.stage === 'deleting';
+  // An account that was never finished is of no use to anyone.
+  const retain = isRetry
+    ? user.retain
+    : (retainAsked || (user.stage === 'retired' && user.retain)) && user.stage !== 'intended';
+  const intent = { stage: 'deleting', retain, realmMissingSince: undefined } as const;
+  const last: Step[] = [
+    ...(user.secret ? [{ user, intent, write: { type: 'deleteSecret' }, waits: true } as const] : []),
+    { user, done: 'drop', waits: true },
+  ];
+  const wait = (obstacle: Verdict, first: Step[] = []): Removal => ({ first, afterwards: [], obstacle });
+
+  if (seen.type === 'unknown') return wait(seen.obstacle);
+  if (retain) {
+    const left = { reason: 'Retained', message: 'leave in the realm, no longer managed' };
+    // Whoever keeps an account and locks it at one stroke gets both.
+    const isOwed = entry.type === 'deleting' && !isRetry && user.stage !== 'retired';
+    const first = isOwed ? withdrawals(facts, known) : [];
+    if (isOwed && seen.type === 'found' && seen.unread) return wait(seen.unread, first);
+    return { first, afterwards: [...note(user, intent, { note: left, waits: true }), ...last] };
+  }
+  if (seen.type === 'found') {
+    const marked = { ...intent, userId: seen.account.id };
+    // If the server will not delete the account, it may still disable it.
+    const first = isRetry && seen.account.enabled ? lockOut(known) : [];
+    return {
+      first: [...first, { user, intent: marked, write: { type: 'delete' }, urgent: true }],
+      afterwards: last,
+    };
+  }
+  if (seen.type === 'noRealm') {
+    const { realmMissingSince = now } = user;
+    const after = realmMissingSince + REALM_GONE_AFTER - now;
+    const message = `realm ${quote(user.realm)} was not found; it counts as gone if it stays so for 15 s`;
+    if (after > 0)
+      return wait(
+        { phase: 'in-progress', reason: RETRYING, message, after },
+        note(user, { realmMissingSince }),
+      );
+  }
+  const obstacle = entry.type === 'missing' ? undefined : namesakeIn(known);
+  return obstacle ? wait(obstacle) : { first: [], afterwards: last };
+}
+
+/** After a realm is imported again or `state` is restored, the account may live on under an id that is not known. */
+function namesakeIn({ record, seen }: Known): Verdict | undefined {
+  if (seen.type !== 'absent' || !seen.namesakeCanSignIn) return undefined;
+  return failed({
+    reason: 'AccountUnknown',
+    message: `user ${quote(record.username)} can still sign in to realm ${quote(record.realm)}, but idsync has no record of that account's id, and will not touch it; disable or delete it in Keycloak, or take it over with a KeycloakUser that has adopt: true`,
+  });
+}

@@ -1,0 +1,32 @@
+import { classify } from '../../../reconcile/errors.ts';
+import { RETRYING, type Verdict } from '../../../reconcile/status.ts';
+import { ConnectionError, RefusedError } from '../../ports.ts';
+
+/** Something that an entry asks for and cannot have. */
+export interface Fault {
+  readonly reason: string;
+  readonly message: string;
+}
+
+export const CONNECTION_FAILED = 'ConnectionFailed';
+export const ENVIRONMENT_CHANGED = 'EnvironmentChanged';
+/** The reason of an entry that its pass has yet to look at. */
+export const QUEUED = 'Queued';
+
+/** No document changes when somebody makes the missing role or realm, so a failure is tried again. */
+export function failed(...faults: readonly Fault[]): Verdict {
+  const message = faults.map((fault) => fault.message).join('; ');
+  return { phase: 'failed', reason: faults[0]?.reason ?? '', message, after: 'backoff' };
+}
+
+/** What a failed call means for the resource. A conflict is no failure, and is thrown again. */
+export function verdictOnError(error: unknown): Verdict {
+  const outcome = classify(error);
+  if (outcome.type === 'conflict') throw error;
+  const { message } = outcome;
+  if (error instanceof ConnectionError) return failed({ reason: CONNECTION_FAILED, message });
+  // What was there a moment ago is gone, and the next try will read why.
+  if (error instanceof RefusedError && error.status !== 404) return failed({ reason: 'Refused', message });
+  const after = outcome.type === 'delay' ? outcome.after : 'backoff';
+  return { phase: 'in-progress', reason: RETRYING, message, after };
+}

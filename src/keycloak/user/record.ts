@@ -1,0 +1,118 @@
+// Which accounts are idsync's. The record is in `state`, where no writer of entries can lose or forge it.
+import { z } from 'zod';
+import { findAll, save, type Clause, type Document, type Store } from '../../runtime/store.ts';
+import { validate } from '../../runtime/validation.ts';
+import { userDigest, type UserRef } from '../names.ts';
+
+const recordSchema = z.object({
+  keycloak: z.string(),
+  realm: z.string(),
+  username: z.string(),
+  environment: z.string(),
+  connectionSecret: z.string(),
+  /** The document id of the entry that has the name, and the name of the action that owns that. */
+  entry: z.string(),
+  action: z.string().optional(),
+
+  /** Each stage is stored before the write that it allows. Once `deleting`, there is no way back. */
+  stage: z.enum(['intended', 'created', 'active', 'retired', 'deleting']),
+  /** Set while an account may have been made whose id is not yet recorded. */
+  intendedAt: z.number().optional(),
+  userId: z.string().optional(),
+  adopted: z.boolean(),
+  retain: z.boolean(),
+
+  retiredAt: z.number().optional(),
+  keptUntil: z.number().optional(),
+  /** It was idsync that disabled the account, in retiring it, so bringing it back enables it. */
+  enableOnce: z.boolean().optional(),
+  /** The email that went to the account's replacement. */
+  gaveUp: z.object({ email: z.string(), verified: z.boolean() }).optional(),
+  /** How far a lock-out has got: `done` once its sessions are ended. Format 1 did not record this. */
+  lockOut: z.enum(['none', 'begun', 'done']).optional(),
+  realmMissingSince: z.number().optional(),
+
+  /**
+   * `pending`: the secret and the realm may disagree. `confirmed`: the realm has the password of
+   * `secretVersion`. `overwritten`: likewise, but that may not be the newest version. `own`: the user's own.
+   */
+  password: z.enum(['pending', 'confirmed', 'overwritten', 'own', 'none']),
+  passwordRevision: z.string().optional(),
+  passwordRefused: z.boolean().optional(),
+  /** Set while the secret may exist. */
+  secret: z.string().optional(),
+  secretVersion: z.string().optional(),
+
+  /** Asked of the user already, so never again. */
+  requiredActions: z.array(z.string()),
+  /** The attributes that idsync has set, and so must remove when they are no longer declared. */
+  attributes: z.array(z.string()),
+  /** What an action has given, and so must take back when its slice no longer allows it. */
+  granted: z
+    .array(
+      z.object({
+        type: z.enum(['role', 'clientRole', 'group']),
+        name: z.string(),
+        client: z.string().optional(),
+      }),
+    )
+    .optional(),
+  /** An update that the realm accepted and did not keep. */
+  unkept: z.string().optional(),
+  /** A write was sent and never answered. Until this time it may still land. */
+  doubtUntil: z.number().optional(),
+  lateWrites: z.number().optional(),
+});
+
+export type UserRecord = z.infer<typeof recordSchema>;
+
+export interface StoredRecord extends UserRecord {
+  readonly stored: Document;
+}
+
+/** Selects the records of retired accounts, by a field that is indexed. */
+export const RETIRED: Clause<'state'> = ['state', '=', 'retired'];
+
+export function recordId(user: UserRef): string {
+  return `user:${userDigest(user)}`;
+}
+
+export function parseRecord(stored: Document): StoredRecord {
+  const record = validate(recordSchema, stored);
+  if (!record.ok)
+    throw new Error(`the record ${stored.id} in the state container is malformed: ${record.message}`);
+  return { ...record.value, stored };
+}
+
+export async function readRecord(
+  state: Store<'state'>,
+  namespace: string,
+  user: UserRef,
+): Promise<StoredRecord | undefined> {
+  const stored = await state.read(namespace, recordId(user));
+  return stored && parseRecord(stored);
+}
+
+/** With no namespace, it looks in all. */
+export async function findRecords(
+  state: Store<'state'>,
+  namespace: string | undefined,
+  ...where: Clause<'state'>[]
+): Promise<StoredRecord[]> {
+  const filter = { partition: namespace, where: [...where, ['type', '=', 'user'] as const] };
+  return (await findAll(state, filter)).map(parseRecord);
+}
+
+/** Fields that `next` lacks are removed, but for those that this version does not know. */
+export async function saveRecord(
+  state: Store<'state'>,
+  namespace: string,
+  read: StoredRecord | undefined,
+  next: UserRecord,
+): Promise<StoredRecord> {
+  const unknown = Object.entries(read?.stored ?? {}).filter(([field]) => !(field in recordSchema.shape));
+  const address = { id: recordId(next), partitionKey: namespace, type: 'user' };
+  const index = { state: next.retiredAt === undefined ? undefined : 'retired' };
+  const draft = { ...Object.fromEntries(unknown), ...address, ...index, ...recordSchema.parse(next) };
+  return parseRecord(await save(state, read?.stored, draft));
+}

@@ -1,0 +1,137 @@
+// Turns the names in an entry into the realm's own things, and says which of them it cannot have.
+import { at } from '../../reconcile/json.ts';
+import { quote } from '../../reconcile/text.ts';
+import type { AccountSpec, UserSpec } from '../kinds.ts';
+import type { Grant } from '../ports.ts';
+import type { Catalog } from '../realm/catalog.ts';
+import { describeGrant } from './plan/steps.ts';
+import type { Fault } from './plan/verdicts.ts';
+
+/** What an account should be. An undefined field is not managed. */
+export interface Target extends Pick<
+  AccountSpec,
+  'username' | 'email' | 'firstName' | 'lastName' | 'enabled' | 'emailVerified' | 'password' | 'adopt'
+> {
+  readonly grants: readonly Grant[];
+  /** The ids of the grants that the entry lists, and may not have. */
+  readonly banned: readonly string[];
+  readonly attributes: ReadonlyMap<string, readonly string[]> | undefined;
+  readonly requiredActions: readonly string[];
+  readonly passwordRevision: string | undefined;
+}
+
+type AdminRoles = NonNullable<UserSpec['allowedAdminRoles']>;
+
+/** The target holds all that can be had. Each thing that cannot is left out of it, and is a fault. */
+export async function resolveTarget(
+  spec: UserSpec,
+  catalog: Catalog,
+): Promise<{ target: Target; faults: Fault[] }> {
+  const { info } = catalog;
+  const faults: Fault[] = [];
+  const unknown = (reason: string, thing: string): [] => {
+    faults.push({ reason, message: `${thing} does not exist in realm ${quote(info.name)}` });
+    return [];
+  };
+
+  const asked: Grant[] = [];
+  for (const name of spec.roles ?? []) {
+    const role = (await catalog.roles()).find((each) => each.name === name);
+    asked.push(...(role ? [role] : unknown('UnknownRole', `role ${quote(name)}`)));
+  }
+  for (const [clientName, names] of Object.entries(spec.clientRoles ?? {})) {
+    const client = (await catalog.clients()).find((each) => each.name === clientName);
+    if (client === undefined) unknown('UnknownClient', `client ${quote(clientName)}`);
+    for (const name of client ? names : []) {
+      const role = (await catalog.roles(client)).find((each) => each.name === name);
+      asked.push(
+        ...(role ? [role] : unknown('UnknownRole', `role ${quote(name)} of client ${quote(clientName)}`)),
+      );
+    }
+  }
+  for (const path of spec.groups ?? []) {
+    const group = await catalog.group(path);
+    asked.push(...(group ? [group] : unknown('UnknownGroup', `group ${quote(path)}`)));
+  }
+
+  const grants = new Map<string, Grant>();
+  for (const grant of asked) {
+    const banned = await bannedAmong([grant], spec, catalog);
+    if (banned) faults.push(banned);
+    else grants.set(grant.id, grant);
+  }
+
+  const requiredActions: string[] = [];
+  for (const action of new Set(spec.requiredActions)) {
+    const enabled = (await catalog.requiredActions()).includes(action);
+    requiredActions.push(
+      ...(enabled ? [action] : unknown('UnknownRequiredAction', `required action ${quote(action)}`)),
+    );
+  }
+
+  const attributes = new Map<string, string[]>();
+  for (const [name, values] of Object.entries(spec.attributes ?? {})) {
+    const { declared, keepsUndeclared } = await catalog.profileRules();
+    if (declared.get(name) ?? keepsUndeclared) attributes.set(name, [values].flat());
+    else {
+      const message = `realm ${quote(info.name)} would drop attribute ${quote(name)}; add it to the realm's user profile, editable by administrators`;
+      faults.push({ reason: 'AttributeDropped', message });
+    }
+  }
+
+  const username = spec.username.toLowerCase();
+  let email = spec.email?.toLowerCase();
+  if (info.emailAsUsername) {
+    if ((email ?? username) !== username || !username.includes('@')) {
+      const message = `realm ${quote(info.name)} uses emails as usernames, so username and email must be the same address`;
+      faults.push({ reason: 'EmailIsUsername', message });
+    }
+    email = username.includes('@') ? username : undefined;
+  }
+
+  const target: Target = {
+    ...spec,
+    username,
+    email,
+    grants: [...grants.values()],
+    banned: asked.map(({ id }) => id).filter((id) => !grants.has(id)),
+    attributes: spec.attributes && attributes,
+    requiredActions,
+    passwordRevision: spec.passwordRevision?.toString(),
+  };
+  return { target, faults };
+}
+
+/** The first administrative role that these grants give, however indirectly, and that the entry may not have. */
+export async function bannedAmong(
+  grants: readonly Grant[],
+  { allowedAdminRoles: allowed }: UserSpec,
+  catalog: Catalog,
+): Promise<Fault | undefined> {
+  if (allowed === undefined) return undefined;
+  for (const root of grants) {
+    // Iterating a Map visits what is added on the way, and a cycle of composites adds nothing new.
+    const reached = new Map([[root.id, root]]);
+    for (const grant of reached.values()) {
+      if (isAdministrative(grant, catalog.info.name)) {
+        if (isListed(grant, allowed)) continue;
+        const through = grant === root ? '' : `, which comes with ${describeGrant(root)},`;
+        const message = `${describeGrant(grant)}${through} is administrative, and the slice does not list it`;
+        return { reason: 'AdministrativeRole', message };
+      }
+      if (grant.type !== 'group' && !grant.composite) continue;
+      for (const next of await catalog.implied(grant)) if (!reached.has(next.id)) reached.set(next.id, next);
+    }
+  }
+  return undefined;
+}
+
+function isAdministrative(grant: Grant, realm: string): boolean {
+  if (grant.type === 'group') return false;
+  return realm === 'master' || (grant.type === 'clientRole' && grant.client.name === 'realm-management');
+}
+
+function isListed(grant: Grant, allowed: AdminRoles): boolean {
+  const names = grant.type === 'clientRole' ? at(allowed.clientRoles, grant.client.name) : allowed.roles;
+  return Array.isArray(names) && names.includes(grant.name);
+}

@@ -1,0 +1,195 @@
+// The plan is what happens. Drift and strangers are in keycloak-audit.
+import { isDeepStrictEqual } from 'node:util';
+import { describe, expect, test } from 'vitest';
+import { declare, expectSignsIn, KINDS, lockedOut, made, says } from '../support/keycloak-accounts.ts';
+import { useKeycloakApp } from '../support/keycloak-app.ts';
+import { cliFor } from '../support/keycloak-cli.ts';
+import { person } from '../support/keycloak-realm.ts';
+import { eventually } from '../support/keycloak-tenant.ts';
+
+const app = useKeycloakApp();
+
+const listed = ({ changes }) => changes.map(({ action, username }) => `${action} ${username}`).sort();
+const detailsOf = ({ changes }, name) => changes.find(({ username }) => username === name).details.join('; ');
+
+async function accountsIn(t) {
+  const accounts = new Map();
+  for (const name of await t.usernames()) {
+    const user = await t.user(name);
+    accounts.set(user.id, { ...user, roles: await t.rolesOf(name) });
+  }
+  return accounts;
+}
+
+/** What became of each account, in the plan's words. */
+function happened(before, after) {
+  const changes = [...new Map<string, any>([...before, ...after])].flatMap(([id, { username }]) => {
+    if (isDeepStrictEqual(before.get(id), after.get(id))) return [];
+    return { action: !before.has(id) ? 'create' : after.has(id) ? 'update' : 'delete', username };
+  });
+  return listed({ changes });
+}
+
+/** Plans, runs the pass, and checks that it did just what was planned, and that nothing is then left to do. */
+async function planAndRun(t, documents?, run = async () => {}) {
+  const cli = cliFor(app, t);
+  const before = await accountsIn(t);
+  t.gate.calls.length = 0;
+  const plan = await cli.json(`plan keycloak sso${documents ? ' -f -' : ''}`, documents);
+  expect(t.gate.writes()).toEqual([]);
+  await run();
+  await t.audit();
+  expect(happened(before, await accountsIn(t))).toEqual(listed(plan));
+  expect(listed(await cli.json('plan keycloak sso'))).toEqual([]);
+  return plan;
+}
+
+/** Likewise for edits, which are made under suspend so that the plan comes before the pass. */
+async function planEdits(t, edit, rules = {}) {
+  const { spec } = await t.keycloak(rules, { suspend: true });
+  await t.reaches('keycloak', 'sso', 'blocked', 'suspended');
+  await edit();
+  return planAndRun(t, [t.manifest('keycloak', 'sso', { ...spec, suspend: false })], () => t.keycloak(rules));
+}
+
+/** An action's change is in the plan once it has reached the action's entry. */
+async function change(t, kind, name, fields) {
+  await declare(t, kind, name, fields);
+  await t.reaches(kind, name, 'in-progress');
+}
+
+describe.concurrent('the plan and the pass agree', () => {
+  test.for([
+    ['a realm that is not listed', { realm: 'unlisted' }],
+    ['a Keycloak that does not exist', { keycloak: 'missing' }],
+  ])('that an entry which names %s keeps its user', async ([, fields]: any) => {
+    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s' } });
+    const ann = await made(t, 'user', 'ann');
+    await t.entry('ann', fields);
+    await says(t, 'user', 'ann', Object.values(fields)[0]);
+    expect(listed(await planAndRun(t))).toEqual([]);
+    await expectSignsIn(t, ann);
+  });
+
+  test.for(KINDS)('on a retirement, and on the way back: %s', async (kind) => {
+    const t = await app.tenant();
+    const ann = await made(t, kind, 'ann');
+    const away = await planEdits(t, () => change(t, kind, 'ann', { username: 'anne' }));
+    expect(listed(away)).toEqual(['create anne', 'update ann']);
+    for (const step of ['disable', 'sign out']) expect(detailsOf(away, 'ann')).toContain(step);
+
+    const back = await planEdits(t, () => change(t, kind, 'ann', {}));
+    expect(listed(back)).toEqual(['update ann', 'update anne']);
+    await expectSignsIn(t, ann);
+  });
+
+  test('that a new name with a mistyped role changes nothing', async () => {
+    const t = await app.tenant();
+    await made(t, 'user', 'ann');
+    const plan = await planEdits(t, () => change(t, 'user', 'ann', { username: 'anne', roles: ['veiwer'] }));
+    expect(plan).toMatchObject({ changes: [], problems: [{ message: expect.stringContaining('veiwer') }] });
+  });
+
+  test('on a lock-out and a revocation beside a fault', async () => {
+    const t = await app.tenant();
+    await made(t, 'user', 'ann', { roles: ['editor'] });
+    const plan = await planEdits(t, () => change(t, 'user', 'ann', { roles: ['veiwer'], enabled: false }));
+    expect(listed(plan)).toEqual(['update ann']);
+    for (const step of ['disable', 'sign out', 'remove role "editor"'])
+      expect(detailsOf(plan, 'ann')).toContain(step);
+    expect(plan.problems).toMatchObject([{ username: 'ann', message: expect.stringContaining('veiwer') }]);
+  });
+
+  test('that a rename in Keycloak, and then in the entry, changes nothing', async () => {
+    const t = await app.tenant({ editUsernameAllowed: true });
+    await made(t, 'user', 'bea');
+    const plan = await planEdits(t, async () => {
+      await t.edit('bea', { username: 'bea2' });
+      await change(t, 'user', 'bea', { username: 'bea2' });
+    });
+    expect(listed(plan)).toEqual([]);
+  });
+
+  test('on a deletion, which spares an account that a second entry inherits', async () => {
+    const t = await app.tenant();
+    for (const name of ['ann', 'cat']) await made(t, 'user', name);
+    await t.entry('heir', { ...person('cat'), roles: ['editor'] });
+    await t.reaches('user', 'heir', 'failed');
+    const plan = await planEdits(t, async () => {
+      for (const name of ['ann', 'cat']) await t.askToDelete('user', name);
+    });
+    expect(listed(plan)).toEqual(['delete ann', 'update cat']);
+  });
+
+  test('that a retired account gives way to a newcomer', async () => {
+    const t = await app.tenant();
+    const ann = await made(t, 'user', 'ann');
+    await made(t, 'user', 'ann', person('anne'));
+    await lockedOut(t, ann);
+    const plan = await planEdits(t, () => change(t, 'user', 'newcomer', person('ann')));
+    expect(listed(plan)).toEqual(['create ann', 'delete ann']);
+  });
+
+  test('on what a shorter keepReplaced deletes', async () => {
+    const t = await app.tenant();
+    const ann = await made(t, 'user', 'ann');
+    await made(t, 'user', 'ann', person('anne'));
+    await lockedOut(t, ann);
+    const since = Date.now();
+    expect(listed(await planAndRun(t))).toEqual([]);
+    await eventually(() => expect(Date.now() - since).toBeGreaterThan(1000));
+    expect(listed(await planEdits(t, () => {}, { keepReplaced: '1s' }))).toEqual(['delete ann']);
+  });
+
+  test('on actions that are missing, beyond maxPrune and within it', async () => {
+    const t = await app.tenant({}, { rules: { maxPrune: 1 } });
+    for (const name of ['ann', 'bea']) await made(t, 'action', name);
+    await t.audit();
+    await Promise.all(['ann', 'bea'].map((name) => t.removeOutright('action', name)));
+    const held = await planAndRun(t);
+    expect([held.changes, held.problems[0].message]).toEqual([[], expect.stringContaining('maxPrune')]);
+    expect(listed(await planEdits(t, () => {}, { maxPrune: 2 }))).toEqual(['delete ann', 'delete bea']);
+  });
+});
+
+describe.concurrent('plan -f with other documents in the file', () => {
+  async function withFile() {
+    const t = await app.tenant();
+    await made(t, 'user', 'ann-entry');
+    await made(t, 'action', 'bea-request');
+    const stored = async (kind, name, edit = (spec) => spec) =>
+      t.manifest(kind, name, edit((await t.read(kind, name)).spec));
+    const keycloak = await stored('keycloak', 'sso');
+    return {
+      t,
+      stored,
+      plan: (...others) => cliFor(app, t).run('plan keycloak sso -f -', [keycloak, ...others]),
+    };
+  }
+
+  test.for([
+    ['user', 'ann-entry', (spec) => ({ ...spec, roles: ['editor'] })],
+    ['action', 'bea-request', (spec) => ({ ...spec, params: { ...spec.params, enabled: false } })],
+    ['slice', 'shop', (spec) => ({ ...spec, allowedRoles: [] })],
+  ])('is refused for a changed %s, by name', async ([kind, name, edit]: any) => {
+    const { stored, plan } = await withFile();
+    const { code, stdout, stderr } = await plan(await stored(kind, name, edit));
+    expect(code, stdout).not.toBe(0);
+    expect(stderr).toContain(name);
+  });
+
+  test('is refused for an entry that is not stored', async () => {
+    const { t, plan } = await withFile();
+    const { code, stdout, stderr } = await plan(
+      t.manifest('user', 'newcomer', { keycloak: 'sso', realm: t.realm, username: 'cat' }),
+    );
+    expect(code, stdout).not.toBe(0);
+    expect(stderr).toContain('newcomer');
+  });
+
+  test('goes ahead if they are as stored', async () => {
+    const { stored, plan } = await withFile();
+    const others = [stored('user', 'ann-entry'), stored('action', 'bea-request'), stored('slice', 'shop')];
+    expect(await plan(...(await Promise.all(others)))).toMatchObject({ code: 0, stdout: 'no changes\n' });
+  });
+});

@@ -1,0 +1,88 @@
+import { expect, test } from 'vitest';
+import { serverGates } from '../../src/keycloak/realm/gate.ts';
+import { OutageError } from '../../src/reconcile/errors.ts';
+import { triggersOf } from '../../src/runtime/triggers.ts';
+import { MINUTE, SECOND } from '../support/memory-app.ts';
+import { virtualClock } from '../support/virtual-clock.ts';
+import { probe } from './probe.ts';
+
+/** Keys whose name starts with "slow" take a minute, in a lane of their own. */
+function withLanes() {
+  const app = probe({
+    exclusive: true,
+    maxConcurrentReconciles: 2,
+    catchUpDelay: 10 * MINUTE,
+    leaseDuration: 5 * MINUTE,
+  });
+  const { wakes } = app.pass;
+  app.pass.hasLanes = true;
+  app.pass.wakes = (document) => wakes(document).map((wake) => ({ ...wake, lane: document.id.slice(0, 4) }));
+  app.work = ({ id }) => app.clock.sleep(id.startsWith('slow') ? MINUTE : 0);
+  return { app, ...triggersOf(app.runtime, app.pass) };
+}
+
+test('a lane that hangs holds up neither the trigger nor another lane, and still finishes', async () => {
+  const { app, onChanges } = withLanes();
+  const start = app.clock.now();
+  await app.clock.run(onChanges([1, 2, 3, 4].map((n) => app.put(`slow${n}-`))));
+  await app.clock.run(onChanges([app.put('fast')]));
+  expect([app.clock.now() - start, app.runs]).toEqual([SECOND, ['slow1-1', 'slow2-1', 'fast1']]);
+  await app.clock.advance(3 * MINUTE);
+  expect(await app.record('slow4-')).toMatchObject({ state: 'succeeded' });
+});
+
+test('a key that hangs in a tick does not keep one that falls due later from running', async () => {
+  const { app, onTick } = withLanes();
+  for (const name of ['slow', 'fast']) app.put(name);
+  await app.force({ partition: 'p', name: 'slow' });
+  const tick = onTick();
+  await app.clock.advance(5 * SECOND);
+  await app.force({ partition: 'p', name: 'fast' });
+  await app.clock.advance(2 * SECOND);
+  expect(app.runs).toEqual(['slow1', 'fast1']);
+  await app.clock.run(tick);
+});
+
+test('the same change, brought to two instances at once, is run once', async () => {
+  const { app, onChanges } = withLanes();
+  const document = app.put('slow');
+  await app.clock.run(onChanges([document]));
+  await app.deliver(document);
+  await app.clock.advance(3 * MINUTE);
+  expect(app.runs).toEqual(['slow1']);
+});
+
+test("a server takes only so many calls at once, and one realm's outage stops only that realm's", async () => {
+  const clock = virtualClock();
+  const gateTo = serverGates(clock, 2);
+  const calls: string[] = [];
+  let isDown = true;
+  const call = (realm) =>
+    gateTo(realm)(async () => {
+      calls.push(realm);
+      await clock.sleep(100);
+      if (realm === 'down' && isDown) throw new OutageError('503');
+    }).then(
+      () => 'ok',
+      ({ message }) => message,
+    );
+  const many = (realm) => clock.run(Promise.all([1, 2, 3, 4].map(() => call(realm))));
+
+  const start = clock.now();
+  await many('down');
+  expect(clock.now() - start).toBe(200);
+  calls.length = 0;
+  expect([await many('down'), await many('up'), calls]).toEqual([
+    Array(4).fill('503'),
+    Array(4).fill('ok'),
+    Array(4).fill('up'),
+  ]);
+
+  await clock.advance(SECOND);
+  calls.length = 0;
+  await many('down');
+  expect(calls, 'one call probes').toEqual(['down']);
+  isDown = false;
+  await clock.advance(SECOND);
+  expect(await many('down')).toEqual(Array(4).fill('ok'));
+});

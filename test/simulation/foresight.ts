@@ -1,0 +1,85 @@
+// The plan is what happens: while no trigger fires, things are changed, planned, and then left to the pass.
+import { preview } from '../../src/keycloak/realm/preview.ts';
+import { KEYCLOAK } from '../../src/keycloak/kinds.ts';
+import { requestRun } from '../../src/runtime/records.ts';
+import { parseResource } from '../../src/runtime/resources.ts';
+import { round } from './outcome.ts';
+
+/** The writes to Keycloak that a line of the plan stands for, in the words of the fake server. */
+const LINES: [RegExp, string][] = [
+  [/^(create|enable|disable|delete)(,|$)/, '$1'],
+  [/^sign out$/, 'signOut'],
+  [/^set a password$/, 'setPassword'],
+  [/^remove the password$/, 'removePassword'],
+  [/^add (role|group) "(.*?)"/, 'grant $2'],
+  [/^remove (role|group) "(.*?)"/, 'revoke $2'],
+  [/^(set|remove|ask for) (?!a password|the password)/, 'update'],
+];
+
+function foretold(details: string[]): string[] {
+  return details.flatMap((line) => {
+    const [pattern, event] = LINES.find(([each]) => each.test(line)) ?? [];
+    return pattern ? line.match(pattern)![0].replace(pattern, event!) : [];
+  });
+}
+
+/** The plan has a line for each field, while one update sets them all, and so does a creation. */
+const merged = (events: string[]) =>
+  events.filter((event, index) => event !== 'update' || !['update', 'create'].includes(events[index - 1]));
+
+export async function comparePlan(world, disturb: () => void) {
+  const { clock, stores, instances } = world;
+  if (!world.oracle.now().audits) return;
+  const { keycloak: options } = instances[0];
+  async function audit() {
+    await clock.run(
+      requestRun(
+        options.runtime,
+        'Keycloak',
+        { partition: 'default', name: 'Keycloak:sso' },
+        { force: true },
+      ),
+    );
+    for (let turn = 0; turn < 2; turn++) await round(world);
+  }
+  world.frozen = true;
+  await clock.advance(10_000);
+  await audit();
+
+  disturb();
+  const document = stores.services.get('default', 'Keycloak:sso');
+  world.done = [];
+  const startedAt = clock.now();
+  const plan = await clock.run(preview(options, (parseResource(KEYCLOAK, document) as any).value, document));
+  if (world.done.length > 0) world.violate('planning changed the realm');
+  await audit();
+  const { done } = world;
+  world.done = undefined;
+
+  const planned = new Map<string, string[]>();
+  for (const { realm, username, details } of plan.changes)
+    planned.set(`${realm}/${username}`, [
+      ...(planned.get(`${realm}/${username}`) ?? []),
+      ...foretold(details),
+    ]);
+  // The plan cannot tell who wins a race, and does not follow a freed email to whoever waits for it.
+  const waiting = plan.problems
+    .filter(({ message }) => /already (asks|belongs)|waiting for|which is missing/.test(message))
+    .map(({ username }) => username);
+  for (const name of new Set<string>([...planned.keys(), ...done.map((each) => each.name)])) {
+    const actual = merged(
+      done
+        .filter((each) => each.name === name)
+        .flatMap(({ event, grants }) => grants?.map((grant) => `${event} ${grant.name}`) ?? event),
+    );
+    const expected = merged(planned.get(name) ?? []);
+    // A time that runs out while the pass works is no part of the plan.
+    const ranOut =
+      clock.now() > startedAt && actual.at(-1) === 'delete' && actual.length === expected.length + 1;
+    if (actual.join() !== expected.join() && !ranOut && !waiting.includes(name.split('/')[1]))
+      world.violate(
+        `the plan for ${name} was [${expected.join(', ')}], and the pass did [${actual.join(', ')}]`,
+      );
+  }
+  world.compared = (world.compared ?? 0) + done.length;
+}

@@ -1,0 +1,71 @@
+// What the tests of people's accounts share. `t` is a tenant, and `kind` is 'action' or 'user'.
+import { expect } from 'vitest';
+import { newRealm } from './keycloak-realm.ts';
+import { eventually } from './keycloak-tenant.ts';
+
+export const KINDS = ['action', 'user'];
+
+export const declare = (t, kind, name, fields = {}) => (kind === 'action' ? t.action : t.entry)(name, fields);
+
+/** Declares a user, and gives their account once the document is complete. */
+export async function made(t, kind, name, fields = {}) {
+  await declare(t, kind, name, fields);
+  return accountOf(t, kind, name);
+}
+
+/** The id, the secret's name and the secret's content. */
+export async function accountOf(t, kind, name) {
+  const { secretName } = (await t.reaches(kind, name, 'complete')).status;
+  const secret = await t.secret(secretName);
+  return { ...secret, secretName, id: (await t.user(secret.username)).id };
+}
+
+export async function expectSignsIn(t, { id, username, password }) {
+  expect(await t.login(username, password)).toMatchObject({ sub: id });
+}
+
+/** Waits until this very account is disabled, and its password is refused. */
+export async function lockedOut(t, { id, username, password }) {
+  await eventually(async () => expect(await t.user(username)).toMatchObject({ id, enabled: false }));
+  await expect(t.login(username, password)).rejects.toMatchObject({ status: 400 });
+}
+
+/** Signs in for a refresh token and an offline one. The function given tries both, and names those that work. */
+export async function openSessions(app, { realm, username, password }) {
+  const grant = (form) => app.server.grant(realm, { client_id: 'shop-app', ...form });
+  const signIn = (scope) => grant({ grant_type: 'password', username, password, scope });
+  const tokens = { refresh: await signIn('profile'), offline: await signIn('offline_access') };
+  return async () => {
+    const working = [];
+    for (const [name, { refresh_token }] of Object.entries(tokens)) {
+      await grant({ grant_type: 'refresh_token', refresh_token }).then(
+        () => working.push(name),
+        (error) => expect(error.body).toMatchObject({ error: 'invalid_grant' }),
+      );
+    }
+    return working;
+  };
+}
+
+/** Makes idsync sign in as the server's administrator, who outlives a realm and reaches all of them. */
+export function connectAsAdministrator(app, t) {
+  const { adminUser: username, adminPassword: password } = app.keycloak;
+  return t.connect({ realm: 'master', clientId: undefined, clientSecret: undefined, username, password });
+}
+
+/** A tenant whose Keycloak also lists a second realm, which has the slice `other`, and hands on that realm. */
+export async function twoRealms(app) {
+  const [t, other] = [await app.tenant({}, { bare: true }), await newRealm(app.server)];
+  await connectAsAdministrator(app, t);
+  await t.keycloak({}, { realms: [t.realm, other.realm].map((name) => ({ name, prune: 'owned' })) });
+  await Promise.all([t.slice(), t.slice({ realm: other.realm }, 'other')]);
+  return [t, other];
+}
+
+/** Stores a document again as a restored backup would: the same content, with new system fields. */
+export const restore = (store, document) =>
+  store.create(Object.fromEntries(Object.entries(document).filter(([name]) => !name.startsWith('_'))));
+
+/** Waits until the document's message holds the text, whatever its phase. */
+export const says = (t, kind, name, text) =>
+  eventually(async () => expect((await t.read(kind, name))?.status?.message ?? 'it is gone').toMatch(text));

@@ -1,0 +1,21 @@
+import { expect } from 'vitest';
+import { start } from '../cli/running.ts';
+
+/** The built command, pointed at an app from `useKeycloakApp` and at a tenant's namespace. */
+export function cliFor(app, { namespace }) {
+  /** Gives the exit code and what was printed. `documents` are its standard input, for `-f -`. */
+  function run(line, documents = []) {
+    const args = line.split(' ');
+    const scope = args.includes('-A') ? [] : ['-n', namespace];
+    const input = documents.map((document) => JSON.stringify(document)).join('\n---\n');
+    return start([...args, ...scope, '--dir', app.dir], { input }).done;
+  }
+
+  async function ok(line, documents?) {
+    const { code, stdout, stderr } = await run(line, documents);
+    expect(code, stdout + stderr).toBe(0);
+    return stdout;
+  }
+
+  return { run, ok, json: async (line, documents?) => JSON.parse(await ok(`${line} -o json`, documents)) };
+}
