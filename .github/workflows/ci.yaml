@@ -13,7 +13,9 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
+      # test/upgrade builds the released command line from the history.
       - uses: actions/checkout@v4
+        with: { fetch-depth: 0 }
       # The oldest Node that the package supports. The scripts bring their own 22.
       - uses: actions/setup-node@v4
         with: { node-version: 20, cache: npm }
