@@ -58,7 +58,7 @@ const floors = {
       const { ActionType: _type, roles, ...names } = action.spec.params;
       const profile = { ...names, attributes: {} };
       const value = randomBytes(24).toString('base64url');
-      if (await api.findUser('username', profile.username)) throw new Error('the user exists');
+      if (await api.findAccount('username', profile.username)) throw new Error('the user exists');
       await keycloak.userVault.set(profile.username, JSON.stringify({ password: value }));
       const id = await api.create({ ...profile, enabled: false }, { value, temporary: false });
       await api.grant(

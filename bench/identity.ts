@@ -8,6 +8,8 @@ import {
   cosmosOperations,
   drainFeeds,
   drainTimers,
+  KEYCLOAK_PASSES,
+  MANUAL,
   megabytes,
   number,
   percent,
@@ -18,9 +20,8 @@ import {
   withRig,
 } from './rig.ts';
 
-const PASSES = [...IDENTITY_PASSES, 'SharedServiceAction', 'Keycloak'];
+const PASSES = [...IDENTITY_PASSES, ...KEYCLOAK_PASSES];
 const TICK = 15_000;
-const MANUAL = { manual: true, settings: { CATCH_UP_DELAY: '0s' } };
 
 const seed = (rig, documents) =>
   pMap(documents, (document) => rig.runtime.stores.clusters.create(document), { concurrency: 20 });

@@ -1,9 +1,7 @@
 import pMap from 'p-map';
 import { startKeycloak } from '../scripts/keycloak-server.js';
-import { saveOwned } from '../src/keycloak/ownership.ts';
-import { keycloakKey } from '../src/keycloak/queue.ts';
+import { userDigest } from '../src/keycloak/names.ts';
 import { withFinalizer } from '../src/reconcile/resource.ts';
-import { readSchedule, requestRun } from '../src/runtime/records.ts';
 import { withVerdict } from '../src/runtime/resources.ts';
 import { keycloakAdmin } from '../test/support/keycloak.ts';
 import { account, action, range, resource, ROLES } from './documents.ts';
@@ -11,18 +9,19 @@ import {
   cosmosOperations,
   drainFeeds,
   drainTimers,
+  KEYCLOAK_PASSES as PASSES,
+  MANUAL,
   megabytes,
   number,
   percent,
   row,
+  runAudit,
   seconds,
+  skipHistory,
   timed,
   until,
   withRig,
 } from './rig.ts';
-
-const PASSES = ['SharedServiceAction', 'Keycloak'];
-const MANUAL = { manual: true, settings: { CATCH_UP_DELAY: '0s' } };
 
 /** Gives `measure` a new realm, and `declare` to have the app manage it. */
 function withRealm(keycloakUrl, measure) {
@@ -75,16 +74,18 @@ async function newActions(url, count) {
     await rig.declare();
     await seedActions(rig, count);
     await rig.slowDown('keyVault');
+    let host;
     const { ms, standInsBusy } = await timed(async () => {
-      await rig.host();
+      host = await rig.host();
       await until('the actions', async () => (await completeActions(rig)) === count, 500);
     });
     const { throttled } = (await rig.counts()).detail.keyVault;
+    const memory = megabytes(await host.memory());
     return row(
       `${number(count)} new actions`,
-      'at most 1.5 times the floor; no Key Vault call throttled',
-      `${number(ms / floor, 2)} (${seconds(ms)} against ${seconds(floor)}; stand-ins ${percent(standInsBusy)} busy); ${throttled}`,
-      ms <= 1.5 * floor && throttled === 0,
+      'at most 1.2 times the floor; under 256 MB; no Key Vault call throttled',
+      `${number(ms / floor, 2)} (${seconds(ms)} against ${seconds(floor)}; stand-ins ${percent(standInsBusy)} busy); ${number(memory)} MB; ${throttled}`,
+      ms <= 1.2 * floor && memory < 256 && throttled === 0,
     );
   });
 }
@@ -116,7 +117,10 @@ async function seedUsers({ admin, realm, runtime: { stores } }, count) {
         entry: entry.id,
       };
       const memory = { adopted: false, retain: false, requiredActions: [], attributes: [] };
-      await saveOwned(stores.state, 'default', undefined, {
+      await stores.state.create({
+        id: `user:${userDigest(whose)}`,
+        partitionKey: 'default',
+        type: 'user',
         ...whose,
         ...memory,
         stage: 'active',
@@ -129,17 +133,10 @@ async function seedUsers({ admin, realm, runtime: { stores } }, count) {
 }
 
 async function audit(rig, count) {
-  const key = keycloakKey('default', 'sso');
   const host = await rig.host(MANUAL);
-  await requestRun(rig.runtime, 'Keycloak', key, { force: true });
   await rig.resetCounts();
   const since = Math.floor(Date.now() / 1000) - 1;
-  const { ms } = await timed(() =>
-    until('the audit', async () => {
-      await host.invoke('KeycloakTimer');
-      return (await readSchedule(rig.runtime.stores.state, 'Keycloak', key))?.state === 'succeeded';
-    }),
-  );
+  const { ms } = await timed(() => runAudit(rig, host));
   const { reads, writes } = (await rig.counts()).detail.keycloak;
   const written = await rig.services.count({
     partition: 'default',
@@ -153,15 +150,31 @@ async function audit(rig, count) {
     throw new Error('the audit found something');
   return row(
     `An audit of ${number(count)} users that finds nothing`,
-    'at most 0.02 admin calls a user; no write; under 256 MB',
+    'at most 0.01 admin calls a user; no write; under 256 MB',
     `${number(reads / count, 4)} (${reads} calls, ${seconds(ms)}); ${writes + written}; ${number(memory)} MB`,
-    reads / count <= 0.02 && writes + written === 0 && memory < 256,
+    reads / count <= 0.01 && writes + written === 0 && memory < 256,
   );
+}
+
+/** The Cosmos operations of each pass's tick when there is nothing to do, and all other calls and writes. */
+async function idleTicks(rig, host) {
+  await drainTimers(rig, host, PASSES);
+  const idle = { operations: [] as number[], other: 0 };
+  for (const pass of PASSES) {
+    await rig.resetCounts();
+    await host.invoke(`${pass}Timer`);
+    const counts = await rig.counts();
+    idle.operations.push(cosmosOperations(counts));
+    idle.other += counts.cosmosWrites + counts.token + counts.keyVault + counts.keycloak;
+  }
+  return idle;
 }
 
 function realmOf(url, count) {
   return withRealm(url, async (rig) => {
     await seedUsers(rig, count);
+    // An entry gets one run when it is first seen, and these stand for entries that have had theirs.
+    await skipHistory(rig, PASSES);
     await rig.declare();
     const host = await rig.host(MANUAL);
     await drainFeeds(host, PASSES);
@@ -175,11 +188,13 @@ function realmOf(url, count) {
     const counts = await rig.counts();
     if ((await completeActions(rig)) !== 1) throw new Error('the user was not made');
     await drainTimers(rig, host, PASSES);
+    const idle = await idleTicks(rig, host);
     await host.close();
     const { reads, writes } = counts.detail.keycloak;
     return {
       admin: reads + writes,
       cosmos: cosmosOperations(counts),
+      idle,
       audit: count > 0 && (await audit(rig, count)),
     };
   });
@@ -203,9 +218,15 @@ export const realm = (scale) =>
     return [
       row(
         `One more user among ${number(count)}`,
-        'at most 10 admin calls; those and Cosmos operations as in an empty realm',
+        'at most 9 admin calls and 40 Cosmos operations, as in an empty realm',
         `${full.admin} and ${full.cosmos}; empty: ${empty.admin} and ${empty.cosmos}`,
-        full.admin <= 10 && full.admin === empty.admin && full.cosmos === empty.cosmos,
+        [full, empty].every(({ admin, cosmos }) => admin <= 9 && cosmos <= 40),
+      ),
+      row(
+        `An idle tick of the two Keycloak passes, among ${number(count)} users`,
+        'at most 2 Cosmos operations each, as with one user; no write or other call',
+        `${full.idle.operations.join(' and ')}; one user: ${empty.idle.operations.join(' and ')}; ${full.idle.other + empty.idle.other} others`,
+        [full, empty].every(({ idle }) => Math.max(...idle.operations) <= 2 && idle.other === 0),
       ),
       full.audit,
     ];

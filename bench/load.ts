@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { DIST, number, row, withRig } from './rig.ts';
+import { DIST, median, number, row, withRig } from './rig.ts';
 
 const SDKS = [
   '@azure/functions',
@@ -25,8 +25,6 @@ async function importTime(specifiers, env) {
   });
   return Number(stdout.trim().split('\n').at(-1));
 }
-
-const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 
 export function load() {
   return withRig({}, async ({ settings, cloud }) => {

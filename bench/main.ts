@@ -3,8 +3,9 @@ import { parseArgs } from 'node:util';
 import { counts, fleet, limits } from './identity.ts';
 import { actions, realm } from './keycloak.ts';
 import { load } from './load.ts';
+import { neighbours } from './neighbours.ts';
 
-const PARTS = { load, counts, limits, actions, realm, fleet };
+const PARTS = { load, counts, limits, actions, realm, neighbours, fleet };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -8,8 +8,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { cosmosAccount } from '../src/adapters/cosmos.ts';
 import { LOCAL_TIMING, startCloud } from '../src/local/cloud.ts';
 import { startHost } from '../src/local/host/start.ts';
+import { readSchedule, requestRun } from '../src/runtime/records.ts';
 
 export const DIST = join(import.meta.dirname, '../dist');
+export const KEYCLOAK_PASSES = ['SharedServiceAction', 'Keycloak'];
+/** The options of a host whose triggers fire only through `invoke`. */
+export const MANUAL = { manual: true, settings: { CATCH_UP_DELAY: '0s' } };
 const LATENCY = { latencyMs: 20 };
 
 export async function withRig<T>(
@@ -39,7 +43,7 @@ export async function withRig<T>(
     runtime: {
       clock: Date,
       stores: Object.fromEntries(
-        ['clusters', 'services', 'state'].map((name) => [name, cosmos.store('idsync', name)]),
+        ['clusters', 'services', 'state', 'leases'].map((name) => [name, cosmos.store('idsync', name)]),
       ),
     },
     counts: async () => JSON.parse(await control('GET', '/requests?detail=1')),
@@ -126,6 +130,33 @@ export async function drainTimers(rig, host, passes) {
   }
 }
 
+/** Starts these passes' feeds and timers from now, so that they never see what is in `services` already. */
+export async function skipHistory({ runtime: { stores } }, passes) {
+  const through = Math.floor(Date.now() / 1000);
+  const next = (through + 1) * 1000;
+  // What is written from here on must fall in a later second than the watermark.
+  await sleep(next + 10 - Date.now());
+  for (const pass of passes) {
+    // The Cosmos stand-in's feed counts in microseconds since the epoch.
+    await stores.leases.create({ id: `${pass}-idsync_services..0`, ContinuationToken: `"${next * 1000}"` });
+    const address = { id: `watermark:${pass}`, partitionKey: 'watermarks', type: 'watermark' };
+    await stores.state.create({ ...address, pass, visitAt: -1, through });
+  }
+}
+
+/** Has a manual host audit the Keycloak `sso`, and run whatever that wakes. */
+export async function runAudit(rig, host) {
+  const key = { partition: 'default', name: 'Keycloak:sso' };
+  await requestRun(rig.runtime, 'Keycloak', key, { force: true });
+  await until('the audit', async () => {
+    const before = (await rig.counts()).keycloak;
+    await host.invoke('KeycloakTimer');
+    const record = await readSchedule(rig.runtime.stores.state, 'Keycloak', key);
+    return record?.state === 'succeeded' && !record.request && (await rig.counts()).keycloak === before;
+  });
+}
+
+export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 export const number = (value, digits = 0) => value.toLocaleString('en', { maximumFractionDigits: digits });
 export const seconds = (ms) => `${number(ms / 1000, 1)} s`;
 export const percent = (part, digits = 0) => `${number(part * 100, digits)}%`;
