@@ -10,8 +10,8 @@ import { newWorker, type Task } from './worker.ts';
 
 /** The two ways into a pass. Both only produce keys. */
 export interface Triggers {
-  onChanges(documents: readonly Document[]): Promise<void>;
-  onTick(): Promise<void>;
+  onChanges(this: void, documents: readonly Document[]): Promise<void>;
+  onTick(this: void): Promise<void>;
 }
 
 const PAGE = 100;
