@@ -112,7 +112,7 @@ test('an audit that takes several slices, and dies between them, reads each thin
   await t.pass(80);
   expect(deaths).toBeGreaterThan(0);
   expect([read.toSorted(), t.status('Keycloak:sso').phase]).toEqual([
-    names.map((name) => t.user(name).id).sort(),
+    names.map((name): string => t.user(name).id).sort(),
     'complete',
   ]);
 });
