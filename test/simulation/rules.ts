@@ -62,6 +62,7 @@ export function watchRules(world) {
     const user = keycloak.find(spec.realm, 'username', spec.username);
     if (!user || user.story.unknown) return;
     user.story.owner = metadata.owner ? `${metadata.owner.kind}:${metadata.owner.name}` : id;
+    user.story.ownedAt = clock.now();
     const isDisturbed = user.story.editedAt >= ago(ONE_RUN) || isLate(ONE_RUN);
     if (spec.enabled === false && user.enabled && !isDisturbed)
       violate(`${id} is complete while ${spec.realm}/${spec.username} can sign in`);
@@ -74,6 +75,11 @@ export function watchRules(world) {
         retains(id) || claimants(name).length > 1 || user.story.forgotten || user.story.editedAt;
       // A copy without a password has no way to sign in.
       const canSignIn = user.enabled && (user.password || !user.story.unknown);
+      // A document that went missing and was made again never had the copy.
+      const wasMissing = since(user.story.ownedAt)
+        .slice(0, -1)
+        .some(({ wishes }) => !wishes.some((wish) => wish.id === id));
+      if (user.story.unknown && wasMissing) continue;
       if (user.story.owner === id && canSignIn && !isExcused && !isLate(ONE_RUN))
         violate(`${id} is gone while ${name} can sign in`);
     }

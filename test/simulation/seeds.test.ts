@@ -76,7 +76,7 @@ const CAUGHT_BY = {
   'no-max-prune': [1, /stranger-\d+ was deleted, and nobody asked/],
   'no-prune-after': [9, /stranger-\d+ was deleted, and nobody asked/],
   'never-prune': [1, /is not pruned/],
-  'ignore-retain': [51, /keeper-\d+ was deleted, and nobody asked/],
+  'ignore-retain': [75, /keeper-\d+ was deleted, and nobody asked/],
   'ignore-disabled': [19, /is complete, and .* differs in enabled/],
 };
 
