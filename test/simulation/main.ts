@@ -29,7 +29,9 @@ if (
 
 let [passed, failed, faults] = [0, 0, 0];
 for (let seed = from; seed < from + count; seed++) {
-  const { violations, struck } = await simulate(seed, { without, trace: values.trace && console.log });
+  const { violations, struck } = await simulate(seed, { without, trace: values.trace && console.log }).catch(
+    (error) => ({ violations: [String(error)], struck: [] }),
+  );
   faults += struck.length;
   if (violations.length === 0) {
     if (++passed % 1000 === 0) console.error(`${passed} seeds passed`);

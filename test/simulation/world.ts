@@ -8,6 +8,8 @@ import { watchRules } from './rules.ts';
 import { fakeKeycloak, fakeVault } from './keycloak.ts';
 
 const TICK = 10_000;
+/** Many times what the longest seed needs. */
+const MAX_WAKES = 500_000;
 
 function fakeIdentities() {
   const epochs = new Map<string, number | 'removed'>();
@@ -32,7 +34,7 @@ export function newWorld(
   seed,
   { faults, skewed = false, wellFormed = true, clustersOnly = false, without, trace }: any = {},
 ) {
-  const clock = virtualClock({ seed });
+  const clock = virtualClock({ seed, maxWakes: MAX_WAKES });
   const start = clock.now();
   const shape = seededRandom(seed ^ 0x5eed);
   const pick = (choices) => choices[Math.floor(shape() * choices.length)];

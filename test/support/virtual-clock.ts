@@ -12,15 +12,17 @@ export function seededRandom(seed) {
 /** Resolves once every promise that can settle without the clock has. */
 const idle = () => new Promise((resolve) => setImmediate(resolve));
 
-/** A `Clock` that moves only when it is told to. */
-export function virtualClock({ start = Date.UTC(2030, 0, 1), seed = 1 } = {}) {
+/** A `Clock` that moves only when it is told to. After `maxWakes` it throws, so that a livelock is no hang. */
+export function virtualClock({ start = Date.UTC(2030, 0, 1), seed = 1, maxWakes = Infinity } = {}) {
   let now = start;
+  let wakes = 0;
   /** Latest first. */
   const timers: { at: number; wake: () => void }[] = [];
 
   /** Wakes the next sleeper, unless there is none up to `limit`. */
   async function step(limit = Infinity) {
     if (!((timers.at(-1)?.at ?? NaN) <= limit)) return false;
+    if (++wakes > maxWakes) throw new Error(`the work has not ended after ${maxWakes} sleeps`);
     const timer = timers.pop()!;
     now = Math.max(now, timer.at);
     timer.wake();
