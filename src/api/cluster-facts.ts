@@ -2,7 +2,7 @@ import { idsOf, keyOf } from '../identity/documents.ts';
 import { IDENTITY_PASSES } from '../identity/passes.ts';
 import type { Schedule } from '../reconcile/schedule.ts';
 import { fingerprintOf } from '../runtime/inputs.ts';
-import { recordId, scheduleOf } from '../runtime/records.ts';
+import { scheduleId, scheduleOf } from '../runtime/records.ts';
 import { findAll, type Document, type Store } from '../runtime/store.ts';
 import type { Backend } from './backend.ts';
 
@@ -37,8 +37,8 @@ export async function factsOf(
   }
 
   // Records first: once one says that a fetch is over, the SPC read after it has what was fetched.
-  const recordIds = keyed.flatMap(({ key }) => IDENTITY_PASSES.map((pass) => recordId(pass, key)));
-  const records = await byId(runtime.stores.state, recordIds);
+  const scheduleIds = keyed.flatMap(({ key }) => IDENTITY_PASSES.map((pass) => scheduleId(pass, key)));
+  const records = await byId(runtime.stores.state, scheduleIds);
   const spcs = await byId(
     runtime.stores.clusters,
     keyed.map(({ key }) => idsOf(key).spc),
@@ -48,7 +48,7 @@ export async function factsOf(
   return keyed.map(({ cluster, key }) => {
     const spc = spcs.get(`${key.partition}/${idsOf(key).spc}`);
     const facts = identityPasses.map((pass): PassFacts => {
-      const stored = records.get(`${key.partition}/${recordId(pass.name, key)}`);
+      const stored = records.get(`${key.partition}/${scheduleId(pass.name, key)}`);
       const record = stored && scheduleOf(stored);
       const seen = Object.entries(record?.seen ?? {});
       const isAsSeen = seen.every(

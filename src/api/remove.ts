@@ -1,9 +1,11 @@
 import pMap from 'p-map';
 import { idsOf, isTombstone, keyOf } from '../identity/documents.ts';
 import { IDENTITY_PASSES } from '../identity/passes.ts';
+import { findRecords, RETIRED, type UserRecord } from '../keycloak/user/record.ts';
 import { textAt } from '../reconcile/json.ts';
 import { FINALIZER, finalizersOf } from '../reconcile/resource.ts';
 import { counted, quote } from '../reconcile/text.ts';
+import { timestamp } from '../reconcile/time.ts';
 import type { Runtime } from '../runtime/pass.ts';
 import { requestRun } from '../runtime/records.ts';
 import { requestDeletion } from '../runtime/scoped-client.ts';
@@ -97,11 +99,18 @@ async function leftBehindBy(stores: Stores, kind: ApiKind, document: Document): 
     return entries > 0 ? [users, ...others] : others;
   }
   const entries = kind === ACTIONS ? await entriesOfAction(stores, document) : [document];
-  return [...entries.map(accountOf), ...others];
+  const retired = await pMap(entries, ({ partitionKey, id }) =>
+    findRecords(stores.state, partitionKey, ['entry', '=', id], RETIRED),
+  );
+  return [...entries.map(accountOf), ...retired.flat().map(retiredAccountOf), ...others];
 }
 
 function accountOf(entry: Document): string {
   const [username, realm] = ['username', 'realm'].map((field) => quote(textAt(entry, 'spec', field) ?? ''));
   const secret = textAt(entry, 'status', 'secretName');
   return `user ${username} in realm ${realm}${secret ? ` and secret ${secret}` : ''}, until an audit prunes them`;
+}
+
+function retiredAccountOf({ username, realm, keptUntil = 0 }: UserRecord): string {
+  return `retired user ${quote(username)} in realm ${quote(realm)}, until ${timestamp(keptUntil)}`;
 }

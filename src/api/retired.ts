@@ -1,9 +1,7 @@
 // The accounts that a changed username or realm has replaced, and that are kept for a while.
-import { KEYCLOAK } from '../keycloak/kinds.ts';
-import { parseRecord, RETIRED, saveRecord, type StoredRecord } from '../keycloak/user/record.ts';
+import { condemn, parseRecord, recordId, RETIRED, type StoredRecord } from '../keycloak/user/record.ts';
 import { nameInId } from '../reconcile/names.ts';
 import { timestamp } from '../reconcile/time.ts';
-import { requestRun } from '../runtime/records.ts';
 import type { Runtime } from '../runtime/pass.ts';
 import { isStorable } from './find.ts';
 import { untilWritten } from './preconditions.ts';
@@ -41,19 +39,14 @@ export function retiredRoutes({ mayPurge }: { mayPurge: boolean }): Route[] {
       // The etag makes this lose to a run that is bringing the account back.
       const marked = await untilWritten(async () => {
         const record = await find(runtime, namespace, c.req.param('id'));
-        if (record.stage === 'deleting') return record;
-        return saveRecord(runtime.stores.state, namespace, record, {
-          ...record,
-          stage: 'deleting',
-          retain: false,
-        });
+        // By now its record may stand for an account that is in use under another name.
+        if (isReleased(record))
+          throw new Refusal(
+            409,
+            'the account is retained and idsync is letting go of it; delete it in Keycloak',
+          );
+        return condemn(runtime, record, { retain: false });
       });
-      await requestRun(
-        runtime,
-        KEYCLOAK.kind,
-        { partition: namespace, name: marked.entry },
-        { force: false },
-      );
       return c.json(shown(marked), 202);
     },
   );
@@ -61,12 +54,16 @@ export function retiredRoutes({ mayPurge }: { mayPurge: boolean }): Route[] {
 }
 
 async function find({ stores }: Runtime, namespace = '', id = ''): Promise<StoredRecord> {
-  const stored = isStorable(`user:${id}`, namespace)
-    ? await stores.state.read(namespace, `user:${id}`)
+  const stored = isStorable(recordId(id), namespace)
+    ? await stores.state.read(namespace, recordId(id))
     : undefined;
   const record = stored && parseRecord(stored);
   if (record?.retiredAt === undefined) throw new Refusal(404, 'there is no such retired user');
   return record;
+}
+
+function isReleased({ stage, retain }: StoredRecord): boolean {
+  return stage === 'deleting' && retain;
 }
 
 function shown(record: StoredRecord): Retired {
@@ -82,7 +79,7 @@ function shown(record: StoredRecord): Retired {
     retiredAt: timestamp(retiredAt),
     keptUntil: timestamp(keptUntil),
     retained: record.retain,
-    deleting: record.stage === 'deleting',
+    deleting: record.stage === 'deleting' && !isReleased(record),
     path: `retired/${encodeURIComponent(stored.partitionKey)}/${nameInId(stored.id)}`,
   };
 }

@@ -91,10 +91,8 @@ export async function purge(name: string, options: PurgeOptions): Promise<void> 
     );
 
   // NAME may be an entry's, but then it must not also be that of the person whom the entry declares now.
-  const entry = await summaryAt(
-    client,
-    pathOf({ kind: USERS, partition: account.namespace, name: account.entry }),
-  );
+  const entryPath = pathOf({ kind: USERS, partition: account.namespace, name: account.entry });
+  const entry = await summaryAt(client, entryPath);
   if (account.username !== name.toLowerCase() && entry?.username?.toLowerCase() === name.toLowerCase())
     throw new Error(`user ${quote(name)} is not retired; did you mean ${quote(account.username)}?`);
 
@@ -102,9 +100,9 @@ export async function purge(name: string, options: PurgeOptions): Promise<void> 
   const deadline = Date.now() + options.timeout;
   const isGone = async (): Promise<boolean> =>
     (await unlessGone(client.call('GET', account.path))) === undefined;
-  if (!(await pollUntil(isGone, () => deadline)))
-    throw new Error(
-      `timed out: ${label(account)} is still to be deleted; idsync describe user ${account.entry} says why`,
-    );
+  if (!(await pollUntil(isGone, () => deadline))) {
+    const why = (await summaryAt(client, entryPath))?.message ?? 'idsync doctor may say why';
+    throw new Error(`timed out: ${label(account)} is still to be deleted: ${why}`);
+  }
   print(`${label(account)} deleted`);
 }

@@ -154,6 +154,13 @@ const sliceLimitsShape = {
 /** Takes a slice's lists, and leaves its other fields. */
 export const sliceLimitsSchema = z.object(sliceLimitsShape);
 
+export const formerSliceSchema = z.strictObject({
+  name: nameSchema,
+  keycloak: nameSchema,
+  realm: label,
+  ...sliceLimitsShape,
+});
+
 const userSpec = z
   .strictObject({
     keycloak: nameSchema.describe('The Keycloak resource.'),
@@ -167,6 +174,11 @@ const userSpec = z
       .strictObject(sliceLimitsShape)
       .optional()
       .describe('What idsync gave beyond these is taken back. An action sets it from its slice.'),
+    formerSlice: formerSliceSchema
+      .optional()
+      .describe(
+        'Limits the account that stays behind until a move to another realm succeeds. An action sets it.',
+      ),
   })
   .superRefine(checkAccount);
 
@@ -197,5 +209,6 @@ export type RealmSpec = z.infer<typeof realmSchema>;
 export type KeycloakSpec = z.infer<typeof keycloakSpec>;
 export type UserSpec = z.infer<typeof userSpec>;
 export type SliceLimits = z.infer<typeof sliceLimitsSchema>;
+export type FormerSlice = z.infer<typeof formerSliceSchema>;
 export type SliceSpec = z.infer<typeof sliceSpec>;
 export type ActionSpec = z.infer<typeof actionSpec>;

@@ -23,7 +23,7 @@ const scheduleSchema = z.object({
   memo: z.unknown().optional(),
 });
 
-export function recordId(pass: string, key: Key): string {
+export function scheduleId(pass: string, key: Key): string {
   return `schedule:${pass}:${digest(key.name)}`;
 }
 
@@ -41,7 +41,7 @@ export async function readSchedule(
   pass: string,
   key: Key,
 ): Promise<Schedule | undefined> {
-  const document = await state.read(key.partition, recordId(pass, key));
+  const document = await state.read(key.partition, scheduleId(pass, key));
   return document && scheduleOf(document);
 }
 
@@ -55,7 +55,7 @@ export async function readSchedules(
 ): Promise<Map<string, Schedule>> {
   const records = new Map<string, Schedule>();
   for (let first = 0; first < keys.length; first += IDS_PER_QUERY) {
-    const ids = keys.slice(first, first + IDS_PER_QUERY).map((key) => recordId(pass, key));
+    const ids = keys.slice(first, first + IDS_PER_QUERY).map((key) => scheduleId(pass, key));
     for (const document of await findAll(state, { where: [['id', 'in', ids]] }))
       records.set(keyText(keyOfRecord(document)), scheduleOf(document));
   }
@@ -75,11 +75,12 @@ export interface Slot {
 const MAX_WRITES = 10;
 
 export async function openSlot(state: Store<'state'>, pass: string, key: Key): Promise<Slot> {
-  const id = recordId(pass, key);
+  const id = scheduleId(pass, key);
   let document = await state.read(key.partition, id);
   let current = document && scheduleOf(document);
   let lastUpdate: Promise<unknown> = Promise.resolve();
 
+  // Not `untilNoConflict`: a conflict that `change` itself throws, such as a lost lease, must not be tried again.
   async function write(change: Change): Promise<void> {
     for (let attempt = 1; ; attempt++) {
       const next = change(current);
@@ -115,25 +116,17 @@ export async function openSlot(state: Store<'state'>, pass: string, key: Key): P
   };
 }
 
-/** Makes a key due now, past any backoff. `force` also takes it past its recheck time. */
+/** Makes a key due now: past any backoff unless `patient`, and with `force` past its recheck time too. */
 export async function requestRun(
   { stores, clock }: Pick<Runtime, 'stores' | 'clock'>,
   pass: string,
   key: Key,
-  { force }: { force: boolean },
-): Promise<void> {
-  const slot = await openSlot(stores.state, pass, key);
-  await slot.update((record) => requested(record ?? newSchedule(clock.now()), force, clock.now()));
-}
-
-/** Makes a key due now, unless it is backing off. */
-export async function ensureDue(
-  { stores, clock }: Pick<Runtime, 'stores' | 'clock'>,
-  pass: string,
-  key: Key,
+  { force = false, patient = false }: { force?: boolean; patient?: boolean },
 ): Promise<void> {
   const slot = await openSlot(stores.state, pass, key);
   await slot.update((record) =>
-    record?.state === 'failing' ? record : requested(record ?? newSchedule(clock.now()), false, clock.now()),
+    patient && record?.state === 'failing'
+      ? record
+      : requested(record ?? newSchedule(clock.now()), force, clock.now()),
   );
 }

@@ -1,7 +1,7 @@
 import { beforeEach, expect, test } from 'vitest';
 import { clusterKey, cosmosId, newDocument } from '../../src/identity/documents.ts';
 import { SPC_TYPE } from '../../src/identity/resource-id.ts';
-import { recordId } from '../../src/runtime/records.ts';
+import { scheduleId } from '../../src/runtime/records.ts';
 import { cluster, clusterId, clusterPath, identityId, SIGNED_URL, SUBSCRIPTION } from './documents.ts';
 import { memoryApi } from './memory-api.ts';
 
@@ -46,7 +46,7 @@ function ran(name, outcomes = {}) {
       ...outcomes[pass.name],
     };
     app.state.put({
-      id: recordId(pass.name, key),
+      id: scheduleId(pass.name, key),
       partitionKey: key.partition,
       type: 'schedule',
       pass: pass.name,

@@ -291,6 +291,14 @@ describe.concurrent('the command line', () => {
     await expectSignsIn(t, anne);
   });
 
+  test('purge user says what holds the deletion up', async () => {
+    const { t } = await slipped('user');
+    await t.keycloak({}, { suspend: true });
+    const { code, stderr } = await cliFor(app, t).run('purge user ann --timeout 10s');
+    expect([code, stderr]).toEqual([1, expect.stringContaining('Keycloak sso is suspended')]);
+    expect(await t.usernames()).toEqual(['ann', 'anne']);
+  });
+
   test('purge user takes a document’s name, unless that fits several accounts', async () => {
     const t = await app.tenant();
     const cli = cliFor(app, t);

@@ -71,7 +71,7 @@ const retired = (fields = {}, more = {}) =>
   );
 
 /** `spec` is undefined for an entry that is missing. */
-function plan(spec, all: any[] = [], { metadata = {}, ...wanted }: any = {}) {
+function plan(spec, all: any[] = [], { metadata = {}, sent = [], ...wanted }: any = {}) {
   const document: any = spec && {
     id: ID,
     partitionKey: 'default',
@@ -84,7 +84,7 @@ function plan(spec, all: any[] = [], { metadata = {}, ...wanted }: any = {}) {
     entry,
     known: all,
     forced: false,
-    sent: [],
+    sent,
     wanted: entry.spec && {
       type: 'reachable',
       target: {
@@ -303,4 +303,11 @@ test('once a change of the profile is made, planning again changes nothing', asy
     ).toBeUndefined();
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test('a write that is needed a third time fails the entry, and what else ends access still goes', () => {
+  const disable = { user: { ...PLACE, username: 'ann' }, write: { type: 'disable' } };
+  const after = (...sent) => plan({ enabled: false, roles: ['viewer'] }, [known()], { sent });
+  expect(after(disable)).toEqual([`${LOCK}, grant viewer`, 'UserReady']);
+  expect(after(disable, disable)).toEqual(['signOut ann', 'NotKept']);
 });

@@ -27,8 +27,15 @@ function foretold(details: string[]): string[] {
 const merged = (events: string[]) =>
   events.filter((event, index) => event !== 'update' || !['update', 'create'].includes(events[index - 1]));
 
+export function planOf({ clock, stores, instances }) {
+  const document = stores.services.get('default', 'Keycloak:sso');
+  return clock.run(
+    preview(instances[0].keycloak, (parseResource(KEYCLOAK, document) as any).value, document),
+  );
+}
+
 export async function comparePlan(world, disturb: () => void) {
-  const { clock, stores, instances } = world;
+  const { clock, instances } = world;
   if (!world.oracle.now().audits) return;
   const { keycloak: options } = instances[0];
   async function audit() {
@@ -47,10 +54,9 @@ export async function comparePlan(world, disturb: () => void) {
   await audit();
 
   disturb();
-  const document = stores.services.get('default', 'Keycloak:sso');
   world.done = [];
   const startedAt = clock.now();
-  const plan = await clock.run(preview(options, (parseResource(KEYCLOAK, document) as any).value, document));
+  const plan = await planOf(world);
   if (world.done.length > 0) world.violate('planning changed the realm');
   await audit();
   const { done } = world;

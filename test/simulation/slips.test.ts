@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { RefusedError } from '../../src/keycloak/ports.ts';
 import { RetryableWithDelayError } from '../../src/reconcile/errors.ts';
 import { withValue } from '../../src/reconcile/json.ts';
+import { planOf } from './foresight.ts';
 import { grantNames } from './keycloak.ts';
 import { action, setUp, slice, SSO } from './workload.ts';
 import { newWorld } from './world.ts';
@@ -336,5 +337,49 @@ test('a retired account that is imported again, enabled, is reported and never p
   expect([t.status().message, t.user()?.enabled]).toEqual([
     expect.stringContaining('can still sign in'),
     true,
+  ]);
+});
+
+test.each([
+  ['an unknown role', { roles: ['veiwer'] }],
+  ["a stranger's name", { username: 'resident' }],
+  ['an unknown role, and then an unknown param', { roles: ['veiwer'] }, { roles: ['veiwer'], rolse: [] }],
+])(
+  'while a move to another realm fails on %s, the old slice still limits the old account',
+  async (_, ...slips) => {
+    const t = await withAlice({ roles: ['viewer', 'editor'] });
+    t.apply(SLICE, 'lab', slice('lab'));
+    for (const slip of slips) {
+      t.ask(slip, 'lab');
+      await t.pass();
+    }
+    expect([t.status().phase, grantNames(t.user())]).toEqual(['failed', ['default', 'viewer', 'editor']]);
+
+    t.apply(SLICE, 'main', { ...slice('shop'), allowedRoles: ['viewer'] });
+    await t.pass(10);
+    expect([t.user().enabled, grantNames(t.user())]).toEqual([true, ['default', 'viewer']]);
+
+    t.ask({}, 'lab');
+    await t.pass();
+    expect([t.status().phase, t.user().enabled]).toEqual(['complete', false]);
+    expect(grantNames(t.user('alice', 'lab'))).toEqual(['default', 'viewer', 'editor']);
+    expect(t.entryOf('alice').spec.formerSlice).toBeUndefined();
+  },
+);
+
+test('a plan shows who gets a name that was held for an account which never came to be', async () => {
+  const t = await withAlice();
+  const declare = (name, username) => t.apply(USER, name, { keycloak: 'sso', realm: 'shop', username });
+  t.world.faults = ({ name }) => (name === 'create cat' ? '500' : undefined);
+  declare('first', 'cat');
+  await t.pass(5);
+  declare('second', 'cat');
+  await t.pass(5);
+  Object.assign(t.world, { faults: undefined, frozen: true });
+  declare('first', 'kit');
+  const { changes, problems } = await planOf(t.world);
+  expect([changes.map((each) => `${each.action} ${each.username}`), problems]).toEqual([
+    ['create cat', 'create kit'],
+    [],
   ]);
 });

@@ -12,11 +12,19 @@ import {
 } from '../../reconcile/resource.ts';
 import type { Remains, RunContext } from '../../runtime/handler.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { verdictOf, withVerdict } from '../../runtime/resources.ts';
+import { isReady, verdictOf, withVerdict } from '../../runtime/resources.ts';
 import { save, untilNoConflict, type Document, type Draft } from '../../runtime/store.ts';
-import { ACTION, USER, type AccountSpec, type UserSpec } from '../kinds.ts';
+import {
+  ACTION,
+  SLICE,
+  sliceLimitsSchema,
+  USER,
+  type AccountSpec,
+  type FormerSlice,
+  type UserSpec,
+} from '../kinds.ts';
 import { WORKING } from '../realm/progress.ts';
-import { isAbout, type Ceiling } from '../user/plan/ceiling.ts';
+import { isAbout, sameRealm, type Ceiling } from '../user/plan/ceiling.ts';
 import { findRecords, type UserRecord } from '../user/record.ts';
 import { keeping, queued } from './rules.ts';
 
@@ -44,6 +52,22 @@ export async function declare(
   if (claim.type === 'taken')
     throw new BlockedError(`waiting for the name ${name}, which another KeycloakUser has`);
   return claim.type === 'ours' ? save(run.store, claim.child, labelled(claim.child)) : claim.child;
+}
+
+/** Until a move to another realm has succeeded, the account that stays behind is still under its old slice. */
+export async function formerSliceOf(
+  { client }: RunContext,
+  entry: Draft | undefined,
+  next: UserSpec,
+): Promise<FormerSlice | undefined> {
+  const before = USER.spec.safeParse(entry?.spec).data;
+  const name = textAt(entry, ...SLICE_LABEL);
+  if (entry === undefined || before === undefined || name === undefined) return undefined;
+  const { keycloak, realm, sliceLimits, formerSlice } = before;
+  const former = (isReady(entry) ? undefined : formerSlice) ?? { name, keycloak, realm, ...sliceLimits };
+  if (sameRealm(former, next)) return undefined;
+  const slice = await client.get({ kind: SLICE.kind, name: former.name });
+  return { ...former, ...sliceLimitsSchema.safeParse(slice?.spec).data };
 }
 
 /** Asks for the entry's deletion. The action's policy may be newer than the entry's, so it goes along. */

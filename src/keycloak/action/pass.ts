@@ -7,14 +7,14 @@ import { quote } from '../../reconcile/text.ts';
 import { patience } from '../../reconcile/time.ts';
 import type { Handler, Remains, RunContext } from '../../runtime/handler.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { requestRun } from '../../runtime/records.ts';
 import { parseResource, verdictOf, type Kind } from '../../runtime/resources.ts';
 import type { Document, Draft } from '../../runtime/store.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
 import { entryName } from '../names.ts';
 import { notListed } from '../realm/server.ts';
 import { readCeiling } from '../user/plan/ceiling.ts';
-import { declare, discard, entryFor, markModified, recover, SLICE_LABEL } from './entries.ts';
+import { wakeEntry } from '../user/record.ts';
+import { declare, discard, entryFor, formerSliceOf, markModified, recover, SLICE_LABEL } from './entries.ts';
 import { deletionPolicyOf, parseParams } from './params.ts';
 import {
   actionVerdict,
@@ -60,22 +60,15 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
 
     const id = kept?.id ?? lost[0]?.entry;
     const name = id === undefined ? entryName(action.name) : nameInId(id);
-    const entry = await declare(runtime, context, name, spec, action.spec.slice);
+    const formerSlice = await formerSliceOf(context, kept, spec);
+    const entry = await declare(runtime, context, name, { ...spec, formerSlice }, action.spec.slice);
     if (client.changed) {
       event('Declared', `declared user ${quote(spec.username)} as KeycloakUser ${name}`);
       await markModified(runtime, keycloak);
     }
     // The audit forces a run when it finds a record of this action whose entry is gone.
-    if (
-      extra.length > 0 ||
-      (run.forced && !isNew && (await recover(runtime, action, context).then((each) => each.lost.length > 0)))
-    )
-      await requestRun(
-        runtime,
-        KEYCLOAK.kind,
-        { partition: action.namespace, name: entry.id },
-        { force: false },
-      );
+    const isBereft = run.forced && !isNew && (await recover(runtime, action, context)).lost.length > 0;
+    if (extra.length > 0 || isBereft) await wakeEntry(runtime, action.namespace, entry.id);
 
     const verdict = actionVerdict(verdictOf(entry), spec.keycloak);
     if (verdict.phase === 'complete' && leaving.length > 0) return waitingToGo(leaving);
@@ -116,7 +109,10 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
       const moves =
         named === own || (at(asked, 'keycloak') === before.keycloak && at(asked, 'realm') === before.realm);
       const [label, slice] = moves ? [named, asked] : [own, await sliceSpec(own)];
-      const after = withPolicy(withinCeiling(withinAnySlice(before, slice), ceiling), deletionPolicyOf(spec));
+      const after = {
+        ...withPolicy(withinCeiling(withinAnySlice(before, slice), ceiling), deletionPolicyOf(spec)),
+        formerSlice: await formerSliceOf(context, entry, before),
+      };
       const isSame = entries.length > 0 && sameJson(after, before) && label === own;
       written.push(isSame ? entry : await declare(runtime, context, name, after, label));
     }

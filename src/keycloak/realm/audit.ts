@@ -7,14 +7,14 @@ import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { firstFew, quote, truncate } from '../../reconcile/text.ts';
 import { jitter } from '../../reconcile/time.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { ensureDue, requestRun } from '../../runtime/records.ts';
+import { requestRun } from '../../runtime/records.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
 import { ACTION, KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { CONNECTION_FAILED, verdictOnError } from '../user/plan/verdicts.ts';
 import { newMemo } from './catalog.ts';
 import { releaseClaims } from './claims.ts';
-import { checkAccounts, grantChecks, membersOf } from './drift.ts';
+import { searchForDrift } from './drift.ts';
 import { isInUse, takeInventory, type Inventory } from './inventory.ts';
 import { namesThatFit, type Progress, type RealmReport } from './progress.ts';
 import { usernameOf } from './prune-plan.ts';
@@ -37,6 +37,8 @@ export interface Audit extends Subject {
   confirmSpec(): Promise<void>;
   /** Has these entries' keys run. */
   wake(ids: Iterable<string>): Promise<void>;
+  /** Says that an entry has been woken some other way. The audit is not over until that has run. */
+  woke(): void;
   event(reason: string, message: string): void;
 }
 
@@ -128,9 +130,7 @@ async function auditDocuments(audit: Audit, inventory: Inventory, progress: Prog
     // Their statuses already show that they have work left, but whoever asked for a sync waits for it.
     progress.woke ||= urge === 'force';
     await audit.holdLease();
-    await (urge
-      ? requestRun(runtime, KEYCLOAK.kind, key, { force: urge === 'force' })
-      : ensureDue(runtime, KEYCLOAK.kind, key));
+    await requestRun(runtime, KEYCLOAK.kind, key, { force: urge === 'force', patient: urge === undefined });
   }
   const ids = new Set([...inventory.unsettled, ...unlisted.map(({ id }) => id)]);
   await pMap(ids, wake, { concurrency: runtime.settings.maxConcurrentReconciles });
@@ -196,8 +196,7 @@ async function auditRealm(
   }
 
   const { realm } = opened;
-  const { members, drifted } = await membersOf(realm, audit, inventory);
-  const checks = await grantChecks(realm, members);
+  const search = await searchForDrift(realm, audit, rules, inventory);
   // Each slice sets up again, so it must have longer than that took for the rest.
   const deadline = Math.max(audit.deadline, clock.now() + 3 * (clock.now() - sliceStartedAt));
   if (report.cursor === undefined) {
@@ -208,17 +207,16 @@ async function auditRealm(
       audit.holdLease,
       (claim) => claim.realm !== name || claim.id === realm.key,
     );
-    const accounts = await checkAccounts(realm, rules, inventory, members, clock.now());
+    const accounts = await search.accounts(clock.now());
     const wasHeldUp = report.obstacle && report.obstacle.reason !== RETRYING;
     await audit.wake([
-      ...drifted,
       ...accounts.drifted,
       ...inRealm.filter((id) => wasHeldUp && inventory.unsettled.has(id)),
     ]);
     report.cursor = { startedAt, after: '', pruneAt: await pruneRealm(accounts.strangers) };
   }
   const { cursor } = report;
-  for (const [index, check] of checks.filter(({ key }) => key > cursor.after).entries()) {
+  for (const [index, check] of search.grants.filter(({ key }) => key > cursor.after).entries()) {
     if (index > 0 && clock.now() > deadline) return undefined;
     await audit.wake(await check.run());
     cursor.after = check.key;

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { digest } from '../../runtime/digest.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { ensureDue } from '../../runtime/records.ts';
+import { requestRun } from '../../runtime/records.ts';
 import { findAll, untilNoConflict, type Document, type Store } from '../../runtime/store.ts';
 import type { Connection } from '../connection.ts';
 import { KEYCLOAK } from '../kinds.ts';
@@ -50,7 +50,8 @@ export async function claimRealm(
   // The feed shows no deletes, so a holder that is gone may not know that it has a claim to give up.
   const [namespace = '', name = ''] = String(claim.holder).split('/');
   const key = keycloakKey(namespace, name);
-  if (!(await services.read(key.partition, key.name))) await ensureDue(runtime, KEYCLOAK.kind, key);
+  if (!(await services.read(key.partition, key.name)))
+    await requestRun(runtime, KEYCLOAK.kind, key, { patient: true });
   return claim;
 }
 

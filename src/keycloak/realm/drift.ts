@@ -1,6 +1,7 @@
 // Finds the entries whose account has drifted, in as few calls as it can. It writes nothing: each is then looked
 // at by its own key, so a listing that shifts between pages can cost a call but never an account.
 import { parseDuration } from '../../reconcile/time.ts';
+import type { Scope } from '../../runtime/scoped-client.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { RefusedError, type Account, type Grant } from '../ports.ts';
 import { manages } from '../user/plan/ceiling.ts';
@@ -13,17 +14,40 @@ import { resolveTarget } from '../user/target.ts';
 import type { Inventory } from './inventory.ts';
 import type { Realm } from './server.ts';
 
+/** The search of one realm, in two parts, since only the second can be resumed. */
+export interface DriftSearch {
+  /** The ids of the entries whose account is off, but for its grants. Under `prune: all`, also the strangers. */
+  accounts(now: number): Promise<{ drifted: string[]; strangers: Account[] }>;
+  readonly grants: readonly GrantCheck[];
+}
+
+export async function searchForDrift(
+  realm: Realm,
+  scope: Scope,
+  rules: RealmSpec,
+  inventory: Inventory,
+): Promise<DriftSearch> {
+  const { members, drifted } = await membersOf(realm, scope, inventory);
+  return {
+    async accounts(now) {
+      const found = await checkAccounts(realm, rules, inventory, members, now);
+      return { ...found, drifted: [...drifted, ...found.drifted] };
+    },
+    grants: await grantChecks(realm, members),
+  };
+}
+
 /** An entry that says it is complete. */
-export interface Member {
+interface Member {
   readonly entry: Declared;
   readonly record: UserRecord;
   readonly wanted: Reachable;
 }
 
 /** The realm's complete entries, and the ids of those among them that cannot be. */
-export async function membersOf(
+async function membersOf(
   realm: Realm,
-  { namespace, environment }: { namespace: string; environment: string },
+  { namespace, environment }: Scope,
   inventory: Inventory,
 ): Promise<{ members: Member[]; drifted: string[] }> {
   const members: Member[] = [];
@@ -43,7 +67,7 @@ export async function membersOf(
 }
 
 /** Asks the planner about each recorded account, taking its grants to be right. Under `prune: all`, also finds the strangers. */
-export async function checkAccounts(
+async function checkAccounts(
   realm: Realm,
   rules: RealmSpec,
   inventory: Inventory,
@@ -114,14 +138,14 @@ export async function checkAccounts(
 }
 
 /** One read of who has which grants. It gives the ids of the entries that it shows to have drifted. */
-export interface GrantCheck {
+interface GrantCheck {
   /** Checks are made in the order of their keys, so that an audit can resume after one. */
   readonly key: string;
   run(): Promise<string[]>;
 }
 
 /** Roles, and then groups, are each read by grant or by user, whichever takes fewer calls. */
-export async function grantChecks(realm: Realm, members: readonly Member[]): Promise<GrantCheck[]> {
+async function grantChecks(realm: Realm, members: readonly Member[]): Promise<GrantCheck[]> {
   const { api, catalog } = realm;
   const managing = (...types: Grant['type'][]): Member[] =>
     members.filter(({ entry }) => types.some((type) => manages(entry.ceiling, type)));

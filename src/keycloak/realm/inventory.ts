@@ -3,7 +3,8 @@ import { documentId } from '../../reconcile/names.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
 import { scan, type Filter, type Stores } from '../../runtime/store.ts';
 import { ACTION, USER } from '../kinds.ts';
-import { isOwn, sameUser } from '../user/plan/claim.ts';
+import { sameUser } from '../user/plan/ceiling.ts';
+import { isOwn } from '../user/plan/claim.ts';
 import { entryOf, type Entry } from '../user/entry.ts';
 import { parseRecord, type UserRecord } from '../user/record.ts';
 

@@ -10,12 +10,12 @@ import { patience } from '../../reconcile/time.ts';
 import { digest } from '../../runtime/digest.ts';
 import type { Handler, Remains, RunContext } from '../../runtime/handler.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { requestRun, scheduleOf } from '../../runtime/records.ts';
+import { scheduleOf } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { scan, type Clause, type Document, type Filter, type Store } from '../../runtime/store.ts';
 import { KEYCLOAK, USER, type KeycloakSpec } from '../kinds.ts';
 import { keycloakKey } from '../names.ts';
-import { parseRecord, RETIRED } from '../user/record.ts';
+import { parseRecord, RETIRED, wakeEntry } from '../user/record.ts';
 import { CONNECTION_FAILED, QUEUED } from '../user/plan/verdicts.ts';
 import { continueAudit, type Audit, type Subject } from './audit.ts';
 import { releaseClaims } from './claims.ts';
@@ -53,15 +53,16 @@ export function keycloakHandler(runtime: Runtime, servers: Servers): Handler<Key
           : at(latest, 'spec', 'suspend') !== true;
       if (!stands) throw new ConflictError('the Keycloak resource changed');
     }
-    async function wakeOne(name: string): Promise<void> {
-      progress.woke = true;
+    const woke = (): void => void (progress.woke = true);
+    async function wakeOne(id: string): Promise<void> {
+      woke();
       await holdLease();
-      await requestRun(runtime, KEYCLOAK.kind, { partition: subject.namespace, name }, { force: false });
+      await wakeEntry(runtime, subject.namespace, id);
     }
     async function wake(ids: Iterable<string>): Promise<void> {
       await pMap(new Set(ids), wakeOne, { concurrency: settings.maxConcurrentReconciles });
     }
-    return { ...subject, runtime, servers, deadline, holdLease, confirmSpec, wake, event };
+    return { ...subject, runtime, servers, deadline, holdLease, confirmSpec, wake, woke, event };
   }
 
   /** `occasion` is one more thing whose change calls for an audit. */

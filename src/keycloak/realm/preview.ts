@@ -10,14 +10,15 @@ import type { KeycloakSpec } from '../kinds.ts';
 import { userDigest } from '../names.ts';
 import { ConnectionError, type Account, type RealmInfo } from '../ports.ts';
 import { newReach, readDocuments, type Documents } from '../user/documents.ts';
-import { ALREADY_DECLARED, sameUser } from '../user/plan/claim.ts';
+import { sameUser } from '../user/plan/ceiling.ts';
+import { ALREADY_DECLARED } from '../user/plan/claim.ts';
 import { readFacts } from '../user/facts.ts';
 import { planUser, type Plan } from '../user/plan/plan.ts';
 import type { UserRecord } from '../user/record.ts';
 import { describeWrite, isToServer, type Step } from '../user/plan/steps.ts';
 import { CONNECTION_FAILED } from '../user/plan/verdicts.ts';
 import { managerOf, realmIn, realmsToAudit, type Subject } from './audit.ts';
-import { checkAccounts, grantChecks, membersOf } from './drift.ts';
+import { searchForDrift } from './drift.ts';
 import { isInUse, takeInventory } from './inventory.ts';
 import { usernameOf } from './prune-plan.ts';
 import { isDeclared, readPrunePlan, rulesFor } from './prune.ts';
@@ -77,12 +78,10 @@ export async function preview(
     let strangers: Account[] = [];
     if (opened.type === 'open') {
       opens.set(name, opened.realm.catalog.info);
-      const { members, drifted } = await membersOf(opened.realm, subject, inventory);
-      const accounts = await checkAccounts(opened.realm, rules, inventory, members, clock.now());
-      const byGrant = await pMap(await grantChecks(opened.realm, members), (check) => check.run(), {
-        concurrency: 4,
-      });
-      for (const id of [...drifted, ...accounts.drifted, ...byGrant.flat()]) toPlan.add(id);
+      const search = await searchForDrift(opened.realm, subject, rules, inventory);
+      const accounts = await search.accounts(clock.now());
+      const byGrant = await pMap(search.grants, (check) => check.run(), { concurrency: 4 });
+      for (const id of [...accounts.drifted, ...byGrant.flat()]) toPlan.add(id);
       strangers = accounts.strangers;
     } else {
       const { reason, message } = opened.obstacle;
@@ -179,7 +178,7 @@ export async function preview(
 
 type Planned = Plan & { readonly documents: Documents };
 
-/** An entry's plan as it will be when `steps` have retired or deleted the account whose name it waits for. */
+/** An entry's plan as it will be when `steps` have retired, deleted or forgotten the account whose name it waits for. */
 async function onceFree(
   waiting: Planned,
   steps: readonly Step[],
@@ -191,11 +190,15 @@ async function onceFree(
   const retiring = isDeleted
     ? { stage: 'retired' as const }
     : onName.find(({ intent }) => intent?.stage === 'retired')?.intent;
+  const isOnName = ({ record }: Documents['records'][number]): boolean =>
+    onName.some(({ user }) => sameUser(user, record));
+  if (!isDeleted && onName.some(({ done }) => done === 'drop')) {
+    const documents = { entry, records: records.filter((each) => !isOnName(each)) };
+    return { documents, ...(await planOf(documents)) };
+  }
   if (retiring === undefined) return waiting;
   const after = records.map((each) =>
-    onName.some(({ user }) => sameUser(user, each.record))
-      ? { ...each, record: { ...each.record, ...retiring } }
-      : each,
+    isOnName(each) ? { ...each, record: { ...each.record, ...retiring } } : each,
   );
   const plan = await planOf({ entry, records: after });
   const cleared = plan.steps.findIndex(({ done }) => done === 'drop');

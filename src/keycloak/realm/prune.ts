@@ -8,7 +8,7 @@ import { ACTION, KEYCLOAK, type RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { mayInherit } from '../user/plan/claim.ts';
 import { namesakes } from '../user/documents.ts';
-import { findRecords, readRecord, saveRecord, type UserRecord } from '../user/record.ts';
+import { condemn, findRecords, readRecord, type UserRecord } from '../user/record.ts';
 import type { Audit, Subject } from './audit.ts';
 import { strangersIn } from './claims.ts';
 import type { Inventory } from './inventory.ts';
@@ -66,10 +66,10 @@ export async function prune(audit: Audit, name: string, opened: Opened, plan: Pr
   const claim = opened.type === 'open' ? opened.realm.claim : undefined;
   if (claim) await save(audit.runtime.stores.state, claim, { ...claim, strangers: [...plan.reported] });
 
-  for (const { record } of plan.release) if (record) await condemn(audit, record, true);
+  for (const { record } of plan.release) if (record) await pruneOrphan(audit, record, true);
   for (const each of plan.remove) {
     const isGone = each.record
-      ? await condemn(audit, each.record, false)
+      ? await pruneOrphan(audit, each.record, false)
       : opened.type === 'open' && (await deleteStranger(audit, opened.realm, each.account));
     if (isGone)
       audit.event('Pruned', `pruned undeclared user ${quote(usernameOf(each))} in realm ${quote(name)}`);
@@ -88,8 +88,8 @@ async function deleteStranger(audit: Audit, { api, name }: Realm, account: Accou
   return true;
 }
 
-/** Marks an orphan's record, if it still is one. The entry's own key does the rest. */
-async function condemn(audit: Audit, listed: UserRecord, retain: boolean): Promise<boolean> {
+/** Condemns an orphan's record, if it still is one. */
+async function pruneOrphan(audit: Audit, listed: UserRecord, retain: boolean): Promise<boolean> {
   const { stores } = audit.runtime;
   const { namespace } = audit;
   await audit.confirmSpec();
@@ -99,8 +99,8 @@ async function condemn(audit: Audit, listed: UserRecord, retain: boolean): Promi
   if (await hasHeir(stores, namespace, record)) return false;
   if (await stores.services.read(namespace, record.entry)) return false;
   await audit.holdLease();
-  await saveRecord(stores.state, namespace, record, { ...record, stage: 'deleting', retain });
-  await audit.wake([record.entry]);
+  await condemn(audit.runtime, record, { retain });
+  audit.woke();
   return true;
 }
 

@@ -6,12 +6,18 @@ import { quote } from '../../reconcile/text.ts';
 import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
 import { changed } from './plan/changes.ts';
-import { NOT_KEPT } from './plan/converge.ts';
 import type { Reach } from './documents.ts';
 import type { Ledger } from './ledger.ts';
 import { generatePassword, passwordIn } from './password.ts';
 import type { UserRecord } from './record.ts';
-import { describeWrite, isToServer, type PasswordSource, type Step, type Write } from './plan/steps.ts';
+import {
+  describeWrite,
+  isToServer,
+  type PasswordSource,
+  type Sent,
+  type Step,
+  type Write,
+} from './plan/steps.ts';
 import { failed, verdictOnError, type Fault } from './plan/verdicts.ts';
 
 export interface Job {
@@ -21,7 +27,7 @@ export interface Job {
   confirmEntry(): Promise<void>;
   event(reason: string, message: string): void;
   /** Every write of this run, and the account that it has made. */
-  readonly progress: { readonly sent: Write[]; readonly digests: string[]; made?: string };
+  readonly progress: { readonly sent: Sent[]; made?: string };
 }
 
 export type Applied =
@@ -69,12 +75,6 @@ interface Round extends Job {
 async function take(round: Round, step: Step): Promise<Verdict | undefined> {
   const { ledger, progress } = round;
   const { user, intent, write, done, note } = step;
-  const digest = write && canonical([user.keycloak, user.realm, user.username, write]);
-  if (write && progress.digests.filter((each) => each === digest).length >= 2) {
-    const message = `realm ${quote(user.realm)} accepts but does not keep this change to user ${quote(user.username)}: ${describeWrite(write).join(', ')}`;
-    return failed({ reason: NOT_KEPT, message });
-  }
-
   // There is no way back from a deletion, so what decided it must still stand.
   if (intent?.stage === 'deleting' && ledger.find(user)?.stage !== 'deleting') await round.confirmEntry();
   if (intent) ledger.note(user, intent);
@@ -82,7 +82,7 @@ async function take(round: Round, step: Step): Promise<Verdict | undefined> {
   else if (intent) await ledger.store(user);
   const record = ledger.find(user);
 
-  if (write && record && digest) {
+  if (write && record) {
     try {
       await send(round, record, write);
     } catch (error) {
@@ -91,8 +91,7 @@ async function take(round: Round, step: Step): Promise<Verdict | undefined> {
       else for (const each of step.ifRefused ?? []) await take(round, each);
       return explain(round, record, write, error);
     }
-    progress.sent.push(write);
-    progress.digests.push(digest);
+    progress.sent.push({ user, write });
     const reason =
       record.stage === 'created' && progress.made === record.userId ? undefined : EVENTS[write.type];
     if (reason) round.event(reason, `user ${quote(user.username)}: ${describeWrite(write).join(', ')}`);

@@ -11,8 +11,8 @@ import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
 import { secretName, type UserRef } from '../names.ts';
 import { newMemo } from '../realm/catalog.ts';
 import { notListed, type KeycloakOptions, type Open, type Opened } from '../realm/server.ts';
-import { readCeiling } from './plan/ceiling.ts';
-import { ALREADY_DECLARED, isOwn, mayInherit, sameUser } from './plan/claim.ts';
+import { readCeiling, sameUser } from './plan/ceiling.ts';
+import { ALREADY_DECLARED, isOwn, mayInherit } from './plan/claim.ts';
 import { entryOf, type Entry } from './entry.ts';
 import type { Known } from './facts.ts';
 import { findRecords, readRecord, type StoredRecord, type UserRecord } from './record.ts';
@@ -113,7 +113,7 @@ export async function readDocuments(
   const records: Documents['records'][number][] = [];
   const waiting: string[] = [];
   for (const { stored: _, ...record } of stored) {
-    const holder = await holderOf(stores, namespace, entry, record);
+    const holder = await holderState(stores, namespace, entry, record);
     const others =
       entry.type === 'deleting' && isOwn(entry, { record, holder })
         ? await namesakes(stores, namespace, record)
@@ -148,7 +148,7 @@ async function askedFor(
   return username === ceiling.username ? undefined : username;
 }
 
-async function holderOf(
+async function holderState(
   { services }: Stores,
   namespace: string,
   entry: Entry,

@@ -5,7 +5,15 @@ import { environmentOf, isDeleting, ownerOf } from '../../reconcile/resource.ts'
 import type { Verdict } from '../../reconcile/status.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
 import type { Document } from '../../runtime/store.ts';
-import { ACTION, sliceLimitsSchema, USER, type SliceLimits, type UserSpec } from '../kinds.ts';
+import {
+  ACTION,
+  formerSliceSchema,
+  sliceLimitsSchema,
+  USER,
+  type FormerSlice,
+  type SliceLimits,
+  type UserSpec,
+} from '../kinds.ts';
 import type { UserRef } from '../names.ts';
 import { readCeiling, type Ceiling } from './plan/ceiling.ts';
 
@@ -16,6 +24,7 @@ export type Entry = {
   readonly action?: string;
   readonly ceiling: Ceiling;
   readonly limits?: SliceLimits;
+  readonly formerSlice?: FormerSlice;
   /** What its status says of the spec as it is now. */
   readonly verdict?: Verdict;
   /** The account that its status says it has. It outlives a record that a restore has lost. */
@@ -50,6 +59,7 @@ export function entryOf(id: string, document: Document | undefined): Entry {
     action,
     ceiling: readCeiling(document.spec),
     limits: limits === undefined ? undefined : sliceLimitsSchema.safeParse(limits).data,
+    formerSlice: formerSliceSchema.optional().safeParse(at(document, 'spec', 'formerSlice')).data,
     verdict,
     account: account === undefined ? undefined : userRefSchema.safeParse(account).data,
   };

@@ -1,21 +1,21 @@
 // Reads all that the planner needs to know of one entry. What cannot be read is a fact too, so that one failed
 // call holds back only the steps that depend on it.
 import { blocked, type Verdict } from '../../reconcile/status.ts';
-import { quote } from '../../reconcile/text.ts';
 import { isOwnAccount } from '../connection.ts';
 import { secretName } from '../names.ts';
 import type { Account, Grant } from '../ports.ts';
-import type { Opened, Realm } from '../realm/server.ts';
-import { manages, sliceAllows } from './plan/ceiling.ts';
-import { isOurAttempt, mustLose, passwordWork } from './plan/changes.ts';
-import { isOwn, sameUser } from './plan/claim.ts';
+import type { Realm } from '../realm/server.ts';
+import { manages, sameUser } from './plan/ceiling.ts';
+import { mustLose } from './plan/changes.ts';
+import { isOwn } from './plan/claim.ts';
 import { emailFor } from './plan/converge.ts';
 import type { Documents, Reach } from './documents.ts';
 import type { Declared, Entry } from './entry.ts';
-import { ceilingOn, limitsOn } from './plan/leaving.ts';
+import { passwordWork } from './plan/credentials.ts';
 import { passwordIn } from './password.ts';
 import { findRecords, type UserRecord } from './record.ts';
-import type { PasswordSource, Write } from './plan/steps.ts';
+import type { PasswordSource, Sent } from './plan/steps.ts';
+import { found, sight, type Found, type Sighting } from './sighting.ts';
 import { bannedAmong, resolveTarget, type Target } from './target.ts';
 import { verdictOnError, type Fault } from './plan/verdicts.ts';
 
@@ -29,7 +29,7 @@ export interface Facts {
   /** `idsync sync` asked for this run. */
   readonly forced: boolean;
   /** What this run has written so far. */
-  readonly sent: readonly Write[];
+  readonly sent: readonly Sent[];
 }
 
 export interface Known {
@@ -47,24 +47,6 @@ export interface Known {
   /** Read only where it matters. `source` is the recorded version, if the vault still has it. */
   readonly secret?: { readonly source?: Exclude<PasswordSource, 'new'>; readonly isNewest: boolean };
 }
-
-export interface Found {
-  readonly type: 'found';
-  readonly account: Account;
-  /** The same for one realm, whichever resource or URL leads to it. */
-  readonly realmKey: string;
-  /** Its grants, of the types that matter. */
-  readonly held: readonly Grant[];
-  readonly defaults: readonly string[];
-  /** Why its grants could not all be read. */
-  readonly unread?: Verdict;
-}
-
-export type Sighting =
-  | Found
-  | { readonly type: 'absent'; readonly namesakeCanSignIn: boolean }
-  | { readonly type: 'noRealm'; readonly obstacle: Verdict }
-  | { readonly type: 'unknown'; readonly obstacle: Verdict };
 
 export interface Reachable {
   readonly type: 'reachable';
@@ -88,7 +70,7 @@ export interface Reachable {
 /** What a run knows from its own writes. */
 export interface Progress {
   readonly forced: boolean;
-  readonly sent: readonly Write[];
+  readonly sent: readonly Sent[];
   /** The id of an account that it has made, whose grants need no second look. */
   readonly made?: string;
 }
@@ -121,77 +103,6 @@ export async function readFacts(
 
 function unknown(error: unknown): Sighting {
   return { type: 'unknown', obstacle: verdictOnError(error) };
-}
-
-async function sight(
-  reach: Reach,
-  entry: Entry,
-  record: UserRecord,
-  opened: Exclude<Opened, { type: 'closed' }>,
-  made: string | undefined,
-): Promise<Sighting> {
-  const { api } = opened.type === 'missing' ? opened : opened.realm;
-  const recorded = record.userId === undefined ? undefined : await api.account(record.userId);
-  if (opened.type === 'missing') {
-    if (recorded)
-      throw new Error(`Keycloak denies that realm ${quote(record.realm)} exists, and shows its users`);
-    return { type: 'noRealm', obstacle: opened.obstacle };
-  }
-
-  const { state } = reach.options.runtime.stores;
-  const isAnothers = async ({ id }: Account, namespace?: string): Promise<boolean> =>
-    (await findRecords(state, namespace, ['userId', '=', id])).some(
-      (other) => other.entry !== record.entry || other.stored.partitionKey !== reach.namespace,
-    );
-  const namesake = recorded ? undefined : await api.findAccount('username', record.username);
-  const isOurs = namesake && (namesake.id === record.userId || isOurAttempt(record, namesake));
-  const account = recorded ?? (isOurs ? namesake : undefined);
-  if (account === undefined) {
-    const isWanted = entry.type === 'declared' && sameUser(record, entry.spec);
-    const mayBeOurs =
-      namesake?.enabled && record.stage !== 'intended' && !isWanted && !(await isAnothers(namesake));
-    // A copy of an account that had a password would have a way to sign in.
-    const canSignIn =
-      mayBeOurs &&
-      (record.password !== 'confirmed' || namesake.federated || (await api.hasCredentials(namesake.id)));
-    return { type: 'absent', namesakeCanSignIn: canSignIn === true };
-  }
-  // The realm's next manager may have adopted the account.
-  if (opened.type === 'unmanaged' && (await isAnothers(account)))
-    return { type: 'absent', namesakeCanSignIn: false };
-
-  const ceiling = ceilingOn(entry, record, account.username);
-  const limits = limitsOn(entry, record);
-  const matters = (type: Grant['type']): boolean =>
-    (ceiling !== undefined && manages(ceiling, type)) ||
-    (limits !== undefined &&
-      (record.granted?.some((name) => name.type === type && !sliceAllows(limits, name)) ?? true));
-  const isOver =
-    account.id === made ||
-    entry.type === 'missing' ||
-    (entry.type === 'deleting' && !(entry.retain ?? record.retain));
-  return found(opened.realm, account, isOver ? () => false : matters);
-}
-
-async function found(
-  realm: Realm,
-  account: Account,
-  matters: (type: Grant['type']) => boolean,
-): Promise<Found> {
-  const { api, catalog } = realm;
-  const held: Grant[] = [];
-  const defaults = [catalog.info.defaultRoleId ?? ''];
-  const errors: unknown[] = [];
-  async function readGroups(): Promise<Grant[]> {
-    const groups = await api.groupsOf(account.id);
-    if (groups.length > 0) defaults.push(...(await catalog.defaultGroups()).map(({ id }) => id));
-    return groups;
-  }
-  const orNone = (error: unknown): Grant[] => (errors.push(error), []);
-  if (matters('role') || matters('clientRole')) held.push(...(await api.rolesOf(account.id).catch(orNone)));
-  if (matters('group')) held.push(...(await readGroups().catch(orNone)));
-  const unread = errors.map(verdictOnError)[0];
-  return { type: 'found', account, realmKey: realm.key, held, defaults, unread };
 }
 
 export function reachable(

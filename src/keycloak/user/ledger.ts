@@ -1,13 +1,11 @@
 import { isConflict } from '../../reconcile/errors.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { requestRun } from '../../runtime/records.ts';
 import { untilNoConflict } from '../../runtime/store.ts';
-import { KEYCLOAK } from '../kinds.ts';
 import type { UserRef } from '../names.ts';
 import { union } from './plan/changes.ts';
 import type { Documents, Read } from './documents.ts';
 import { DOUBT } from './plan/leaving.ts';
-import { readRecord, recordId, saveRecord, type StoredRecord, type UserRecord } from './record.ts';
+import { readRecord, recordId, saveRecord, wakeEntry, type StoredRecord, type UserRecord } from './record.ts';
 import type { Write } from './plan/steps.ts';
 
 type Line = Omit<Documents['records'][number], 'record'> & {
@@ -75,7 +73,8 @@ export class Ledger {
       doubtUntil,
     });
     Object.assign(line, { isOpen, isDirty: false, exposed: undefined });
-    if (previous !== undefined && previous !== line.record.entry) await this.#wake(previous);
+    if (previous !== undefined && previous !== line.record.entry)
+      await wakeEntry(this.#runtime, this.#namespace, previous);
   }
 
   /** Call before each outside write. `intends` stores what has been noted even if the record is open already. */
@@ -149,16 +148,7 @@ export class Ledger {
           };
       return (await saveRecord(stores.state, this.#namespace, latest, next)).entry;
     });
-    if (entry !== undefined) await this.#wake(entry);
-  }
-
-  #wake(entry: string): Promise<void> {
-    return requestRun(
-      this.#runtime,
-      KEYCLOAK.kind,
-      { partition: this.#namespace, name: entry },
-      { force: false },
-    );
+    if (entry !== undefined) await wakeEntry(this.#runtime, this.#namespace, entry);
   }
 
   #line(user: UserRef): Line {

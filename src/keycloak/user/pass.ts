@@ -7,19 +7,20 @@ import type { ResourceEvent, Verdict } from '../../reconcile/status.ts';
 import type { Key } from '../../reconcile/wakes.ts';
 import { outcomeOf, verdictOn } from '../../runtime/controller.ts';
 import type { Run } from '../../runtime/pass.ts';
-import { requestRun } from '../../runtime/records.ts';
 import { report } from '../../runtime/report.ts';
 import { release } from '../../runtime/scoped-client.ts';
 import { save, type Document } from '../../runtime/store.ts';
-import { KEYCLOAK } from '../kinds.ts';
 import type { KeycloakOptions, Servers } from '../realm/server.ts';
 import { apply, type Job } from './apply.ts';
-import { isOwn, sameUser } from './plan/claim.ts';
+import { sameUser } from './plan/ceiling.ts';
+import { isOwn } from './plan/claim.ts';
 import { newReach, readDocuments, type Documents } from './documents.ts';
 import type { Entry } from './entry.ts';
 import { readFacts } from './facts.ts';
 import { Ledger } from './ledger.ts';
-import { besides, planUser } from './plan/plan.ts';
+import { planUser } from './plan/plan.ts';
+import { alsoFailing } from './plan/verdicts.ts';
+import { wakeEntry } from './record.ts';
 
 /** The oldest that a realm's cached roles and groups may be. */
 const CACHE_LIFE = 5000;
@@ -48,7 +49,7 @@ export async function reconcileUser(
     const verdict = await settle(entry, run.forced, {
       reach,
       ledger,
-      progress: { sent: [], digests: [] },
+      progress: { sent: [] },
       event: (reason, message) => void events.push({ type: 'Normal', reason, message }),
       async confirmEntry() {
         const latest = await stores.services.read(key.partition, key.name);
@@ -56,8 +57,7 @@ export async function reconcileUser(
       },
     });
     if (verdict === undefined || read.records.some(({ heir }) => heir)) {
-      for (const name of read.waiting)
-        await requestRun(runtime, KEYCLOAK.kind, { ...key, name }, { force: false });
+      for (const id of read.waiting) await wakeEntry(runtime, key.partition, id);
     }
 
     if (verdict === undefined) {
@@ -94,10 +94,7 @@ async function settle(entry: Entry, forced: boolean, job: Job): Promise<Verdict 
     const { steps, verdict } = planUser(facts);
     const applied = await apply(job, steps);
     if (applied.type === 'done') return verdict;
-    if (applied.type === 'failed')
-      return verdict?.phase === 'failed' || verdict?.phase === 'blocked'
-        ? besides(verdict, applied.verdict)
-        : applied.verdict;
+    if (applied.type === 'failed') return alsoFailing(verdict, applied.verdict);
   }
 }
 

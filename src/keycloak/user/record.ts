@@ -1,7 +1,10 @@
 // Which accounts are idsync's. The record is in `state`, where no writer of entries can lose or forge it.
 import { z } from 'zod';
+import type { Runtime } from '../../runtime/pass.ts';
+import { requestRun } from '../../runtime/records.ts';
 import { findAll, save, type Clause, type Document, type Store } from '../../runtime/store.ts';
 import { validate } from '../../runtime/validation.ts';
+import { KEYCLOAK } from '../kinds.ts';
 import { userDigest, type UserRef } from '../names.ts';
 
 const recordSchema = z.object({
@@ -73,8 +76,9 @@ export interface StoredRecord extends UserRecord {
 /** Selects the records of retired accounts, by a field that is indexed. */
 export const RETIRED: Clause<'state'> = ['state', '=', 'retired'];
 
-export function recordId(user: UserRef): string {
-  return `user:${userDigest(user)}`;
+/** Takes the user, or their `userDigest`. */
+export function recordId(user: UserRef | string): string {
+  return `user:${typeof user === 'string' ? user : userDigest(user)}`;
 }
 
 export function parseRecord(stored: Document): StoredRecord {
@@ -115,4 +119,25 @@ export async function saveRecord(
   const index = { state: next.retiredAt === undefined ? undefined : 'retired' };
   const draft = { ...Object.fromEntries(unknown), ...address, ...index, ...recordSchema.parse(next) };
   return parseRecord(await save(state, read?.stored, draft));
+}
+
+/** How pruning and purging end an account, or with `retain` let go of it. The entry's own key does the rest. */
+export async function condemn(
+  runtime: Runtime,
+  record: StoredRecord,
+  { retain }: { retain: boolean },
+): Promise<StoredRecord> {
+  const namespace = record.stored.partitionKey;
+  const marked = await saveRecord(runtime.stores.state, namespace, record, {
+    ...record,
+    stage: 'deleting',
+    retain,
+  });
+  await wakeEntry(runtime, namespace, record.entry);
+  return marked;
+}
+
+/** A change to a record shows in no feed, so whoever makes one has the entry's key run. */
+export function wakeEntry(runtime: Runtime, namespace: string, id: string): Promise<void> {
+  return requestRun(runtime, KEYCLOAK.kind, { partition: namespace, name: id }, { force: false });
 }

@@ -1,6 +1,7 @@
 // The most access that the documents leave a user. It can be read from a document that is wrong in other ways.
 import { at, isObject, listAt } from '../../../reconcile/json.ts';
 import type { SliceLimits } from '../../kinds.ts';
+import type { UserRef } from '../../names.ts';
 import type { Grant } from '../../ports.ts';
 
 /** What a document says of access. Whatever it leaves out, or says unreadably, is undefined. */
@@ -69,12 +70,17 @@ export function readCeiling(fields: unknown): Ceiling {
 }
 
 /** Whether the document's lists are about this user. Another name, or another realm, is another person. */
-export function isAbout(
-  ceiling: Ceiling,
-  user: { keycloak: string; realm: string; username: string },
-): boolean {
+export function isAbout(ceiling: Ceiling, user: UserRef): boolean {
   const { keycloak = user.keycloak, realm = user.realm, username = user.username.toLowerCase() } = ceiling;
   return keycloak === user.keycloak && realm === user.realm && username === user.username.toLowerCase();
+}
+
+export function sameRealm(a: Omit<UserRef, 'username'>, b: Omit<UserRef, 'username'>): boolean {
+  return a.keycloak === b.keycloak && a.realm === b.realm;
+}
+
+export function sameUser(a: UserRef, b: UserRef): boolean {
+  return sameRealm(a, b) && a.username === b.username;
 }
 
 export function manages({ roles, clientRoles, groups }: Ceiling, type: Grant['type']): boolean {

@@ -16,13 +16,6 @@ export function isOurAttempt({ intendedAt }: UserRecord, account: Account): bool
   return !account.enabled && !account.federated && account.createdAt >= intendedAt - CLOCK_SKEW;
 }
 
-export function passwordWork(target: Target, record: UserRecord): 'set' | 'remove' | undefined {
-  const ours = record.password !== 'own' && record.password !== 'none';
-  if (target.password === 'none') return ours ? 'remove' : undefined;
-  const rotate = target.passwordRevision !== undefined && target.passwordRevision !== record.passwordRevision;
-  return rotate || record.password === 'pending' || record.password === 'none' ? 'set' : undefined;
-}
-
 /** All that says which grants an account may keep. */
 export interface Allowance {
   /** Undefined if the document is about somebody else. */

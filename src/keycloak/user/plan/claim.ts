@@ -3,19 +3,16 @@ import { sameJson } from '../../../reconcile/json.ts';
 import { nameInId } from '../../../reconcile/names.ts';
 import type { Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
-import type { UserRef } from '../../names.ts';
 import type { Declared, Entry } from '../entry.ts';
-import type { Facts, Found, Known, Reachable } from '../facts.ts';
+import type { Facts, Known, Reachable } from '../facts.ts';
+import type { Found } from '../sighting.ts';
+import { sameUser } from './ceiling.ts';
 import { note, removal } from './leaving.ts';
 import type { UserRecord } from '../record.ts';
 import type { Step } from './steps.ts';
 import { failed, type Fault } from './verdicts.ts';
 
 export const ALREADY_DECLARED = 'AlreadyDeclared';
-
-export function sameUser(a: UserRef, b: UserRef): boolean {
-  return a.keycloak === b.keycloak && a.realm === b.realm && a.username === b.username;
-}
 
 /** An action's records stay its own when the entry that they name is gone. */
 export function isOwn(entry: Entry, { record, holder }: Pick<Known, 'record' | 'holder'>): boolean {
@@ -234,10 +231,10 @@ function handedTo({ id, action, spec }: Declared): Partial<UserRecord> {
 }
 
 function tookOver(record: UserRecord): Step['note'] {
-  return { reason: 'Adopted', message: `take the user over from ${holderOf(record)}` };
+  return { reason: 'Adopted', message: `take the user over from ${ownerName(record)}` };
 }
 
-function holderOf({ action, entry }: UserRecord): string {
+function ownerName({ action, entry }: UserRecord): string {
   return action === undefined ? `KeycloakUser ${nameInId(entry)}` : `action ${action}`;
 }
 
@@ -250,14 +247,14 @@ function obstacleIn({ record, holder }: Known, entry: Declared): Verdict | undef
   }
   if (record.stage === 'retired' && record.environment === entry.environment) {
     if (entry.spec.adopt || !record.retain) return undefined;
-    return failed(notOurs(entry, `${holderOf(record)} retains it; choose another name, or set adopt: true`));
+    return failed(notOurs(entry, `${ownerName(record)} retains it; choose another name, or set adopt: true`));
   }
   if (holder !== 'live' && mayInherit(entry, record)) return undefined;
   const gone =
     holder === 'gone' ? ', which is missing; the name is free once an audit has pruned its user' : '';
   return failed({
     reason: ALREADY_DECLARED,
-    message: `${user} is already declared by ${holderOf(record)}${gone}`,
+    message: `${user} is already declared by ${ownerName(record)}${gone}`,
   });
 }
 
@@ -267,7 +264,7 @@ function refusalOf(
   entry: Declared,
 ): Fault | undefined {
   if (namesakeRecord) {
-    const message = `user ${quote(entry.spec.username)} is already declared by ${holderOf(namesakeRecord)}, as ${quote(namesakeRecord.username)}`;
+    const message = `user ${quote(entry.spec.username)} is already declared by ${ownerName(namesakeRecord)}, as ${quote(namesakeRecord.username)}`;
     return { reason: ALREADY_DECLARED, message };
   }
   if (!entry.spec.adopt) {

@@ -4,17 +4,16 @@ import { quote } from '../../../reconcile/text.ts';
 import type { SliceLimits } from '../../kinds.ts';
 import type { Account, Grant } from '../../ports.ts';
 import { manages, nameOf, sliceAllows } from './ceiling.ts';
-import { passwordWork, profileChange, union } from './changes.ts';
+import { profileChange, union } from './changes.ts';
 import { UNSET, type Established } from './claim.ts';
 import type { Declared } from '../entry.ts';
 import type { Facts, Known } from '../facts.ts';
 import { note, removal } from './leaving.ts';
+import { passwordSteps, passwordWork, storing } from './credentials.ts';
 import type { UserRecord } from '../record.ts';
-import { changedFields, type PasswordSource, type Step } from './steps.ts';
+import { changedFields, isNotKept, type Step } from './steps.ts';
 import type { Target } from '../target.ts';
-import type { Fault } from './verdicts.ts';
-
-export const NOT_KEPT = 'NotKept';
+import { NOT_KEPT, type Fault } from './verdicts.ts';
 
 interface Convergence {
   readonly steps: readonly Step[];
@@ -194,7 +193,7 @@ function creation(
     ],
   };
   return {
-    steps: password ? [create, store(user, password, { password: 'confirmed' })] : [create],
+    steps: password ? [create, storing(user, password, { password: 'confirmed' })] : [create],
     record: { ...user, ...made, password: password ? 'confirmed' : 'none', secretVersion: password && 'new' },
     account: {
       ...profile,
@@ -205,63 +204,6 @@ function creation(
       lockedOut: false,
     },
   };
-}
-
-function store(user: UserRecord, password: PasswordSource, done: Partial<UserRecord>): Step {
-  return { user, write: { type: 'storeSecret', password }, done, confirmsSecret: true };
-}
-
-/** The record says `pending` whenever the secret and the realm might disagree. */
-function passwordSteps({ record: user, secret, seen }: Known, course: Established, target: Target): Step[] {
-  const deleteSecret = (done: Partial<UserRecord>): Step => ({
-    user,
-    write: { type: 'deleteSecret' },
-    done: { ...done, secret: undefined, secretVersion: undefined },
-  });
-  const work = passwordWork(target, user);
-  if (work === 'remove') {
-    const remove: Step = {
-      user,
-      intent: { password: 'pending' },
-      write: { type: 'removePassword' },
-      done: { password: 'none' },
-    };
-    return [remove, ...(user.secret ? [deleteSecret({})] : [])];
-  }
-  if (work === undefined) {
-    if (user.password === 'own' || user.password === 'none') return user.secret ? [deleteSecret({})] : [];
-    if (seen.type !== 'found') return [];
-    if (user.secretVersion === undefined) {
-      // The account was renamed in Keycloak, and its secret follows.
-      const source = course.aliases.find((alias) => alias.secret?.source)?.secret?.source;
-      return source
-        ? [store(user, source, { password: 'confirmed' })]
-        : note(user, { password: 'own', secret: undefined });
-    }
-    if (secret?.isNewest ?? user.password === 'confirmed') return note(user, { password: 'confirmed' });
-    if (secret?.source) return [store(user, secret.source, { password: 'confirmed' })];
-  }
-
-  const intent = { password: 'pending', secret: course.wanted.secretName } as const;
-  const passwordRevision = target.passwordRevision ?? user.passwordRevision;
-  const confirmed = { password: 'confirmed', passwordRevision, passwordRefused: undefined } as const;
-  const set = { user, write: { type: 'setPassword', temporary: target.password === 'temporary' } } as const;
-  const before = { password: user.password, secret: user.secret, passwordRefused: true };
-  // After a refusal the realm is asked first, so that each further refusal costs the vault nothing.
-  if (user.passwordRefused)
-    return [{ ...set, intent, ifRefused: [{ user, done: before }] }, store(user, 'new', confirmed)];
-
-  const hadNone = user.password === 'own' || user.password === 'none';
-  const undo = hadNone ? deleteSecret(before) : secret?.source && store(user, secret.source, before);
-  return [
-    { user, intent, write: { type: 'storeSecret', password: 'new' } },
-    {
-      ...set,
-      done: confirmed,
-      confirmsSecret: true,
-      ifRefused: [undo || { user, done: { passwordRefused: true } }],
-    },
-  ];
 }
 
 /** One call gives all of the realm's roles, or of one client's. */
@@ -281,13 +223,14 @@ function profileSteps(
   target: Target,
 ): { steps: Step[]; faults: Fault[]; unkept?: string } {
   if (change === undefined) return { steps: [], faults: [] };
-  const write = { type: 'update', change } as const;
+  const update: Step = {
+    user,
+    write: { type: 'update', change },
+    done: { requiredActions: [...target.requiredActions] },
+  };
+  // This one is remembered, since a realm's user profile drops the same fields at every try.
   const unkept = canonical(change);
-  // Keycloak accepts some things that it does not keep. Once could be somebody else's edit; twice is not.
-  const tries = sent.filter((each) => each.type === 'update' && canonical(each.change) === unkept).length;
-  if (tries < 2 && (forced || user.unkept !== unkept)) {
-    return { steps: [{ user, write, done: { requiredActions: [...target.requiredActions] } }], faults: [] };
-  }
+  if (!isNotKept(sent, update) && (forced || user.unkept !== unkept)) return { steps: [update], faults: [] };
   const message = `realm ${quote(user.realm)} accepts but does not keep ${changedFields(change).join(', ')}; check its user profile and login settings, afterwards run idsync sync on the Keycloak`;
   return { steps: [], faults: [{ reason: NOT_KEPT, message }], unkept };
 }

@@ -4,7 +4,7 @@ import { RETRYING, type Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { timestamp } from '../../../reconcile/time.ts';
 import type { SliceLimits } from '../../kinds.ts';
-import { isAbout, type Ceiling } from './ceiling.ts';
+import { isAbout, sameRealm, type Ceiling } from './ceiling.ts';
 import { mustLose, type Allowance } from './changes.ts';
 import type { Entry } from '../entry.ts';
 import type { Facts, Known } from '../facts.ts';
@@ -37,9 +37,13 @@ export function ceilingOn({ ceiling }: Entry, record: UserRecord, username: stri
   return isAbout(ceiling, record) || isAbout(ceiling, { ...record, username }) ? ceiling : undefined;
 }
 
-/** The limits of the entry's slice, if this account is in that slice's realm. */
-export function limitsOn({ ceiling, limits }: Entry, record: UserRecord): SliceLimits | undefined {
-  return isAbout({ ...ceiling, username: undefined }, record) ? limits : undefined;
+/** The limits of the slice that this account came from, which is the one of its realm. */
+export function limitsOn(
+  { ceiling, limits, formerSlice }: Entry,
+  record: UserRecord,
+): SliceLimits | undefined {
+  if (isAbout({ ...ceiling, username: undefined }, record)) return limits;
+  return formerSlice && sameRealm(formerSlice, record) ? formerSlice : undefined;
 }
 
 /** The lock-out and the revocations that the entry asks for, whatever else is wrong with it. */

@@ -4,14 +4,15 @@ import { environmentChanged } from '../../../reconcile/lifecycle.ts';
 import { blocked, type Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { patience, timestamp } from '../../../reconcile/time.ts';
-import { establish, isOwn, sameUser, take } from './claim.ts';
+import { sameUser } from './ceiling.ts';
+import { establish, isOwn, take } from './claim.ts';
 import { converge } from './converge.ts';
 import type { Declared } from '../entry.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
 import { DOUBT, keptUntilOf, removal, retirement, upkeep, withdrawals, type Removal } from './leaving.ts';
 import type { UserRecord } from '../record.ts';
-import type { Step } from './steps.ts';
-import { ENVIRONMENT_CHANGED, failed } from './verdicts.ts';
+import { describeWrite, isNotKept, type Step } from './steps.ts';
+import { alsoFailing, besides, ENVIRONMENT_CHANGED, failed, NOT_KEPT } from './verdicts.ts';
 
 export interface Plan {
   readonly steps: readonly Step[];
@@ -20,6 +21,21 @@ export interface Plan {
 }
 
 export function planUser(facts: Facts): Plan {
+  const { steps, verdict } = planEntry(facts);
+  const futile = steps.find((step) => isNotKept(facts.sent, step));
+  if (futile?.write === undefined) return { steps, verdict };
+  // As after a step that fails, only those that end access go on.
+  const goesOn = (step: Step, index: number): boolean =>
+    index < steps.indexOf(futile) || (step.urgent === true && !isNotKept(facts.sent, step));
+  const { realm, username } = futile.user;
+  const message = `realm ${quote(realm)} accepts but does not keep this change to user ${quote(username)}: ${describeWrite(futile.write).join(', ')}`;
+  return {
+    steps: steps.filter(goesOn),
+    verdict: alsoFailing(verdict, failed({ reason: NOT_KEPT, message })),
+  };
+}
+
+function planEntry(facts: Facts): Plan {
   const { entry } = facts;
   const own = facts.known.filter((each) => isOwn(entry, each));
   switch (entry.type) {
@@ -138,12 +154,6 @@ function deletedBy(steps: readonly Step[]): string[] {
 
 function isWanted({ entry }: Facts, record: UserRecord): boolean {
   return entry.type === 'declared' && sameUser(record, entry.spec);
-}
-
-/** The entry's own fault, with what else has held its accounts back. */
-export function besides(verdict: Verdict, obstacle: Verdict): Verdict {
-  if (verdict.message === obstacle.message) return verdict;
-  return { ...verdict, message: `${verdict.message}; ${obstacle.message}`, after: 'backoff' };
 }
 
 /** When a retirement ends, or a write that may still land is next looked for. */

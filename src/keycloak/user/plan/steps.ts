@@ -1,7 +1,9 @@
 // What a plan is made of, and how it reads.
+import { sameJson } from '../../../reconcile/json.ts';
 import { quote } from '../../../reconcile/text.ts';
 import type { UserRef } from '../../names.ts';
 import type { Grant, Profile } from '../../ports.ts';
+import { sameUser } from './ceiling.ts';
 import type { UserRecord } from '../record.ts';
 
 export interface ProfileChange {
@@ -47,6 +49,17 @@ export interface Step {
   readonly waits?: boolean;
   /** For a step whose point is not its write. */
   readonly note?: { readonly reason: string; readonly message: string };
+}
+
+/** A write that the server, or the vault, has accepted. */
+export interface Sent {
+  readonly user: UserRef;
+  readonly write: Write;
+}
+
+/** Keycloak accepts some things that it does not keep. Once could be somebody else's edit; twice is not. */
+export function isNotKept(sent: readonly Sent[], { user, write }: Step): boolean {
+  return sent.filter((each) => sameUser(each.user, user) && sameJson(each.write, write)).length >= 2;
 }
 
 export function isToServer({ type }: Write): boolean {

@@ -10,6 +10,7 @@ export interface Fault {
 
 export const CONNECTION_FAILED = 'ConnectionFailed';
 export const ENVIRONMENT_CHANGED = 'EnvironmentChanged';
+export const NOT_KEPT = 'NotKept';
 /** The reason of an entry that its pass has yet to look at. */
 export const QUEUED = 'Queued';
 
@@ -29,4 +30,15 @@ export function verdictOnError(error: unknown): Verdict {
   if (error instanceof RefusedError && error.status !== 404) return failed({ reason: 'Refused', message });
   const after = outcome.type === 'delay' ? outcome.after : 'backoff';
   return { phase: 'in-progress', reason: RETRYING, message, after };
+}
+
+/** The entry's own fault, with what else has held its accounts back. */
+export function besides(verdict: Verdict, obstacle: Verdict): Verdict {
+  if (verdict.message === obstacle.message) return verdict;
+  return { ...verdict, message: `${verdict.message}; ${obstacle.message}`, after: 'backoff' };
+}
+
+/** What a plan's verdict comes to when one of its steps fails. */
+export function alsoFailing(verdict: Verdict | undefined, failure: Verdict): Verdict {
+  return verdict?.phase === 'failed' || verdict?.phase === 'blocked' ? besides(verdict, failure) : failure;
 }

@@ -1,0 +1,103 @@
+// What the server shows of the account that a record stands for.
+import type { Verdict } from '../../reconcile/status.ts';
+import { quote } from '../../reconcile/text.ts';
+import type { Account, Grant } from '../ports.ts';
+import type { Opened, Realm } from '../realm/server.ts';
+import type { Reach } from './documents.ts';
+import type { Entry } from './entry.ts';
+import { manages, sameUser, sliceAllows } from './plan/ceiling.ts';
+import { isOurAttempt } from './plan/changes.ts';
+import { ceilingOn, limitsOn } from './plan/leaving.ts';
+import { verdictOnError } from './plan/verdicts.ts';
+import { findRecords, type UserRecord } from './record.ts';
+
+export interface Found {
+  readonly type: 'found';
+  readonly account: Account;
+  /** The same for one realm, whichever resource or URL leads to it. */
+  readonly realmKey: string;
+  /** Its grants, of the types that matter. */
+  readonly held: readonly Grant[];
+  readonly defaults: readonly string[];
+  /** Why its grants could not all be read. */
+  readonly unread?: Verdict;
+}
+
+export type Sighting =
+  | Found
+  | { readonly type: 'absent'; readonly namesakeCanSignIn: boolean }
+  | { readonly type: 'noRealm'; readonly obstacle: Verdict }
+  | { readonly type: 'unknown'; readonly obstacle: Verdict };
+
+/** `made` is the id of an account that this run has made. */
+export async function sight(
+  reach: Reach,
+  entry: Entry,
+  record: UserRecord,
+  opened: Exclude<Opened, { type: 'closed' }>,
+  made: string | undefined,
+): Promise<Sighting> {
+  const { api } = opened.type === 'missing' ? opened : opened.realm;
+  const recorded = record.userId === undefined ? undefined : await api.account(record.userId);
+  if (opened.type === 'missing') {
+    if (recorded)
+      throw new Error(`Keycloak denies that realm ${quote(record.realm)} exists, and shows its users`);
+    return { type: 'noRealm', obstacle: opened.obstacle };
+  }
+
+  const { state } = reach.options.runtime.stores;
+  const isAnothers = async ({ id }: Account, namespace?: string): Promise<boolean> =>
+    (await findRecords(state, namespace, ['userId', '=', id])).some(
+      (other) => other.entry !== record.entry || other.stored.partitionKey !== reach.namespace,
+    );
+  const namesake = recorded ? undefined : await api.findAccount('username', record.username);
+  const isOurs = namesake && (namesake.id === record.userId || isOurAttempt(record, namesake));
+  const account = recorded ?? (isOurs ? namesake : undefined);
+  if (account === undefined) {
+    const isWanted = entry.type === 'declared' && sameUser(record, entry.spec);
+    const mayBeOurs =
+      namesake?.enabled && record.stage !== 'intended' && !isWanted && !(await isAnothers(namesake));
+    // A copy of an account that had a password would have a way to sign in.
+    const canSignIn =
+      mayBeOurs &&
+      (record.password !== 'confirmed' || namesake.federated || (await api.hasCredentials(namesake.id)));
+    return { type: 'absent', namesakeCanSignIn: canSignIn === true };
+  }
+  // The realm's next manager may have adopted the account.
+  if (opened.type === 'unmanaged' && (await isAnothers(account)))
+    return { type: 'absent', namesakeCanSignIn: false };
+
+  const ceiling = ceilingOn(entry, record, account.username);
+  const limits = limitsOn(entry, record);
+  const matters = (type: Grant['type']): boolean =>
+    (ceiling !== undefined && manages(ceiling, type)) ||
+    (limits !== undefined &&
+      (record.granted?.some((name) => name.type === type && !sliceAllows(limits, name)) ?? true));
+  const isOver =
+    account.id === made ||
+    entry.type === 'missing' ||
+    (entry.type === 'deleting' && !(entry.retain ?? record.retain));
+  return found(opened.realm, account, isOver ? () => false : matters);
+}
+
+/** Reads the account's grants, of the types that matter. */
+export async function found(
+  realm: Realm,
+  account: Account,
+  matters: (type: Grant['type']) => boolean,
+): Promise<Found> {
+  const { api, catalog } = realm;
+  const held: Grant[] = [];
+  const defaults = [catalog.info.defaultRoleId ?? ''];
+  const errors: unknown[] = [];
+  async function readGroups(): Promise<Grant[]> {
+    const groups = await api.groupsOf(account.id);
+    if (groups.length > 0) defaults.push(...(await catalog.defaultGroups()).map(({ id }) => id));
+    return groups;
+  }
+  const orNone = (error: unknown): Grant[] => (errors.push(error), []);
+  if (matters('role') || matters('clientRole')) held.push(...(await api.rolesOf(account.id).catch(orNone)));
+  if (matters('group')) held.push(...(await readGroups().catch(orNone)));
+  const unread = errors.map(verdictOnError)[0];
+  return { type: 'found', account, realmKey: realm.key, held, defaults, unread };
+}
