@@ -52,7 +52,8 @@ export function* unmet(world, { mended = false } = {}) {
   const accounts = world.keycloak
     .all()
     .map(({ realm, user }) => ({ realm, user, name: `${realm}/${user.username}` }));
-  const phaseOf = (id) => world.stores.services.get('default', id).status?.phase;
+  const statusOf = (id) => world.stores.services.get('default', id).status ?? {};
+  const phaseOf = (id) => statusOf(id).phase;
   const isOurs = ({ user }) =>
     (user.byIdsync || user.adoptable) && !user.story.unknown && !user.story.forgotten;
   if (suspended) return;
@@ -71,7 +72,8 @@ export function* unmet(world, { mended = false } = {}) {
       !retains(id) &&
       !accounts.some(inTheWay) &&
       (mended || (claimants(name).length === 1 && !hasMoved(id)));
-    if (isDue && !rivals.some((each) => phaseOf(each.id) === 'complete')) yield `${id} is not complete`;
+    if (isDue && !rivals.some((each) => phaseOf(each.id) === 'complete'))
+      yield `${id} is not complete: ${statusOf(id).message ?? 'it has not been looked at'}`;
 
     // Without audits, nothing sees what is done by hand.
     const isWatched = ({ user }) =>
@@ -90,8 +92,7 @@ export function* unmet(world, { mended = false } = {}) {
       const isReplaced = wish.sound && phaseOf(id) === 'complete' && each !== account;
       if ((fields.enabled === false || isReplaced) && (enabled || session))
         yield `${each.name} still has access, against ${id}`;
-      const isCapped =
-        enabled && wish.allowedRoles && each.realm === name.split('/')[0] && !each.user.story.editedAt;
+      const isCapped = enabled && wish.allowedRoles && !each.user.story.editedAt;
       if (isCapped && grantNames(each.user).includes('editor'))
         yield `${each.name} keeps a role that its slice does not allow`;
     }
@@ -101,8 +102,7 @@ export function* unmet(world, { mended = false } = {}) {
     const { realm, user, name } = each;
     if (wishes.some((wish) => wish.name === name)) continue;
     const isKept = claimants(name).some(retains);
-    const holder =
-      user.story.owner ?? world.stores.state.all().find(({ userId }) => userId === user.id)?.entry;
+    const holder = user.story.owner ?? recordOf(world, realm, user)?.entry;
     const isHeld = holder && world.stores.services.get('default', holder) && phaseOf(holder) !== 'complete';
     if (isOurs(each) && !isKept && !isHeld && !user.adoptable) {
       if (realms[realm].keepReplaced < QUIET || user.enabled) yield `user ${name} is left over`;
@@ -111,10 +111,17 @@ export function* unmet(world, { mended = false } = {}) {
   }
 }
 
-/** Does whatever has fallen due, and any recheck that would fall due during the round, which rightly writes. */
+/** By the account's id or, for an attempt that was cut short before that was recorded, by its name. */
+function recordOf(world, realm, { id, username, wasEnabled }) {
+  const isAttempt = (record) =>
+    record.stage === 'intended' && record.realm === realm && record.username === username && !wasEnabled;
+  return world.stores.state.all().find((record) => record.userId === id || isAttempt(record));
+}
+
+/** Does what rightly writes: whatever has fallen due, an audit under way, and a recheck that the round would meet. */
 async function passRechecks({ clock, instances, stores }) {
-  const isNear = ({ type, pass, visitAt }) =>
-    type === 'schedule' && pass.startsWith('Fetch') && visitAt < clock.now() + ROUND;
+  const isNear = ({ type, pass, state, visitAt }) =>
+    type === 'schedule' && (pass.startsWith('Fetch') || state === 'waiting') && visitAt < clock.now() + ROUND;
   // Bounded, so that a key which is always due is left for the round to report.
   for (let tries = 0; tries < 10; tries++) {
     for (const pass of instances[0].passes) await clock.run(pass.onTick());
@@ -142,7 +149,7 @@ function* leftovers(world) {
     const isReleased = secret
       ? world.stateRestored && !user.password
       : world.oracle.claimants(name).some(world.oracle.retains);
-    const isHalfMade = state.all().some(({ userId, stage }) => userId === user.id && stage === 'created');
+    const isHalfMade = ['intended', 'created'].includes(recordOf(world, user.realm, user)?.stage);
     if (user.password !== secret?.password && !isReleased && !isHalfMade)
       yield `the password of ${name} is not its secret's`;
   }

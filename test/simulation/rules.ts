@@ -1,4 +1,5 @@
 // The rules for people's accounts that can be judged at every write, by what the oracle says of the documents.
+import { verdictOf } from '../../src/runtime/resources.ts';
 import { MAX_SKEW } from './instance.ts';
 import { environmentOfRealm } from './invariants.ts';
 import { grantNames } from './keycloak.ts';
@@ -54,7 +55,9 @@ export function watchRules(world) {
       each && JSON.stringify([each.spec, each.metadata.deletionTimestamp, each.metadata.labels]);
     if (said(before) !== said(after)) remember();
     if (!world.byIdsync) return;
-    if (after?.kind === 'KeycloakUser' && after.status?.phase === 'complete') onComplete(after);
+    // A write of events alone carries the phase of an earlier spec along.
+    if (after?.kind === 'KeycloakUser' && after.status?.phase === 'complete' && verdictOf(after))
+      onComplete(after);
     if (!after && before.metadata.deletionTimestamp && !before.metadata.owner) onGone(before.id);
   });
 

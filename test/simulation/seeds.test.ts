@@ -59,8 +59,8 @@ test('one seed replays a run, write for write', async () => {
 test.each([
   ['etag', /was lost/],
   ['lease', /two runs of Keycloak\S+ overlap/],
-  ['intent', /is not complete|is left over/],
-  ['watermark', /^only with(out)? faults|is not complete/],
+  ['intent', /is not complete: .* idsync did not make it/],
+  ['watermark', /is not complete: it has not been looked at/],
 ])('taking out the %s is caught', async (safeguard, symptom) => {
   const violations: string[] = [];
   for (let seed = 1; seed <= 100 && !violations.some((each) => symptom.test(each)); seed++) {

@@ -23,6 +23,7 @@ export async function simulate(seed, { without, trace }: any = {}) {
   const writers = writersOf(clean);
   for (const step of clusterSteps) step(writers, clean);
   await settle(world, await settle(clean));
+  await comparePlan(world, disturb);
 
   const violations = [...world.violations, ...clean.violations.map((each) => `without faults: ${each}`)];
   return { violations, struck: world.struck as string[], compared: world.compared ?? 0 };
