@@ -1,6 +1,6 @@
 // What applying a document to the `services` container makes of it. Pure.
 import { z } from 'zod';
-import { isOurAction } from '../keycloak/action/rules.ts';
+import { concernsUs, isOurAction } from '../keycloak/action/rules.ts';
 import { ACTION, KEYCLOAK, MAX_GRANTS, SERVICE_TYPE, SLICE, USER } from '../keycloak/kinds.ts';
 import { parseParams } from '../keycloak/action/params.ts';
 import { at, isObject, objectAt, sameJson, textAt, type JsonObject } from '../reconcile/json.ts';
@@ -45,8 +45,13 @@ export function manifestSchema({ kind }: ServiceKind, spec: z.ZodType = SPECS[ki
 }
 
 /** An action or a slice that some other service looks after. */
-export function isForeign(kind: ApiKind, document: JsonObject): boolean {
+function isForeign(kind: ApiKind, document: JsonObject): boolean {
   return (kind === ACTIONS || kind === SLICES) && !isOurAction(document);
+}
+
+/** Whether no pass looks at this stored document. */
+export function isIgnored(kind: ApiKind, document: JsonObject): boolean {
+  return kind === ACTIONS ? !concernsUs(document) : isForeign(kind, document);
 }
 
 export function declareResource(

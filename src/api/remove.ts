@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { idsOf, isTombstone, keyOf } from '../identity/documents.ts';
 import { IDENTITY_PASSES } from '../identity/passes.ts';
-import { findRecords, RETIRED, type UserRecord } from '../keycloak/user/record.ts';
+import { findRecords } from '../keycloak/user/record.ts';
 import { textAt } from '../reconcile/json.ts';
 import { FINALIZER, finalizersOf } from '../reconcile/resource.ts';
 import { counted, quote } from '../reconcile/text.ts';
@@ -12,7 +12,7 @@ import { requestDeletion } from '../runtime/scoped-client.ts';
 import type { Document, Stores } from '../runtime/store.ts';
 import type { Address } from './address.ts';
 import type { Backend } from './backend.ts';
-import { isForeign } from './declare-resource.ts';
+import { isIgnored } from './declare-resource.ts';
 import { find } from './find.ts';
 import { ACTIONS, CLUSTERS, KEYCLOAKS, SLICES, USERS, type ApiKind } from './kinds.ts';
 import { checkPreconditions, untilWritten, type Preconditions } from './preconditions.ts';
@@ -71,7 +71,7 @@ async function afterCluster(runtime: Runtime, kind: ApiKind, removed: Document):
 }
 
 async function afterResource(runtime: Runtime, kind: ApiKind, removed: Document): Promise<void> {
-  if (isForeign(kind, removed)) return;
+  if (isIgnored(kind, removed)) return;
   // Only an audit prunes the user of an entry or an action that is gone.
   const entries =
     kind === ACTIONS ? await entriesOfAction(runtime.stores, removed) : kind === USERS ? [removed] : [];
@@ -99,18 +99,21 @@ async function leftBehindBy(stores: Stores, kind: ApiKind, document: Document): 
     return entries > 0 ? [users, ...others] : others;
   }
   const entries = kind === ACTIONS ? await entriesOfAction(stores, document) : [document];
-  const retired = await pMap(entries, ({ partitionKey, id }) =>
-    findRecords(stores.state, partitionKey, ['entry', '=', id], RETIRED),
-  );
-  return [...entries.map(accountOf), ...retired.flat().map(retiredAccountOf), ...others];
+  return [...(await pMap(entries, (entry) => accountsOf(stores, entry))).flat(), ...others];
 }
 
-function accountOf(entry: Document): string {
-  const [username, realm] = ['username', 'realm'].map((field) => quote(textAt(entry, 'spec', field) ?? ''));
+async function accountsOf({ state }: Stores, entry: Document): Promise<string[]> {
+  const records = await findRecords(state, entry.partitionKey, ['entry', '=', entry.id]);
+  const user = (of: unknown): string =>
+    `user ${quote(textAt(of, 'username') ?? '')} in realm ${quote(textAt(of, 'realm') ?? '')}`;
   const secret = textAt(entry, 'status', 'secretName');
-  return `user ${username} in realm ${realm}${secret ? ` and secret ${secret}` : ''}, until an audit prunes them`;
-}
-
-function retiredAccountOf({ username, realm, keptUntil = 0 }: UserRecord): string {
-  return `retired user ${quote(username)} in realm ${quote(realm)}, until ${timestamp(keptUntil)}`;
+  const inUse = records.find(({ retiredAt }) => retiredAt === undefined);
+  return [
+    inUse?.adopted || inUse?.retain
+      ? `${user(inUse)}, who stays there and can still sign in if enabled`
+      : `${user(inUse ?? entry.spec)}${secret ? ` and secret ${secret}` : ''}, until an audit prunes them`,
+    ...records.flatMap(({ keptUntil, ...record }) =>
+      keptUntil === undefined ? [] : `retired ${user(record)}, until ${timestamp(keptUntil)}`,
+    ),
+  ];
 }

@@ -5,7 +5,7 @@ import { timestamp } from '../reconcile/time.ts';
 import { parseResource, verdictOf } from '../runtime/resources.ts';
 import type { Document } from '../runtime/store.ts';
 import { pathOf } from './address.ts';
-import { isForeign, SPECS } from './declare-resource.ts';
+import { isIgnored, SPECS } from './declare-resource.ts';
 import { addressOf } from './find.ts';
 import { SLICES, USERS, type ServiceKind } from './kinds.ts';
 import type { Summary } from './replies.ts';
@@ -39,7 +39,7 @@ function standingOf(kind: ServiceKind, document: Document): Standing {
     const message = verdict && verdict.phase !== 'complete' ? verdict.message : finalizers;
     return { state: 'deleting', message, observed: true };
   }
-  if (isForeign(kind, document)) {
+  if (isIgnored(kind, document)) {
     return { state: 'ignored', message: 'it is for another service type', observed: true };
   }
   const parsed = parseResource(SPECS[kind.kind], document);

@@ -6,7 +6,7 @@ import type { Key } from '../reconcile/wakes.ts';
 import type { Runtime } from '../runtime/pass.ts';
 import { requestRun } from '../runtime/records.ts';
 import type { Document } from '../runtime/store.ts';
-import { isForeign } from './declare-resource.ts';
+import { isIgnored } from './declare-resource.ts';
 import type { ApiKind } from './kinds.ts';
 import { ACTION_PASS, actionsOfSlice, entriesOfAction, KEYCLOAK_PASS, ownKey } from './related.ts';
 
@@ -26,7 +26,7 @@ export async function requestSync(
     await force(ACTION_PASS, ownKey(action));
   }
   async function sync(document: Document): Promise<unknown> {
-    if (isForeign(kind, document)) return undefined;
+    if (isIgnored(kind, document)) return undefined;
     switch (kind.kind) {
       case 'Cluster':
       case 'ServiceProviderCluster': {

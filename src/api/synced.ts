@@ -10,7 +10,7 @@ import { verdictOf } from '../runtime/resources.ts';
 import { findAll, type Document } from '../runtime/store.ts';
 import type { Backend } from './backend.ts';
 import { factsOf } from './cluster-facts.ts';
-import { isForeign } from './declare-resource.ts';
+import { isIgnored } from './declare-resource.ts';
 import { CLUSTERS, type ApiKind } from './kinds.ts';
 import {
   ACTION_PASS,
@@ -32,7 +32,7 @@ export async function isSynced(
   since: number,
 ): Promise<boolean> {
   const { runtime } = backend;
-  const ours = documents.filter((document) => !isForeign(kind, document));
+  const ours = documents.filter((document) => !isIgnored(kind, document));
   switch (kind.kind) {
     case 'Cluster':
     case 'ServiceProviderCluster':

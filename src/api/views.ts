@@ -8,7 +8,7 @@ import type { Document, Draft } from '../runtime/store.ts';
 import type { Backend } from './backend.ts';
 import { factsOf, type ClusterFacts } from './cluster-facts.ts';
 import { clusterSummary, identitiesOf, spcSummary } from './cluster-state.ts';
-import { isForeign } from './declare-resource.ts';
+import { isIgnored } from './declare-resource.ts';
 import { ACTIONS, CLUSTERS, SLICES, type ApiKind, type ServiceKind } from './kinds.ts';
 import { redact } from './redact.ts';
 import { ACTION_PASS, KEYCLOAK_PASS, ownKey } from './related.ts';
@@ -54,7 +54,7 @@ function clusterDetail(facts: ClusterFacts): Detail {
 
 async function resourceDetail({ runtime }: Backend, kind: ServiceKind, document: Document): Promise<Detail> {
   const pass = kind === ACTIONS ? ACTION_PASS : KEYCLOAK_PASS;
-  const hasPass = kind !== SLICES && !isForeign(kind, document);
+  const hasPass = kind !== SLICES && !isIgnored(kind, document);
   const key = hasPass && ownKey(document);
   const owner = ownerOf(document);
   const list = (field: string): readonly unknown[] => listAt(document, 'status', field);

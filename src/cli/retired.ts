@@ -47,7 +47,7 @@ export async function getRetired(name: string | undefined, options: ListOptions)
     each.action === undefined ? `user/${each.entry}` : `action/${each.action}`,
     each.retiredAt,
     each.keptUntil,
-    each.deleting ? 'deleting' : each.retained ? 'enabled (retain)' : 'disabled',
+    each.deleting ? 'deleting' : each.retained ? 'retained' : 'disabled',
   ]);
   const headings = [
     'NAMESPACE',

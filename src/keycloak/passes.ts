@@ -10,7 +10,7 @@ import type { Pass, Runtime } from '../runtime/pass.ts';
 import { nameSchema, specHash, verdictOf } from '../runtime/resources.ts';
 import { findAll, type Clause, type Document } from '../runtime/store.ts';
 import { actionHandler } from './action/pass.ts';
-import { isOurAction } from './action/rules.ts';
+import { concernsUs } from './action/rules.ts';
 import { ACTION, KEYCLOAK, SLICE, USER } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
@@ -56,7 +56,7 @@ function actionPass(runtime: Runtime): Pass<'services'> {
 
   async function dependants(type: Wake['type'], on: Document, where: Clause<'services'>): Promise<Wake[]> {
     const filter = { partition: on.partitionKey, where: [where, ['kind', '=', ACTION.kind] as const] };
-    const actions = (await findAll(runtime.stores.services, filter)).filter(isOurAction);
+    const actions = (await findAll(runtime.stores.services, filter)).filter(concernsUs);
     return actions.map((action) => ({ key: keyOf(action), type, version: versionOf(on, { fingerprint }) }));
   }
 

@@ -125,6 +125,12 @@ describe('PUT', () => {
     expect(decodeURI(headers.get('idsync-warning'))).toMatch(/will fail.*did you mean roles/);
   });
 
+  test('does not call an action ignored whose service type was ours', async () => {
+    const slipped = finalized(action('alice', {}, { serviceType: 'keycloack' }));
+    app.services.put(judged(stored(slipped), 'blocked'));
+    expect((await app.summary(ALICE)).state).toBe('blocked');
+  });
+
   test("stores another service's action as it is, `__proto__` included, and calls it ignored", async () => {
     const spec = JSON.parse('{"serviceType": "postgres", "__proto__": {"polluted": true}}');
     await app.call('PUT', ALICE, resource('sharedserviceaction', 'alice', spec));

@@ -7,6 +7,7 @@ let app;
 beforeEach(() => void (app = memoryApi()));
 
 const PLACE = { keycloak: 'sso', realm: 'shop' };
+const FINALIZED = { finalizers: ['idsync/cleanup'] };
 
 /** Gives the path of ann, whom the entry `ann` has replaced. */
 async function retire(fields = {}) {
@@ -50,15 +51,30 @@ test('a purge is refused for a retained account that idsync is letting go of', a
 
 test('a deletion by force names the retired accounts that it leaves behind', async () => {
   await retire();
-  const entry = resource(
-    'KeycloakUser',
-    'ann',
-    { ...PLACE, username: 'anne' },
-    { finalizers: ['idsync/cleanup'] },
-  );
+  const entry = resource('KeycloakUser', 'ann', { ...PLACE, username: 'anne' }, FINALIZED);
   app.services.put(stored(entry));
   expect((await app.manage('DELETE', 'users/default/ann?force=true')).body.leftBehind).toEqual([
     expect.stringContaining('user "anne"'),
     'retired user "ann" in realm "shop", until 1970-01-02T00:00:00Z',
   ]);
 });
+
+test.each([{ adopted: true }, { retain: true }])(
+  'a deletion by force says that an account stays: %o',
+  async (fields) => {
+    await retire();
+    const [record] = app.state.all();
+    app.state.put({
+      ...record,
+      stage: 'active',
+      state: undefined,
+      retiredAt: undefined,
+      keptUntil: undefined,
+      ...fields,
+    });
+    app.services.put(stored(resource('KeycloakUser', 'ann', { ...PLACE, username: 'ann' }, FINALIZED)));
+    expect((await app.manage('DELETE', 'users/default/ann?force=true')).body.leftBehind).toEqual([
+      'user "ann" in realm "shop", who stays there and can still sign in if enabled',
+    ]);
+  },
+);

@@ -10,7 +10,7 @@ const PLANTED = join(import.meta.dirname, '.planted');
 export const BUGS: Record<string, [string, string, string][]> = {
   'enable-first': [['user/plan/converge.ts', '...password,', '...enabling.steps.splice(0), ...password,']],
   'prune-unread': [
-    ['realm/prune.ts', 'if (await isDeclared(stores, audit, name, account)) return false;', ''],
+    ['realm/prune.ts', 'if (await isClaimed(stores, audit, name, account)) return false;', ''],
   ],
   'delete-unread': [['user/apply.ts', 'await round.confirmEntry();', ';']],
   'no-max-prune': [['realm/prune-plan.ts', 'candidates.length > realm.maxPrune', 'false']],

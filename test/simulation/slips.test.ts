@@ -383,3 +383,34 @@ test('a plan shows who gets a name that was held for an account which never came
     [],
   ]);
 });
+
+test('a narrowed slice reaches an action whose service type is mistyped', async () => {
+  const t = await withAlice({ roles: ['viewer', 'editor'] });
+  t.apply(ACTION, 'alice', { ...t.specs.get(`${ACTION}:alice`), serviceType: 'keycloack' });
+  await t.pass();
+  t.apply(SLICE, 'main', { ...slice('shop'), allowedRoles: ['viewer'] });
+  await t.pass(10);
+  expect([t.status().phase, grantNames(t.user())]).toEqual(['blocked', ['default', 'viewer']]);
+});
+
+test.each([
+  ['an unknown role', { roles: ['veiwer'] }],
+  ['an unknown param', { rolse: [] }],
+])('a retained account that is named again, beside %s, can be locked out', async (_, slip) => {
+  const t = await withAlice({ deletionPolicy: 'retain' });
+  for (const changes of [{ username: 'alicia' }, { username: 'alicia', enabled: false }, slip]) {
+    t.ask(changes);
+    await t.pass(10);
+    expect(t.user().enabled).toBe(true);
+  }
+  t.ask({ ...slip, enabled: false });
+  await t.pass(20);
+  expect([t.status().phase, t.user().enabled, t.user().session]).toEqual(['failed', false, false]);
+});
+
+test('the status says when a replaced account has given up its email', async () => {
+  const t = await withAlice({ email: 'alice@example.test', deletionPolicy: 'retain' });
+  t.ask({ username: 'alicia' });
+  await t.pass(10);
+  expect(t.status().message).toMatch(/the replaced user "alice" is kept until \S+, without their email/);
+});

@@ -12,7 +12,7 @@ import type { Document, Draft } from '../../runtime/store.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
 import { entryName } from '../names.ts';
 import { notListed } from '../realm/server.ts';
-import { readCeiling } from '../user/plan/ceiling.ts';
+import { isAbout, readCeiling } from '../user/plan/ceiling.ts';
 import { wakeEntry } from '../user/record.ts';
 import { declare, discard, entryFor, formerSliceOf, markModified, recover, SLICE_LABEL } from './entries.ts';
 import { deletionPolicyOf, parseParams } from './params.ts';
@@ -114,6 +114,9 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
         formerSlice: await formerSliceOf(context, entry, before),
       };
       const isSame = entries.length > 0 && sameJson(after, before) && label === own;
+      // The entry's pass reads the action for a retired account, and no change of the entry tells it to.
+      if (isSame && ceiling.lockOut && !isAbout(ceiling, before))
+        await wakeEntry(runtime, action.namespace, entry.id);
       written.push(isSame ? entry : await declare(runtime, context, name, after, label));
     }
     return written;

@@ -21,8 +21,9 @@ import { managerOf, realmIn, realmsToAudit, type Subject } from './audit.ts';
 import { searchForDrift } from './drift.ts';
 import { isInUse, takeInventory } from './inventory.ts';
 import { usernameOf } from './prune-plan.ts';
-import { isDeclared, readPrunePlan, rulesFor } from './prune.ts';
+import { readPrunePlan, rulesFor } from './prune.ts';
 import { newServers, type KeycloakOptions } from './server.ts';
+import { isClaimed } from './strangers.ts';
 
 interface Change {
   action: 'create' | 'update' | 'delete';
@@ -113,7 +114,7 @@ export async function preview(
     }
     for (const each of [...pruning.release, ...pruning.remove, ...pruning.waiting]) {
       if (each.record) await planOrphan(each.record, pruning.release.includes(each));
-      else if (!(await isDeclared(stores, subject, name, each.account))) {
+      else if (!(await isClaimed(stores, subject, name, each.account))) {
         const when = pruning.waiting.includes(each)
           ? `once it has been reported for ${rules.pruneAfter}`
           : 'delete';

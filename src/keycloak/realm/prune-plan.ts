@@ -28,21 +28,24 @@ export function usernameOf({ account, record }: Undeclared): string {
   return account?.username ?? record?.username ?? '';
 }
 
+export function isProtected({ keep = [] }: RealmSpec, each: Undeclared): boolean {
+  return (
+    each.isOwnAccount ||
+    each.account?.federated === true ||
+    each.account?.serviceAccount === true ||
+    keep.some((name) => name.toLowerCase() === usernameOf(each))
+  );
+}
+
 export function planPrune(
   realm: RealmSpec,
   undeclared: readonly Undeclared[],
   reportedAt: ReadonlyMap<string, number>,
   now: number,
 ): PrunePlan {
-  const keep = new Set(realm.keep?.map((name) => name.toLowerCase()));
-  const isProtected = (each: Undeclared): boolean =>
-    each.isOwnAccount ||
-    keep.has(usernameOf(each)) ||
-    each.account?.federated === true ||
-    each.account?.serviceAccount === true;
   // Every record counts, since even one whose account stays loses its secret.
   const candidates = undeclared.filter(
-    (each) => each.record ?? (realm.prune === 'all' && !isProtected(each)),
+    (each) => each.record ?? (realm.prune === 'all' && !isProtected(realm, each)),
   );
   if (candidates.length > realm.maxPrune)
     return {
@@ -55,7 +58,7 @@ export function planPrune(
     };
 
   const stays = (each: Undeclared): boolean =>
-    each.record !== undefined && (isProtected(each) || each.record.adopted || each.record.retain);
+    each.record !== undefined && (isProtected(realm, each) || each.record.adopted || each.record.retain);
   const grace = parseDuration(realm.pruneAfter);
   const since = ({ account }: Undeclared): number => reportedAt.get(account?.id ?? '') ?? now;
   const isRipe = (each: Undeclared): boolean => each.record !== undefined || since(each) + grace <= now;

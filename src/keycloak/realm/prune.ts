@@ -8,12 +8,13 @@ import { ACTION, KEYCLOAK, type RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { mayInherit } from '../user/plan/claim.ts';
 import { namesakes } from '../user/documents.ts';
-import { condemn, findRecords, readRecord, type UserRecord } from '../user/record.ts';
+import { condemn, readRecord, type UserRecord } from '../user/record.ts';
 import type { Audit, Subject } from './audit.ts';
 import { strangersIn } from './claims.ts';
 import type { Inventory } from './inventory.ts';
-import { planPrune, usernameOf, type PrunePlan, type Undeclared } from './prune-plan.ts';
+import { isProtected, planPrune, usernameOf, type PrunePlan, type Undeclared } from './prune-plan.ts';
 import type { Opened, Realm } from './server.ts';
+import { isClaimed, unclaimed } from './strangers.ts';
 
 /** Strangers are pruned only from a realm that is listed, claimed, and not on its way out. */
 export function rulesFor({ spec, mode }: Subject, name: string, opened: Opened): RealmSpec {
@@ -34,10 +35,14 @@ export async function readPrunePlan(
   const isIdsync = (account: Account | undefined): boolean =>
     realm !== undefined && account !== undefined && isOwnAccount(realm.connection, realm.name, account);
   const inRealm = orphans.filter((record) => record.realm === rules.name);
-  const undeclared: Undeclared[] = strangers.map((account) => ({ account, isOwnAccount: isIdsync(account) }));
+  const prunable = strangers.filter(
+    (account) => !isProtected(rules, { account, isOwnAccount: isIdsync(account) }),
+  );
+  const nobodys = await unclaimed(stores, subject, rules.name, prunable);
+  const undeclared: Undeclared[] = nobodys.map((account) => ({ account, isOwnAccount: false }));
   for (const record of inRealm) {
     if (await hasHeir(stores, subject.namespace, record)) continue;
-    const mayGo = undeclared.length - strangers.length < rules.maxPrune;
+    const mayGo = undeclared.length - nobodys.length < rules.maxPrune;
     const account = mayGo && record.userId ? await realm?.api.account(record.userId) : undefined;
     undeclared.push({ account, record, isOwnAccount: isIdsync(account) });
   }
@@ -50,16 +55,6 @@ async function hasHeir(stores: Stores, namespace: string, record: UserRecord): P
       entry.id !== record.entry &&
       (entry.type === 'declared' ? mayInherit(entry, record) : entry.type === 'malformed'),
   );
-}
-
-/** Whether any entry may be this stranger's, read afresh. */
-export async function isDeclared(
-  stores: Stores,
-  { namespace, name }: Subject,
-  realm: string,
-  { username }: Account,
-): Promise<boolean> {
-  return (await namesakes(stores, namespace, { keycloak: name, realm, username })).length > 0;
 }
 
 export async function prune(audit: Audit, name: string, opened: Opened, plan: PrunePlan): Promise<void> {
@@ -80,9 +75,7 @@ export async function prune(audit: Audit, name: string, opened: Opened, plan: Pr
 async function deleteStranger(audit: Audit, { api, name }: Realm, account: Account): Promise<boolean> {
   const { stores } = audit.runtime;
   if ((await api.account(account.id))?.username !== account.username) return false;
-  if (await isDeclared(stores, audit, name, account)) return false;
-  if ((await findRecords(stores.state, audit.namespace, ['userId', '=', account.id])).length > 0)
-    return false;
+  if (await isClaimed(stores, audit, name, account)) return false;
   await audit.confirmSpec();
   await api.remove(account.id);
   return true;

@@ -9,7 +9,7 @@ import type { Document } from '../../runtime/store.ts';
 import { readConnection, type Connection } from '../connection.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { RefusedError, type Connect, type Gate, type RealmApi, type Vault } from '../ports.ts';
-import { failed, verdictOnError } from '../user/plan/verdicts.ts';
+import { failed, REALM_NOT_FOUND, REALM_NOT_LISTED, verdictOnError } from '../user/plan/verdicts.ts';
 import { catalogOf, newMemo, type Cached, type Catalog } from './catalog.ts';
 import { claimId, claimRealm, holderOf, readClaim } from './claims.ts';
 import { serverGates } from './gate.ts';
@@ -115,7 +115,7 @@ export function newServers(options: KeycloakOptions): Servers {
         },
       );
       if (info === undefined)
-        return { type: 'missing', api, obstacle: obstacle('RealmNotFound', 'does not exist on the server') };
+        return { type: 'missing', api, obstacle: obstacle(REALM_NOT_FOUND, 'does not exist on the server') };
       if (info instanceof Error)
         return { type: 'closed', obstacle: obstacle('RealmForbidden', `cannot be read: ${info.message}`) };
 
@@ -155,5 +155,5 @@ export function newServers(options: KeycloakOptions): Servers {
 
 export function notListed(keycloak: string, realm: string): Verdict {
   const message = `realm ${quote(realm)} is not in spec.realms of Keycloak ${keycloak}`;
-  return failed({ reason: 'RealmNotListed', message });
+  return failed({ reason: REALM_NOT_LISTED, message });
 }

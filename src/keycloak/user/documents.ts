@@ -11,7 +11,7 @@ import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
 import { secretName, type UserRef } from '../names.ts';
 import { newMemo } from '../realm/catalog.ts';
 import { notListed, type KeycloakOptions, type Open, type Opened } from '../realm/server.ts';
-import { readCeiling, sameUser } from './plan/ceiling.ts';
+import { readCeiling, sameUser, type Ceiling } from './plan/ceiling.ts';
 import { ALREADY_DECLARED, isOwn, mayInherit } from './plan/claim.ts';
 import { entryOf, type Entry } from './entry.ts';
 import type { Known } from './facts.ts';
@@ -20,7 +20,7 @@ import { CONNECTION_FAILED, ENVIRONMENT_CHANGED, QUEUED } from './plan/verdicts.
 
 export interface Documents {
   readonly entry: Entry;
-  readonly records: readonly Pick<Known, 'record' | 'holder' | 'heir' | 'isLost' | 'isAskedFor'>[];
+  readonly records: readonly Pick<Known, 'record' | 'holder' | 'heir' | 'isLost' | 'askedFor'>[];
 }
 
 export interface Read extends Documents {
@@ -121,9 +121,9 @@ export async function readDocuments(
     const rivals = others.filter((other) => other.id !== id);
     const heir = rivals.find((other) => isHeir(other, record));
     waiting.push(...rivals.map((other) => other.id));
-    const isAskedFor =
-      record.stage === 'retired' && (await askedFor(stores, namespace, entry)) === record.username;
-    records.push({ record, holder, heir: heir && nameInId(heir.id), isAskedFor });
+    const asked = record.stage === 'retired' ? await pendingParams(stores, namespace, entry) : undefined;
+    const askedFor = asked?.username === record.username ? asked : undefined;
+    records.push({ record, holder, heir: heir && nameInId(heir.id), askedFor });
   }
 
   const isLeft =
@@ -136,16 +136,16 @@ export async function readDocuments(
   return { entry, records, stored, waiting };
 }
 
-/** The username in the entry's action, if that is not the entry's. */
-async function askedFor(
+/** What the entry's action says, if that is about another username than the entry. */
+async function pendingParams(
   { services }: Stores,
   namespace: string,
   { action, ceiling }: Entry,
-): Promise<string | undefined> {
+): Promise<Ceiling | undefined> {
   const document =
     action === undefined ? undefined : await services.read(namespace, documentId(ACTION.kind, action));
-  const { username } = readCeiling(at(document, 'spec', 'params'));
-  return username === ceiling.username ? undefined : username;
+  const params = readCeiling(at(document, 'spec', 'params'));
+  return params.username === ceiling.username ? undefined : params;
 }
 
 async function holderState(

@@ -5,7 +5,7 @@ import { isOwnAccount } from '../connection.ts';
 import { secretName } from '../names.ts';
 import type { Account, Grant } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
-import { manages, sameUser } from './plan/ceiling.ts';
+import { manages, sameUser, type Ceiling } from './plan/ceiling.ts';
 import { mustLose } from './plan/changes.ts';
 import { isOwn } from './plan/claim.ts';
 import { emailFor } from './plan/converge.ts';
@@ -41,8 +41,8 @@ export interface Known {
   readonly heir?: string;
   /** No record is stored: only the entry's status tells of the account. */
   readonly isLost?: boolean;
-  /** It is retired, and the entry's action names it again but has yet to get that through. */
-  readonly isAskedFor?: boolean;
+  /** What the entry's action says, if that names this retired account again and has yet to get it through. */
+  readonly askedFor?: Ceiling;
   readonly keepReplaced?: number;
   /** Read only where it matters. `source` is the recorded version, if the vault still has it. */
   readonly secret?: { readonly source?: Exclude<PasswordSource, 'new'>; readonly isNewest: boolean };

@@ -115,12 +115,16 @@ export function upkeep(facts: Facts, known: Known, mayExpire: boolean): Removal 
   if (record.stage !== 'retired') return { first: withdrawals(facts, known), afterwards: [], obstacle };
 
   const keptUntil = keptUntilOf(known);
-  if (mayExpire && !known.isAskedFor && (keptUntil ?? now) <= now)
+  if (mayExpire && known.askedFor === undefined && (keptUntil ?? now) <= now)
     return removal(facts, known, record.retain);
-  const first = record.retain
-    ? revocations(facts.entry, known, { ceiling: undefined, target: undefined })
-    : lockOut(known);
-  const isAtRest = record.retain || record.lockOut === 'done';
+  // A retained account stays enabled, unless the entry or its action names it again to lock it out.
+  const about = known.askedFor ?? ceilingOn(facts.entry, record, record.username);
+  const isLocked = !record.retain || (about?.username !== undefined && about.lockOut);
+  const first = [
+    ...(isLocked ? lockOut(known) : []),
+    ...(record.retain ? revocations(facts.entry, known, { ceiling: undefined, target: undefined }) : []),
+  ];
+  const isAtRest = !isLocked || record.lockOut === 'done';
   return {
     first: [...first, ...note(record, { keptUntil }), ...tidied],
     afterwards: [],

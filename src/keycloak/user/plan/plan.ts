@@ -109,29 +109,30 @@ function planDeclared(facts: Facts, entry: Declared): Plan {
   );
   const retirements = faults.length > 0 ? [] : earlier.map((each) => retirement(facts, each, record.retain));
   const obstacle = kept.obstacle ?? retirements.find((each) => each.obstacle)?.obstacle;
-  return {
-    steps: [
-      ...taken,
-      ...course.steps,
-      ...first,
-      ...kept.steps,
-      ...steps,
-      ...retirements.flatMap((each) => each.first),
-      ...retirements.flatMap((each) => each.afterwards),
-    ],
-    verdict:
-      faults.length > 0
-        ? failed(...faults)
-        : (obstacle ?? {
-            ...ready(
-              wanted,
-              { ...current, record },
-              staying,
-              steps.some(({ write }) => write?.type === 'enable'),
-            ),
-            after: nextLook(facts, [{ ...current, record }, ...staying], true),
-          }),
-  };
+  const retiring = retirements.flatMap((each) => each.first);
+  const all = [
+    ...taken,
+    ...course.steps,
+    ...first,
+    ...kept.steps,
+    ...steps,
+    ...retiring,
+    ...retirements.flatMap((each) => each.afterwards),
+  ];
+  if (faults.length > 0 || obstacle)
+    return { steps: all, verdict: faults.length > 0 ? failed(...faults) : obstacle };
+
+  const account = { ...current, record };
+  const replaced = staying.map((each) => asIntended(retiring, each));
+  const enables = steps.some(({ write }) => write?.type === 'enable');
+  const after = nextLook(facts, [account, ...replaced], true);
+  return { steps: all, verdict: { ...ready(wanted, account, replaced, enables), after } };
+}
+
+/** An account with its record as these steps intend it. */
+function asIntended(steps: readonly Step[], known: Known): Known {
+  const own = steps.filter(({ user }) => sameUser(user, known.record));
+  return { ...known, record: own.reduce((record, { intent }) => ({ ...record, ...intent }), known.record) };
 }
 
 /** What is done for accounts whatever becomes of the rest of the entry. */
@@ -188,7 +189,10 @@ function ready(
     missing.length > 0 && `Keycloak will ask for the profile (${missing.join(', ')}) at the first sign-in`,
     ...others.map((other) => {
       const until = other.record.stage === 'retired' && keptUntilOf(other);
-      return until && `the replaced user ${quote(other.record.username)} is kept until ${timestamp(until)}`;
+      const email = other.record.gaveUp ? ', without their email' : '';
+      return (
+        until && `the replaced user ${quote(other.record.username)} is kept until ${timestamp(until)}${email}`
+      );
     }),
   ];
   const reason = disabledByHand ? 'UserDisabled' : 'UserReady';
