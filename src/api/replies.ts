@@ -97,6 +97,7 @@ export const retiredSchema = z.object({
   keptUntil: time,
   retained: z.boolean().describe('It stays enabled, and is left in the realm afterwards.'),
   deleting: z.boolean(),
+  absent: z.boolean().describe('The last audit did not find it in its realm.'),
   path: text.describe("Where it is, below the function's URL."),
 });
 

@@ -80,6 +80,7 @@ function shown(record: StoredRecord): Retired {
     keptUntil: timestamp(keptUntil),
     retained: record.retain,
     deleting: record.stage === 'deleting' && !isReleased(record),
+    absent: record.absent === true,
     path: `retired/${encodeURIComponent(stored.partitionKey)}/${nameInId(stored.id)}`,
   };
 }

@@ -47,7 +47,7 @@ export async function getRetired(name: string | undefined, options: ListOptions)
     each.action === undefined ? `user/${each.entry}` : `action/${each.action}`,
     each.retiredAt,
     each.keptUntil,
-    each.deleting ? 'deleting' : each.retained ? 'retained' : 'disabled',
+    stateOf(each),
   ]);
   const headings = [
     'NAMESPACE',
@@ -60,6 +60,12 @@ export async function getRetired(name: string | undefined, options: ListOptions)
     'STATE',
   ];
   printTable([headings, ...lines].map((line) => line.slice(namespace ? 1 : 0)));
+}
+
+function stateOf({ deleting, absent, retained }: Retired): string {
+  if (deleting) return 'deleting';
+  if (absent) return 'not in the realm';
+  return retained ? 'retained' : 'disabled';
 }
 
 interface PurgeOptions extends Common {

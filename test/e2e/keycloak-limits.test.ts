@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { describe, expect, test, vi } from 'vitest';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { handsOn, named, person } from '../support/keycloak-realm.ts';
-import { namespaceFor } from '../support/keycloak-tenant.ts';
+import { eventually, namespaceFor } from '../support/keycloak-tenant.ts';
 
 const app = useKeycloakApp();
 
@@ -95,6 +95,20 @@ describe.concurrent('the ban on administrative roles', () => {
     await t.slice();
     await t.reaches('action', 'alice', 'failed', 'is administrative');
     expect(await t.rolesOf('alice')).toEqual(['viewer']);
+  });
+
+  test.for([
+    { how: 'itself', params: { clientRoles: ADMIN } },
+    { how: 'through a composite', params: { roles: 'boss,viewer' } },
+  ])('so it does once the action, which gave it $how, no longer lists it', async ({ params }) => {
+    const t = await app.tenant(BACK_DOORS, { slice: { allowedClientRoles: ADMIN } });
+    await t.action('alice', { roles: 'viewer', ...params });
+    await t.reaches('action', 'alice', 'complete');
+    await t.action('alice');
+    await t.reaches('action', 'alice', 'complete');
+    expect(await t.rolesOf('alice')).toHaveLength(2);
+    await t.slice();
+    await eventually(async () => expect(await t.rolesOf('alice')).toEqual(['viewer']), 20_000);
   });
 
   test('a group that becomes administrative later loses the user at the audit', async () => {

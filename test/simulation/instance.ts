@@ -96,8 +96,8 @@ export function boot(world, id) {
     telemetry: { overdue: () => {}, run: (pass, key, work) => world.observeRun(instance, pass, key, work) },
   };
 
-  function realm(name, gate) {
-    const api = world.keycloak.api(name);
+  function realm(server, name, gate) {
+    const api = server.api(name);
     const paged = (listing) =>
       async function* (grant?) {
         for (let first = 0; ; first += world.pageSize) {
@@ -114,13 +114,15 @@ export function boot(world, id) {
       members: paged(api.listings.members),
     };
   }
-  const connection = (environment) =>
+  /** A secret is named ENVIRONMENT or, for a server that a test has put in `world`, ENVIRONMENT-SERVER. */
+  const connection = ([environment, serverId]) =>
     JSON.stringify({
       url: 'https://sso.example',
       realm: 'master',
       clientId: 'idsync',
       clientSecret: CLIENT_SECRET,
       environment,
+      serverId,
       namespace: 'default',
     });
 
@@ -148,10 +150,11 @@ export function boot(world, id) {
   instance.keycloak = {
     runtime,
     configVault: {
-      get: (name) => through('keyVault', 'get', false, () => ({ value: connection(name), version: '1' })),
+      get: (name) =>
+        through('keyVault', 'get', false, () => ({ value: connection(name.split('-')), version: '1' })),
     },
     userVault: port('keyVault', world.vault),
-    connect: () => ({ realm }),
+    connect: ({ serverId = 'keycloak' }) => ({ realm: (name, gate) => realm(world[serverId], name, gate) }),
     randomInt: (bound) => Math.floor(random() * bound),
   };
   const passes = [

@@ -4,7 +4,7 @@ import { RefusedError } from '../../src/keycloak/ports.ts';
 import { RetryableWithDelayError } from '../../src/reconcile/errors.ts';
 import { withValue } from '../../src/reconcile/json.ts';
 import { planOf } from './foresight.ts';
-import { grantNames } from './keycloak.ts';
+import { fakeKeycloak, grantNames } from './keycloak.ts';
 import { action, setUp, slice, SSO } from './workload.ts';
 import { newWorld } from './world.ts';
 import { ACTION, clusterId } from './writers.ts';
@@ -413,4 +413,110 @@ test('the status says when a replaced account has given up its email', async () 
   t.ask({ username: 'alicia' });
   await t.pass(10);
   expect(t.status().message).toMatch(/the replaced user "alice" is kept until \S+, without their email/);
+});
+
+test('a connection secret for another server costs idsync no account, and access still ends', async () => {
+  const t = await withAlice();
+  t.apply(ACTION, 'bob', action({ username: 'bob' }));
+  await t.pass();
+  t.world.other = fakeKeycloak(t.world.clock.now, () => {});
+  t.apply('Keycloak', 'sso', { ...SSO, connectionSecret: 'dev-other' });
+  t.ask({ enabled: false });
+  t.delete(ACTION, 'bob');
+  await t.pass(60);
+  expect([t.user().enabled, t.user('bob'), t.world.other.all()]).toEqual([false, undefined, []]);
+  expect(t.status()).toMatchObject({ phase: 'failed', message: expect.stringContaining('secret "dev"') });
+
+  t.apply('Keycloak', 'sso', SSO);
+  t.ask({ enabled: true });
+  await t.pass();
+  expect([t.status().phase, t.user().id, t.user().enabled]).toEqual(['complete', t.first.id, true]);
+});
+
+test('once the first server cannot be reached, the accounts are made on the new one', async () => {
+  const t = await withAlice();
+  t.world.other = fakeKeycloak(t.world.clock.now, () => {});
+  const { api } = t.world.keycloak;
+  const describe = () => Promise.reject(new Error('it is shut down'));
+  t.world.keycloak.api = (realm) => ({ ...api(realm), reads: { describe } });
+  t.apply('Keycloak', 'sso', { ...SSO, connectionSecret: 'dev-other' });
+  await t.pass(60);
+  expect([t.status().phase, t.world.other.find('shop', 'username', 'alice').enabled]).toEqual([
+    'complete',
+    true,
+  ]);
+});
+
+/** Alice has been replaced by an account in the lab. */
+async function movedToLab(params) {
+  const t = await withAlice(params);
+  t.apply(SLICE, 'lab', slice('lab'));
+  t.ask({}, 'lab');
+  await t.pass(10);
+  expect(t.user('alice', 'lab').enabled).toBe(true);
+  return t;
+}
+
+test.each([
+  ['a param', (t) => t.ask({ rolse: [] })],
+  ['the slice', (t) => t.ask({}, 'mian')],
+])(
+  'an action that is put back in its realm, with a slip in %s, keeps the account past its date',
+  async (_, putBack) => {
+    const t = await movedToLab({});
+    putBack(t);
+    await t.pass(300);
+    t.ask();
+    await t.pass();
+    expect([t.status().phase, t.user().id, t.user().enabled]).toEqual(['complete', t.first.id, true]);
+  },
+);
+
+test('a refused action that is put back in its realm ends the access of the retained account there', async () => {
+  const t = await movedToLab({ deletionPolicy: 'retain', roles: ['viewer', 'editor'] });
+  t.ask({ rolse: [], roles: ['viewer'] });
+  await t.pass(20);
+  expect([t.user().enabled, grantNames(t.user())]).toEqual([true, ['default', 'viewer']]);
+  t.ask({ rolse: [], enabled: false });
+  await t.pass(20);
+  expect(t.user().enabled).toBe(false);
+});
+
+test('a retained account that is named again, locked and deleted while suspended, is locked out', async () => {
+  const t = await withAlice({ deletionPolicy: 'retain' });
+  t.ask({ username: 'alicia' });
+  await t.pass(10);
+  t.apply('Keycloak', 'sso', { ...SSO, suspend: true });
+  t.ask({ enabled: false });
+  await t.pass(5);
+  t.delete(ACTION, 'alice');
+  await t.pass(5);
+  t.apply('Keycloak', 'sso', { ...SSO, realms: [{ name: 'shop', prune: 'owned' }] });
+  await t.pass(60);
+  expect([t.status(), t.user().enabled]).toEqual([undefined, false]);
+});
+
+test.each([{ keycloak: 'soo' }, { realm: 'shpo' }])(
+  'a role is taken away beside the slip %o',
+  async (slip) => {
+    const t = await withAlice();
+    const bob = { keycloak: 'sso', realm: 'shop', username: 'bob', roles: ['viewer', 'editor'] };
+    t.apply(USER, 'bob', bob);
+    await t.pass();
+    t.apply(USER, 'bob', { ...bob, ...slip, roles: ['viewer'] });
+    await t.pass();
+    expect([t.user('bob').enabled, grantNames(t.user('bob'))]).toEqual([true, ['default', 'viewer']]);
+  },
+);
+
+test('a retired account that is deleted by hand is no longer said to be kept', async () => {
+  const t = await withAlice();
+  t.ask({ username: 'alicia' });
+  await t.pass(10);
+  expect(t.status().message).toContain('is kept');
+  t.world.keycloak.realms.get('shop').delete(t.first.id);
+  t.apply('Keycloak', 'sso', { ...SSO, realms: SSO.realms.toReversed() });
+  await t.pass(25);
+  expect(t.status().message).not.toContain('is kept');
+  expect(t.world.stores.state.all().find(({ stage }) => stage === 'retired').absent).toBe(true);
 });

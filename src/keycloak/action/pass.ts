@@ -115,7 +115,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
       };
       const isSame = entries.length > 0 && sameJson(after, before) && label === own;
       // The entry's pass reads the action for a retired account, and no change of the entry tells it to.
-      if (isSame && ceiling.lockOut && !isAbout(ceiling, before))
+      if (isSame && !(moves && isAbout(ceiling, before)))
         await wakeEntry(runtime, action.namespace, entry.id);
       written.push(isSame ? entry : await declare(runtime, context, name, after, label));
     }

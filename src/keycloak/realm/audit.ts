@@ -19,7 +19,7 @@ import { isInUse, takeInventory, type Inventory } from './inventory.ts';
 import { namesThatFit, type Progress, type RealmReport } from './progress.ts';
 import { usernameOf } from './prune-plan.ts';
 import { dropAbandoned, prune, readPrunePlan, rulesFor } from './prune.ts';
-import type { Manager, Opened, Realm, Servers } from './server.ts';
+import { realmIn, type Manager, type Servers } from './server.ts';
 
 /** A Keycloak resource. For one that is gone or malformed, `spec` is the last good one. */
 export interface Subject extends Scope {
@@ -224,8 +224,4 @@ async function auditRealm(
   report.dueAt = cursor.pruneAt;
   report.cursor = undefined;
   return undefined;
-}
-
-export function realmIn(opened: Opened): Realm | undefined {
-  return opened.type === 'open' || opened.type === 'unmanaged' ? opened.realm : undefined;
 }

@@ -17,12 +17,12 @@ import { planUser, type Plan } from '../user/plan/plan.ts';
 import type { UserRecord } from '../user/record.ts';
 import { describeWrite, isToServer, type Step } from '../user/plan/steps.ts';
 import { CONNECTION_FAILED } from '../user/plan/verdicts.ts';
-import { managerOf, realmIn, realmsToAudit, type Subject } from './audit.ts';
+import { managerOf, realmsToAudit, type Subject } from './audit.ts';
 import { searchForDrift } from './drift.ts';
 import { isInUse, takeInventory } from './inventory.ts';
 import { usernameOf } from './prune-plan.ts';
 import { readPrunePlan, rulesFor } from './prune.ts';
-import { newServers, type KeycloakOptions } from './server.ts';
+import { newServers, realmIn, type KeycloakOptions } from './server.ts';
 import { isClaimed } from './strangers.ts';
 
 interface Change {

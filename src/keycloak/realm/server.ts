@@ -157,3 +157,7 @@ export function notListed(keycloak: string, realm: string): Verdict {
   const message = `realm ${quote(realm)} is not in spec.realms of Keycloak ${keycloak}`;
   return failed({ reason: REALM_NOT_LISTED, message });
 }
+
+export function realmIn(opened: Opened): Realm | undefined {
+  return opened.type === 'open' || opened.type === 'unmanaged' ? opened.realm : undefined;
+}

@@ -7,7 +7,7 @@ import { ACTION, SLICE, USER } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { namesakes } from '../user/documents.ts';
 import { readCeiling } from '../user/plan/ceiling.ts';
-import { REALM_NOT_FOUND, REALM_NOT_LISTED } from '../user/plan/verdicts.ts';
+import { isMisplaced } from '../user/plan/verdicts.ts';
 import { findRecords } from '../user/record.ts';
 import type { Subject } from './audit.ts';
 import { newMemo } from './catalog.ts';
@@ -54,8 +54,7 @@ async function namesInStuckDocuments(
   const isHere = (place: unknown): boolean => at(place, 'keycloak') === name && at(place, 'realm') === realm;
   async function mayBeHere(document: Document): Promise<boolean> {
     const verdict = verdictOf(document);
-    if (verdict?.phase !== 'failed' || [REALM_NOT_LISTED, REALM_NOT_FOUND].includes(verdict.reason))
-      return true;
+    if (verdict?.phase !== 'failed' || isMisplaced(verdict)) return true;
     if (document.kind === USER.kind) return isHere(document.spec);
     const id = documentId(SLICE.kind, textAt(document, 'spec', 'slice') ?? '');
     const slice = await once(id, () => services.read(namespace, id));

@@ -7,11 +7,11 @@ import { quote } from '../../reconcile/text.ts';
 import { parseDuration } from '../../reconcile/time.ts';
 import { parseResource } from '../../runtime/resources.ts';
 import { findAll, type Document, type Draft, type Stores } from '../../runtime/store.ts';
-import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
+import { ACTION, KEYCLOAK, SLICE, USER } from '../kinds.ts';
 import { secretName, type UserRef } from '../names.ts';
 import { newMemo } from '../realm/catalog.ts';
-import { notListed, type KeycloakOptions, type Open, type Opened } from '../realm/server.ts';
-import { readCeiling, sameUser, type Ceiling } from './plan/ceiling.ts';
+import { notListed, realmIn, type KeycloakOptions, type Open, type Opened } from '../realm/server.ts';
+import { isAbout, readCeiling, sameUser, type Ceiling } from './plan/ceiling.ts';
 import { ALREADY_DECLARED, isOwn, mayInherit } from './plan/claim.ts';
 import { entryOf, type Entry } from './entry.ts';
 import type { Known } from './facts.ts';
@@ -37,7 +37,7 @@ export interface Reach {
   /** A record's own connection secret serves when its Keycloak resource cannot, so that access can still end. */
   open(
     place: Pick<UserRef, 'keycloak' | 'realm'>,
-    via: { readonly environment: string; readonly connectionSecret?: string },
+    via: Pick<UserRecord, 'environment' | 'userId'> & { readonly connectionSecret?: string },
   ): Promise<{ opened: Opened; keepReplaced?: number }>;
 }
 
@@ -50,7 +50,10 @@ export function newReach(
   const once = newMemo();
   const keycloak: Reach['keycloak'] = (name) => once(name, () => read(documentId(KEYCLOAK.kind, name)));
 
-  const reach: Reach['open'] = async ({ keycloak: name, realm }, { environment, connectionSecret }) => {
+  const reach: Reach['open'] = async (
+    { keycloak: name, realm },
+    { environment, connectionSecret, userId },
+  ) => {
     const document = await keycloak(name);
     const isVisible = document !== undefined && environmentOf(document) === environment;
     if ((isVisible || connectionSecret) && at(document, 'spec', 'suspend') === true) {
@@ -77,14 +80,28 @@ export function newReach(
     const opened = rules
       ? await open({ name, namespace, environment, ...spec }, realm)
       : await fallBack(notListed(name, realm), spec.connectionSecret);
-    const isCutOff = opened.type === 'closed' && opened.obstacle.reason === CONNECTION_FAILED;
-    return {
-      opened:
-        isCutOff && connectionSecret !== spec.connectionSecret ? await fallBack(opened.obstacle) : opened,
-      keepReplaced: rules && parseDuration(rules.keepReplaced),
-    };
+    const keepReplaced = rules && parseDuration(rules.keepReplaced);
+    if (connectionSecret === undefined || connectionSecret === spec.connectionSecret)
+      return { opened, keepReplaced };
+    if (opened.type === 'closed') {
+      const isCutOff = opened.obstacle.reason === CONNECTION_FAILED;
+      return { opened: isCutOff ? await fallBack(opened.obstacle) : opened, keepReplaced };
+    }
+    // A secret that leads to another server must not make idsync forget the accounts on the first.
+    const first = await fallBack(notListed(name, realm));
+    const isLeftBehind = await once(`left ${name} ${realm} ${userId}`, () =>
+      leftBehind(first, opened, userId),
+    );
+    return { opened: isLeftBehind ? first : opened, keepReplaced };
   };
   return { options, namespace, keycloak, open: reach };
+}
+
+async function leftBehind(first: Opened, present: Opened, userId: string | undefined): Promise<boolean> {
+  const [before, now] = [realmIn(first), realmIn(present)];
+  if (before === undefined || userId === undefined || before.key === now?.key) return false;
+  // A clone has the same accounts. If that cannot be found out, the one that is known stands.
+  return (await now?.api.account(userId).catch(() => undefined)) === undefined;
 }
 
 export async function readDocuments(
@@ -121,8 +138,8 @@ export async function readDocuments(
     const rivals = others.filter((other) => other.id !== id);
     const heir = rivals.find((other) => isHeir(other, record));
     waiting.push(...rivals.map((other) => other.id));
-    const asked = record.stage === 'retired' ? await pendingParams(stores, namespace, entry) : undefined;
-    const askedFor = asked?.username === record.username ? asked : undefined;
+    const asked = record.stage === 'retired' ? await askedByAction(stores, namespace, entry) : undefined;
+    const askedFor = asked?.username !== undefined && isAbout(asked, record) ? asked : undefined;
     records.push({ record, holder, heir: heir && nameInId(heir.id), askedFor });
   }
 
@@ -136,16 +153,20 @@ export async function readDocuments(
   return { entry, records, stored, waiting };
 }
 
-/** What the entry's action says, if that is about another username than the entry. */
-async function pendingParams(
+/** What the entry's action says now, with the realm of its slice. A refused action has not passed that on. */
+async function askedByAction(
   { services }: Stores,
   namespace: string,
-  { action, ceiling }: Entry,
+  { action }: Entry,
 ): Promise<Ceiling | undefined> {
-  const document =
-    action === undefined ? undefined : await services.read(namespace, documentId(ACTION.kind, action));
-  const params = readCeiling(at(document, 'spec', 'params'));
-  return params.username === ceiling.username ? undefined : params;
+  if (action === undefined) return undefined;
+  const document = await services.read(namespace, documentId(ACTION.kind, action));
+  const slice = await services.read(
+    namespace,
+    documentId(SLICE.kind, textAt(document, 'spec', 'slice') ?? ''),
+  );
+  const { keycloak, realm } = readCeiling(slice?.spec);
+  return { ...readCeiling(at(document, 'spec', 'params')), keycloak, realm };
 }
 
 async function holderState(

@@ -17,7 +17,7 @@ import { findRecords, type UserRecord } from './record.ts';
 import type { PasswordSource, Sent } from './plan/steps.ts';
 import { found, sight, type Found, type Sighting } from './sighting.ts';
 import { bannedAmong, resolveTarget, type Target } from './target.ts';
-import { verdictOnError, type Fault } from './plan/verdicts.ts';
+import { isMisplaced, verdictOnError, type Fault } from './plan/verdicts.ts';
 
 export interface Facts {
   readonly now: number;
@@ -80,7 +80,7 @@ export async function readFacts(
   documents: Documents,
   { made, ...progress }: Progress,
 ): Promise<Facts> {
-  const { entry } = documents;
+  const entry = await placed(reach, documents);
   const known: Known[] = [];
   for (const each of documents.records) {
     const { record } = each;
@@ -89,7 +89,13 @@ export async function readFacts(
     const seen: Sighting =
       opened.type === 'closed' || isOthers
         ? { type: 'unknown', obstacle: opened.type === 'open' ? blocked('not read') : opened.obstacle }
-        : await sight(reach, entry, record, opened, made).catch(unknown);
+        : await sight(
+            reach,
+            { ...entry, ceiling: each.askedFor ?? entry.ceiling },
+            record,
+            opened,
+            made,
+          ).catch(unknown);
     known.push({ ...each, seen, keepReplaced });
   }
   const facts = { now: reach.options.runtime.clock.now(), entry, known, ...progress };
@@ -99,6 +105,15 @@ export async function readFacts(
   } catch (error) {
     return { ...facts, wanted: { type: 'unreachable', obstacle: verdictOnError(error) } };
   }
+}
+
+/** A Keycloak or a realm that is not there is a slip, not another person, so the entry's lists still hold. */
+async function placed(reach: Reach, { entry, records }: Documents): Promise<Entry> {
+  if (entry.type !== 'declared' || entry.action !== undefined) return entry;
+  if (records.length === 0 || records.some(({ record }) => sameUser(record, entry.spec))) return entry;
+  const { opened } = await reach.open(entry.spec, { environment: entry.environment });
+  if (opened.type === 'open' || !isMisplaced(opened.obstacle)) return entry;
+  return { ...entry, ceiling: { ...entry.ceiling, keycloak: undefined, realm: undefined } };
 }
 
 function unknown(error: unknown): Sighting {

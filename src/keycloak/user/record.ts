@@ -27,6 +27,8 @@ const recordSchema = z.object({
 
   retiredAt: z.number().optional(),
   keptUntil: z.number().optional(),
+  /** The retired account was not in its realm when last looked for. It may be back after an import. */
+  absent: z.boolean().optional(),
   /** It was idsync that disabled the account, in retiring it, so bringing it back enables it. */
   enableOnce: z.boolean().optional(),
   /** The email that went to the account's replacement. */

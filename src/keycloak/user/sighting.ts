@@ -1,15 +1,17 @@
 // What the server shows of the account that a record stands for.
+import { sameJson } from '../../reconcile/json.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Account, Grant } from '../ports.ts';
 import type { Opened, Realm } from '../realm/server.ts';
 import type { Reach } from './documents.ts';
 import type { Entry } from './entry.ts';
-import { manages, sameUser, sliceAllows } from './plan/ceiling.ts';
+import { manages, nameOf, sameRealm, sameUser, sliceAllows } from './plan/ceiling.ts';
 import { isOurAttempt } from './plan/changes.ts';
 import { ceilingOn, limitsOn } from './plan/leaving.ts';
 import { verdictOnError } from './plan/verdicts.ts';
 import { findRecords, type UserRecord } from './record.ts';
+import { bannedAmong } from './target.ts';
 
 export interface Found {
   readonly type: 'found';
@@ -19,6 +21,8 @@ export interface Found {
   /** Its grants, of the types that matter. */
   readonly held: readonly Grant[];
   readonly defaults: readonly string[];
+  /** The ids of the administrative grants that idsync gave, and that the entry may no longer have. */
+  readonly banned?: readonly string[];
   /** Why its grants could not all be read. */
   readonly unread?: Verdict;
 }
@@ -69,7 +73,10 @@ export async function sight(
 
   const ceiling = ceilingOn(entry, record, account.username);
   const limits = limitsOn(entry, record);
+  const spec = entry.type === 'declared' && sameRealm(entry.spec, record) ? entry.spec : undefined;
+  const given = spec?.allowedAdminRoles ? (record.granted ?? []) : [];
   const matters = (type: Grant['type']): boolean =>
+    given.some((name) => name.type === type) ||
     (ceiling !== undefined && manages(ceiling, type)) ||
     (limits !== undefined &&
       (record.granted?.some((name) => name.type === type && !sliceAllows(limits, name)) ?? true));
@@ -77,7 +84,12 @@ export async function sight(
     account.id === made ||
     entry.type === 'missing' ||
     (entry.type === 'deleting' && !(entry.retain ?? record.retain));
-  return found(opened.realm, account, isOver ? () => false : matters);
+  const seen = await found(opened.realm, account, isOver ? () => false : matters);
+  const banned: string[] = [];
+  for (const grant of seen.held.filter((each) => given.some((name) => sameJson(name, nameOf(each))))) {
+    if (spec && (await bannedAmong([grant], spec, opened.realm.catalog))) banned.push(grant.id);
+  }
+  return { ...seen, banned };
 }
 
 /** Reads the account's grants, of the types that matter. */

@@ -26,12 +26,18 @@ export interface Allowance {
   readonly record: UserRecord;
   /** The ids of the realm's default role and groups, which are never taken away. */
   readonly defaults: readonly string[];
+  /** The ids of grants that are banned, besides those that the target lists. */
+  readonly banned?: readonly string[];
 }
 
-export function mustLose({ ceiling, target, limits, record, defaults }: Allowance, grant: Grant): boolean {
+export function mustLose(
+  { ceiling, target, limits, record, defaults, banned = [] }: Allowance,
+  grant: Grant,
+): boolean {
   if (defaults.includes(grant.id) || target?.grants.some(({ id }) => id === grant.id)) return false;
   const name = nameOf(grant);
-  if (target?.banned.includes(grant.id) || (ceiling && leavesOut(ceiling, name))) return true;
+  if ([...banned, ...(target?.banned ?? [])].includes(grant.id) || (ceiling && leavesOut(ceiling, name)))
+    return true;
   // What somebody else gave is not the slice's to take.
   return Boolean(
     limits && !sliceAllows(limits, name) && record.granted?.some((each) => sameJson(each, name)),

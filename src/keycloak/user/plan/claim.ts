@@ -79,8 +79,10 @@ function wayIn(entry: Declared, wanted: Reachable, named: Known | undefined, ear
   if (obstacle) return refuse(obstacle);
 
   const goes = named && (named.record.stage === 'deleting' || (!isMine && isRetired(named) && !target.adopt));
-  if (named?.seen.type === 'found' && !goes)
+  if (named?.seen.type === 'found' && !goes) {
+    if (named.seen.realmKey !== wanted.realmKey) return refuse(failed(onAnotherServer(named.record)));
     return { type: isMine ? 'keep' : 'inherit', named, seen: named.seen };
+  }
   if (namesake && !(goes && !named.record.retain && sameAccount(named, { seen: namesake }))) {
     const alias = earlier.find(
       (each) => each.record.stage !== 'deleting' && sameAccount(each, { seen: namesake }),
@@ -197,6 +199,7 @@ function troubleWith({ seen }: Known): Verdict | undefined {
 const IN_USE = {
   retiredAt: undefined,
   keptUntil: undefined,
+  absent: undefined,
   intendedAt: undefined,
   realmMissingSince: undefined,
 };
@@ -280,4 +283,9 @@ function refusalOf(
 
 function notOurs({ spec }: Declared, why: string): Fault {
   return { reason: 'NotOurs', message: `user ${quote(spec.username)} already exists, and ${why}` };
+}
+
+function onAnotherServer({ username, connectionSecret, keycloak }: UserRecord): Fault {
+  const message = `user ${quote(username)} is on the server of connection secret ${quote(connectionSecret)}, and Keycloak ${keycloak} now leads to another; put spec.connectionSecret back or, to make the users anew, delete that secret`;
+  return { reason: 'ServerChanged', message };
 }

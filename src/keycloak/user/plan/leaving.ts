@@ -68,7 +68,13 @@ function revocations(
   lists: Pick<Allowance, 'ceiling' | 'target'>,
 ): Step[] {
   if (seen.type !== 'found') return [];
-  const allowance = { ...lists, limits: limitsOn(entry, record), record, defaults: seen.defaults };
+  const allowance = {
+    ...lists,
+    limits: limitsOn(entry, record),
+    record,
+    defaults: seen.defaults,
+    banned: seen.banned,
+  };
   // An interrupted attempt is found by name, and its id is not on record yet.
   const intent = record.userId === seen.account.id ? undefined : { userId: seen.account.id };
   return seen.held
@@ -117,19 +123,29 @@ export function upkeep(facts: Facts, known: Known, mayExpire: boolean): Removal 
   const keptUntil = keptUntilOf(known);
   if (mayExpire && known.askedFor === undefined && (keptUntil ?? now) <= now)
     return removal(facts, known, record.retain);
-  // A retained account stays enabled, unless the entry or its action names it again to lock it out.
-  const about = known.askedFor ?? ceilingOn(facts.entry, record, record.username);
-  const isLocked = !record.retain || (about?.username !== undefined && about.lockOut);
-  const first = [
-    ...(isLocked ? lockOut(known) : []),
-    ...(record.retain ? revocations(facts.entry, known, { ceiling: undefined, target: undefined }) : []),
-  ];
-  const isAtRest = !isLocked || record.lockOut === 'done';
+  const first = record.retain ? whileRetained(facts, known) : lockOut(known);
+  const isAtRest = (record.retain && !namedAgain(facts, known)?.lockOut) || record.lockOut === 'done';
+  const absent = seen.type === 'unknown' ? record.absent : seen.type !== 'found' || undefined;
   return {
-    first: [...first, ...note(record, { keptUntil }), ...tidied],
+    first: [...first, ...note(record, { keptUntil, absent }), ...tidied],
     afterwards: [],
     obstacle: (record.retain ? undefined : namesakeIn(known)) ?? (isAtRest ? undefined : obstacle),
   };
+}
+
+/** What the action, or else the entry, says of a retired account, if it names that account again. */
+function namedAgain({ entry }: Facts, { record, askedFor }: Known): Ceiling | undefined {
+  const ceiling = askedFor ?? ceilingOn(entry, record, record.username);
+  return ceiling?.username === undefined ? undefined : ceiling;
+}
+
+/** A replaced account under `retain` keeps its access, but for what its slice or a document that names it ends. */
+function whileRetained(facts: Facts, known: Known): Step[] {
+  const ceiling = namedAgain(facts, known);
+  return [
+    ...(ceiling?.lockOut ? lockOut(known) : []),
+    ...revocations(facts.entry, known, { ceiling, target: undefined }),
+  ];
 }
 
 /** Puts aside an account that another has replaced. One that is to be retained stays enabled. */
@@ -188,8 +204,8 @@ export function removal(facts: Facts, known: Known, retainAsked: boolean): Remov
   if (retain) {
     const left = { reason: 'Retained', message: 'leave in the realm, no longer managed' };
     // Whoever keeps an account and locks it at one stroke gets both.
-    const isOwed = entry.type === 'deleting' && !isRetry && user.stage !== 'retired';
-    const first = isOwed ? withdrawals(facts, known) : [];
+    const isOwed = entry.type === 'deleting' && !isRetry;
+    const first = isOwed ? (user.stage === 'retired' ? whileRetained : withdrawals)(facts, known) : [];
     if (isOwed && seen.type === 'found' && seen.unread) return wait(seen.unread, first);
     return { first, afterwards: [...note(user, intent, { note: left, waits: true }), ...last] };
   }

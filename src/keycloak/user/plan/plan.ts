@@ -188,7 +188,7 @@ function ready(
     record.secret && `the password is in secret ${record.secret}`,
     missing.length > 0 && `Keycloak will ask for the profile (${missing.join(', ')}) at the first sign-in`,
     ...others.map((other) => {
-      const until = other.record.stage === 'retired' && keptUntilOf(other);
+      const until = other.record.stage === 'retired' && other.seen.type !== 'absent' && keptUntilOf(other);
       const email = other.record.gaveUp ? ', without their email' : '';
       return (
         until && `the replaced user ${quote(other.record.username)} is kept until ${timestamp(until)}${email}`

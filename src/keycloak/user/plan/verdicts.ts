@@ -44,3 +44,8 @@ export function besides(verdict: Verdict, obstacle: Verdict): Verdict {
 export function alsoFailing(verdict: Verdict | undefined, failure: Verdict): Verdict {
   return verdict?.phase === 'failed' || verdict?.phase === 'blocked' ? besides(verdict, failure) : failure;
 }
+
+/** Whether the document cannot be told to be about any realm. */
+export function isMisplaced({ phase, reason }: Verdict): boolean {
+  return phase === 'blocked' || reason === REALM_NOT_LISTED || reason === REALM_NOT_FOUND;
+}
