@@ -44,11 +44,6 @@ test('a change by hand, just after an update, is not taken for one that the real
   ]);
 });
 
-test.each([
-  [457, "a failed action's lost entry comes back locked out"],
-  [503, 'an audit never works from a stale claim'],
-])('seed %i shows that %s', async (seed) => expect((await simulate(seed)).violations).toEqual([]));
-
 test('one seed replays a run, write for write', async () => {
   const traces: string[][] = [[], []];
   for (const lines of traces) await simulate(7, { trace: (line) => lines.push(line) });

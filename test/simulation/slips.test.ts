@@ -520,3 +520,12 @@ test('a retired account that is deleted by hand is no longer said to be kept', a
   expect(t.status().message).not.toContain('is kept');
   expect(t.world.stores.state.all().find(({ stage }) => stage === 'retired').absent).toBe(true);
 });
+
+test("a failed action's entry that is removed outright comes back locked out", async () => {
+  const t = await withAlice({ enabled: false });
+  t.ask({ enabled: true, rolse: [] });
+  await t.pass(10);
+  t.services.drop('default', t.entryOf('alice').id);
+  await t.pass(200);
+  expect([t.entryOf('alice').spec.enabled, t.user().enabled]).toEqual([false, false]);
+});

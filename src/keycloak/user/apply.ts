@@ -6,7 +6,7 @@ import { quote } from '../../reconcile/text.ts';
 import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
 import { changed } from './plan/changes.ts';
-import type { Reach } from './documents.ts';
+import type { Reach } from './reach.ts';
 import type { Ledger } from './ledger.ts';
 import { generatePassword, passwordIn } from './password.ts';
 import type { UserRecord } from './record.ts';

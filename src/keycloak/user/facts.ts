@@ -9,7 +9,8 @@ import { manages, sameUser, type Ceiling } from './plan/ceiling.ts';
 import { mustLose } from './plan/changes.ts';
 import { isOwn } from './plan/claim.ts';
 import { emailFor } from './plan/converge.ts';
-import type { Documents, Reach } from './documents.ts';
+import type { Documents } from './documents.ts';
+import type { Reach } from './reach.ts';
 import type { Declared, Entry } from './entry.ts';
 import { passwordWork } from './plan/credentials.ts';
 import { passwordIn } from './password.ts';
@@ -86,16 +87,12 @@ export async function readFacts(
     const { record } = each;
     const { opened, keepReplaced } = await reach.open(record, record);
     const isOthers = !isOwn(entry, each) && each.holder === 'live' && record.stage !== 'retired';
+    // An action that names the account again decides which of its grants matter.
+    const about = { ...entry, ceiling: each.askedFor ?? entry.ceiling };
     const seen: Sighting =
       opened.type === 'closed' || isOthers
         ? { type: 'unknown', obstacle: opened.type === 'open' ? blocked('not read') : opened.obstacle }
-        : await sight(
-            reach,
-            { ...entry, ceiling: each.askedFor ?? entry.ceiling },
-            record,
-            opened,
-            made,
-          ).catch(unknown);
+        : await sight(reach, about, record, opened, made).catch(unknown);
     known.push({ ...each, seen, keepReplaced });
   }
   const facts = { now: reach.options.runtime.clock.now(), entry, known, ...progress };

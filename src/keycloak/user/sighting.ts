@@ -4,7 +4,7 @@ import type { Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Account, Grant } from '../ports.ts';
 import type { Opened, Realm } from '../realm/server.ts';
-import type { Reach } from './documents.ts';
+import type { Reach } from './reach.ts';
 import type { Entry } from './entry.ts';
 import { manages, nameOf, sameRealm, sameUser, sliceAllows } from './plan/ceiling.ts';
 import { isOurAttempt } from './plan/changes.ts';
