@@ -105,8 +105,8 @@ export function* unmet(world, { mended = false } = {}) {
     const holder = user.story.owner ?? recordOf(world, realm, user)?.entry;
     const isHeld = holder && world.stores.services.get('default', holder) && phaseOf(holder) !== 'complete';
     if (isOurs(each) && !isKept && !isHeld && !user.adoptable) {
-      if (realms[realm].keepReplaced < QUIET || user.enabled) yield `user ${name} is left over`;
-    } else if (!isOurs(each) && realms[realm].prune === 'all' && !user.untouchable && !isHeld)
+      if ((realms[realm]?.keepReplaced ?? 0) < QUIET || user.enabled) yield `user ${name} is left over`;
+    } else if (!isOurs(each) && realms[realm]?.prune === 'all' && !user.untouchable && !isHeld)
       yield `stranger ${name} is not pruned`;
   }
 }
