@@ -60,7 +60,6 @@ export async function comparePlan(world, disturb: () => void) {
   if (world.done.length > 0) world.violate('planning changed the realm');
   await audit();
   const { done } = world;
-  world.done = undefined;
 
   const planned = new Map<string, string[]>();
   for (const { realm, username, details } of plan.changes)
@@ -72,6 +71,12 @@ export async function comparePlan(world, disturb: () => void) {
   const waiting = plan.problems
     .filter(({ message }) => /already (asks|belongs)|waiting for|which is missing/.test(message))
     .map(({ username }) => username);
+  // Time stands still here, so an entry that ran just before its name was freed would back off for ever.
+  const isAwaited = ([name, events]) =>
+    events.length > 0 && !waiting.includes(name.split('/')[1]) && !done.some((each) => each.name === name);
+  if ([...planned].some(isAwaited)) await audit();
+  world.done = undefined;
+
   for (const name of new Set<string>([...planned.keys(), ...done.map((each) => each.name)])) {
     const actual = merged(
       done
