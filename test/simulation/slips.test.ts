@@ -529,3 +529,16 @@ test("a failed action's entry that is removed outright comes back locked out", a
   await t.pass(200);
   expect([t.entryOf('alice').spec.enabled, t.user().enabled]).toEqual([false, false]);
 });
+
+test("a plan that prunes an entry's account also shows its retired one going, if that is due", async () => {
+  const t = await withAlice();
+  for (const username of ['bob', 'bobby']) {
+    t.apply(USER, 'bob', { keycloak: 'sso', realm: 'lab', username });
+    await t.pass(10);
+  }
+  t.world.frozen = true;
+  await t.pass(100);
+  t.remove(USER, 'bob');
+  const { changes } = await planOf(t.world);
+  expect(changes.map((each) => `${each.action} ${each.username}`)).toEqual(['delete bob', 'delete bobby']);
+});

@@ -60,11 +60,9 @@ export async function preview(
   );
   const planOf = async (documents: Documents): Promise<Plan> =>
     planUser(await readFacts(reach, documents, { forced: false, sent: [] }));
-  async function planOrphan(record: UserRecord, retain: boolean): Promise<void> {
+  async function planMissing(record: UserRecord, ...why: string[]): Promise<void> {
     const entry = { type: 'missing', id: record.entry, ceiling: { lockOut: false } } as const;
-    const records = [{ record: { ...record, stage: 'deleting', retain }, holder: 'live' } as const];
-    addSteps(result, (await planOf({ entry, records })).steps, 'undeclared');
-    pruned.add(record.entry);
+    addSteps(result, (await planOf({ entry, records: [{ record, holder: 'live' }] })).steps, ...why);
   }
 
   const inventory = await takeInventory(stores, subject);
@@ -114,8 +112,13 @@ export async function preview(
       continue;
     }
     for (const each of [...pruning.release, ...pruning.remove, ...pruning.waiting]) {
-      if (each.record) await planOrphan(each.record, pruning.release.includes(each));
-      else if (!(await isClaimed(stores, subject, name, each.account))) {
+      if (each.record) {
+        await planMissing(
+          { ...each.record, stage: 'deleting', retain: pruning.release.includes(each) },
+          'undeclared',
+        );
+        pruned.add(each.record.entry);
+      } else if (!(await isClaimed(stores, subject, name, each.account))) {
         const when = pruning.waiting.includes(each)
           ? `once it has been reported for ${rules.pruneAfter}`
           : 'delete';
@@ -131,8 +134,10 @@ export async function preview(
 
   for (const { id, ceiling } of inventory.entries.values())
     if (!opens.has(ceiling.realm ?? '')) toPlan.add(id);
-  for (const record of inventory.records.values())
-    if (!opens.has(record.realm) && !isInUse(record)) toPlan.add(record.entry);
+  for (const record of [...inventory.records.values()].filter((each) => !isInUse(each))) {
+    if (pruned.has(record.entry)) await planMissing(record);
+    else if (!opens.has(record.realm)) toPlan.add(record.entry);
+  }
   const ids = [...toPlan].filter((id) => !pruned.has(id));
   async function readAndPlan(id: string): Promise<Planned> {
     const documents = await readDocuments(reach, id, await stores.services.read(namespace, id), {
