@@ -542,3 +542,18 @@ test("a plan that prunes an entry's account also shows its retired one going, if
   const { changes } = await planOf(t.world);
   expect(changes.map((each) => `${each.action} ${each.username}`)).toEqual(['delete bob', 'delete bobby']);
 });
+
+test('a crash just as an heir takes over leaves no schedule behind for the entry that is gone', async () => {
+  const t = await withAlice();
+  const declare = (name) => t.apply(USER, name, { keycloak: 'sso', realm: 'lab', username: 'bob' });
+  declare('first');
+  await t.pass(10);
+  declare('second');
+  await t.pass(10);
+  t.remove(USER, 'first');
+  t.world.faults = ({ name }) =>
+    name.startsWith('replace state user:') && t.world.struck.length === 0 ? 'crash after' : undefined;
+  await t.pass(300);
+  expect([t.world.struck, t.status(USER, 'second').phase]).toEqual([['crash after'], 'complete']);
+  expect(t.world.stores.state.all().map(({ key }) => key)).not.toContain(`${USER}:first`);
+});

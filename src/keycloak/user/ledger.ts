@@ -64,7 +64,9 @@ export class Ledger {
 
   async store(user: UserRef, { open = false } = {}): Promise<void> {
     const line = this.#line(user);
-    const previous = line.stored?.entry;
+    const previous = line.stored?.entry === line.record.entry ? undefined : line.stored?.entry;
+    // Once the record has changed hands, nothing would ever wake a missing entry's key to end it.
+    if (previous && line.holder === 'gone') await wakeEntry(this.#runtime, this.#namespace, previous);
     await this.#holdLease();
     const isOpen = open || line.isOpen;
     const doubtUntil = isOpen ? this.#runtime.clock.now() + DOUBT : line.record.doubtUntil;
@@ -73,8 +75,7 @@ export class Ledger {
       doubtUntil,
     });
     Object.assign(line, { isOpen, isDirty: false, exposed: undefined });
-    if (previous !== undefined && previous !== line.record.entry)
-      await wakeEntry(this.#runtime, this.#namespace, previous);
+    if (previous && line.holder !== 'gone') await wakeEntry(this.#runtime, this.#namespace, previous);
   }
 
   /** Call before each outside write. `intends` stores what has been noted even if the record is open already. */
