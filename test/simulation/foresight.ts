@@ -59,23 +59,33 @@ export async function comparePlan(world, disturb: () => void) {
   const plan = await planOf(world);
   if (world.done.length > 0) world.violate('planning changed the realm');
   await audit();
-  const { done } = world;
+  // Time stands still here, so an entry that ran just before its name was freed would back off for ever.
+  if ([...departures(world, plan, startedAt)].length > 0) await audit();
+  for (const each of departures(world, plan, startedAt)) world.violate(each);
+  world.compared = (world.compared ?? 0) + world.done.length;
+  world.done = undefined;
+}
 
+/** Where the writes that have been made since the plan are not the plan's. */
+function* departures({ done, clock, oracle }, plan, startedAt) {
   const planned = new Map<string, string[]>();
   for (const { realm, username, details } of plan.changes)
     planned.set(`${realm}/${username}`, [
       ...(planned.get(`${realm}/${username}`) ?? []),
       ...foretold(details),
     ]);
-  // The plan cannot tell who wins a race, and does not follow a freed email to whoever waits for it.
-  const waiting = plan.problems
-    .filter(({ message }) => /already (asks|belongs)|waiting for|which is missing/.test(message))
-    .map(({ username }) => username);
-  // Time stands still here, so an entry that ran just before its name was freed would back off for ever.
-  const isAwaited = ([name, events]) =>
-    events.length > 0 && !waiting.includes(name.split('/')[1]) && !done.some((each) => each.name === name);
-  if ([...planned].some(isAwaited)) await audit();
-  world.done = undefined;
+  const namesIn = (pattern) =>
+    plan.problems
+      .filter(({ message }) => pattern.test(message))
+      .map(({ realm, username }) => `${realm}/${username}`);
+  // The plan does not follow a freed email to whoever waits for it.
+  const waiting = namesIn(/already (asks|belongs)|waiting for|which is missing/).map(
+    (name) => name.split('/')[1],
+  );
+  // Nor can it tell who wins a race, and so whose earlier account is retired.
+  const racers = namesIn(/already asks/).flatMap((name) => oracle.claimants(name));
+  const isUnforeseeable = (name) =>
+    waiting.includes(name.split('/')[1]) || oracle.claimants(name).some((id) => racers.includes(id));
 
   for (const name of new Set<string>([...planned.keys(), ...done.map((each) => each.name)])) {
     const actual = merged(
@@ -87,10 +97,7 @@ export async function comparePlan(world, disturb: () => void) {
     // A time that runs out while the pass works is no part of the plan.
     const ranOut =
       clock.now() > startedAt && actual.at(-1) === 'delete' && actual.length === expected.length + 1;
-    if (actual.join() !== expected.join() && !ranOut && !waiting.includes(name.split('/')[1]))
-      world.violate(
-        `the plan for ${name} was [${expected.join(', ')}], and the pass did [${actual.join(', ')}]`,
-      );
+    if (actual.join() !== expected.join() && !ranOut && !isUnforeseeable(name))
+      yield `the plan for ${name} was [${expected.join(', ')}], and the pass did [${actual.join(', ')}]`;
   }
-  world.compared = (world.compared ?? 0) + done.length;
 }
