@@ -43,7 +43,7 @@ export function registerController<Spec>(handler: Handler<Spec>): void {
       createOrUpdate: (resource, { client, event }) => handler.createOrUpdate(resource, { client, event }),
       delete: (remains, { client, event }) => handler.delete(remains, { client, event }),
     },
-    app.runtime.clock,
+    app.runtime,
   );
   registerPass(app, pass);
 }

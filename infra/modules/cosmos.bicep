@@ -17,10 +17,15 @@ var containers = [
       'kind'
       'metadata/name'
       'metadata/deletionTimestamp'
-      'metadata/labels/environment'
+      'metadata/labels/*'
       'metadata/owner/kind'
       'metadata/owner/name'
+      'spec/email'
       'spec/keycloak'
+      'spec/params/email'
+      'spec/params/Email'
+      'spec/params/username'
+      'spec/params/Username'
       'spec/slice'
       'spec/username'
       'status/phase'
@@ -29,7 +34,7 @@ var containers = [
   {
     name: 'state'
     key: '/partitionKey'
-    paths: ['type', 'pass', 'visitAt', 'state', 'keycloak', 'entry', 'action', 'userId', 'holder']
+    paths: ['type', 'pass', 'visitAt', 'state', 'since', 'unmet', 'keycloak', 'entry', 'action', 'userId', 'holder']
   }
   // The host looks its leases up by id, and may not create their container itself.
   { name: 'leases', key: '/id', paths: [] }
@@ -71,7 +76,7 @@ resource container 'Microsoft.DocumentDB/databaseAccounts/sqlDatabases/container
           // A query inside one partition filters on its key, which is not indexed unless it is listed.
           includedPaths: map(
             concat(each.key == '/id' ? [] : ['partitionKey'], each.paths),
-            path => { path: '/${path}/?' }
+            path => { path: endsWith(path, '*') ? '/${path}' : '/${path}/?' }
           )
           excludedPaths: [{ path: '/*' }]
         }

@@ -3,10 +3,11 @@ import {
   CosmosClient,
   type Container as SdkContainer,
   type CosmosClientOptions,
+  type SqlParameter,
   type SqlQuerySpec,
 } from '@azure/cosmos';
 import { ConflictError } from '../reconcile/errors.ts';
-import type { Container, Document, Filter, Store } from '../runtime/store.ts';
+import type { Clause, Container, Document, Filter, Store } from '../runtime/store.ts';
 import { outside } from './calls.ts';
 import { failure } from './failures.ts';
 
@@ -158,6 +159,8 @@ function storeOn<C extends Container>(name: string, open: () => Promise<SdkConta
           partitionKey: query.partition,
           maxItemCount: query.limit,
           continuationToken: query.continuation,
+          // The code can be newer than the template, and then filters on a path that has no index yet.
+          enableScanInQuery: true,
         });
         for (;;) {
           // A page can be empty while more follow.
@@ -185,25 +188,38 @@ function stored({ resource }: { resource?: unknown }): Document {
   return resource as Document;
 }
 
-/** Paths come from a fixed list, and every value is a parameter. */
+/** Paths come from a fixed list, and every value is a parameter. So is the name of a label. */
 function sql<C extends Container>(select: string, { where }: Filter<C>, orderBy?: string): SqlQuerySpec {
-  const conditions = where.map(([path, operator], index) => {
-    if (operator === 'in') return `ARRAY_CONTAINS(@p${index}, c.${path})`;
-    if (operator === 'equalsIgnoringCase') return `STRINGEQUALS(c.${path}, @p${index}, true)`;
-    if (operator === 'endsWithIgnoringCase') return `ENDSWITH(c.${path}, @p${index}, true)`;
-    return `c.${path} ${operator} @p${index}`;
+  const parameters: SqlParameter[] = [];
+  function parameter(value: Clause<C>[2]): string {
+    const name = `@p${parameters.length}`;
+    parameters.push({ name, value: typeof value === 'object' ? [...value] : value });
+    return name;
+  }
+  const conditions = where.map(([path, operator, operand]) => {
+    const value = parameter(operand);
+    switch (operator) {
+      case 'in':
+        return `ARRAY_CONTAINS(${value}, c.${path})`;
+      case 'equalsIgnoringCase':
+        return `STRINGEQUALS(c.${path}, ${value}, true)`;
+      case 'endsWithIgnoringCase':
+        return `ENDSWITH(c.${path}, ${value}, true)`;
+      case 'containsIgnoringCase':
+        return `CONTAINS(c.${path}, ${value}, true)`;
+      case 'startsWithIgnoringCase':
+        return `(${path.map((each) => `STARTSWITH(c.${each}, ${value}, true)`).join(' OR ')})`;
+      case 'labelIs':
+        return `c.metadata.labels[${parameter(path)}] = ${value}`;
+      default:
+        return `c.${path} ${operator} ${value}`;
+    }
   });
   const clauses = [
     where.length > 0 && `WHERE ${conditions.join(' AND ')}`,
     orderBy && `ORDER BY c.${orderBy}`,
   ];
-  return {
-    query: [`SELECT ${select} FROM c`, ...clauses].filter(Boolean).join(' '),
-    parameters: where.map(([, , value], index) => ({
-      name: `@p${index}`,
-      value: typeof value === 'object' ? [...value] : value,
-    })),
-  };
+  return { query: [`SELECT ${select} FROM c`, ...clauses].filter(Boolean).join(' '), parameters };
 }
 
 function statusOf(error: unknown): number | undefined {

@@ -9,7 +9,7 @@ import { documentId } from '../reconcile/names.ts';
 import { API_VERSION, environmentOf, generationOf, isDeleting, ownerOf } from '../reconcile/resource.ts';
 import { quote } from '../reconcile/text.ts';
 import { timestamp } from '../reconcile/time.ts';
-import { metadataShape, type Kind } from '../runtime/resources.ts';
+import { metadataShape, type Shape } from '../runtime/resources.ts';
 import type { Document, Draft } from '../runtime/store.ts';
 import { invalid, validate, type Problem } from '../runtime/validation.ts';
 import type { Address } from './address.ts';
@@ -22,7 +22,7 @@ export interface Declared {
   readonly warning?: string;
 }
 
-export const SPECS: Record<ServiceKind['kind'], Kind<unknown>> = {
+export const SPECS: Record<ServiceKind['kind'], Shape<unknown>> = {
   Keycloak: KEYCLOAK,
   KeycloakUser: USER,
   SharedServiceSlice: SLICE,

@@ -12,7 +12,7 @@ import { isTombstone, newDocument, nextVersion, SPC_SUFFIX } from './documents.t
 import { Throttled, type Pacer } from './pacer.ts';
 import type { Source } from './ports.ts';
 import { SPC_TYPE } from './resource-id.ts';
-import { DATA_PLANE_PATH, MSI_PATH, recheckTimeOf } from './sections.ts';
+import { countUnresolved, DATA_PLANE_PATH, MSI_PATH, recheckTimeOf } from './sections.ts';
 import { readCluster, readSpc, sectionContent, watching } from './watch.ts';
 
 export interface IdentityOptions {
@@ -84,7 +84,11 @@ export function fetchPass(fetcher: Fetcher, options: IdentityOptions): Pass<'clu
       section = fetched.section;
     }
     run.keep({ incarnation, stale: false });
-    return { type: 'done', after: Math.max(0, recheckTimeOf(section) - clock.now()) };
+    return {
+      type: 'done',
+      after: Math.max(0, recheckTimeOf(section) - clock.now()),
+      unmet: countUnresolved(section),
+    };
   }
 
   /** Both passes write the one SPC. The loser keeps its answers, as long as its question still stands. */

@@ -14,6 +14,16 @@ export function recheckTimeOf(section: unknown): number {
   return Date.parse(textAt(section, 'earliestRecheckTime') ?? '');
 }
 
+/** How many entries of either section lack their ids. */
+export function countUnresolved(section: unknown): number {
+  const entries = [
+    ...Object.values(objectAt(section, 'controlPlaneOperatorsIdentities')),
+    ...Object.values(objectAt(section, 'identities')),
+    at(section, 'serviceManagedIdentity'),
+  ];
+  return entries.filter((entry) => isObject(entry) && !(entry.clientId && entry.principalId)).length;
+}
+
 export function requireService(wanted: Wanted): string {
   if (wanted.service !== undefined) return wanted.service;
   throw new BlockedError(`${[...DECLARED_PATH, 'serviceManagedIdentity'].join('.')}: is required`);

@@ -1,17 +1,16 @@
 // The two passes, and which change wakes which of their keys.
 import { at, textAt } from '../reconcile/json.ts';
-import { documentId, nameInId } from '../reconcile/names.ts';
+import { documentId } from '../reconcile/names.ts';
 import { generationOf, isDeleting } from '../reconcile/resource.ts';
 import type { Key, Wake } from '../reconcile/wakes.ts';
 import { controller } from '../runtime/controller.ts';
-import { digest } from '../runtime/digest.ts';
 import { versionOf } from '../runtime/inputs.ts';
 import type { Pass, Runtime } from '../runtime/pass.ts';
-import { nameSchema, specHash, verdictOf } from '../runtime/resources.ts';
-import { findAll, type Clause, type Document } from '../runtime/store.ts';
+import { nameSchema, verdictOf } from '../runtime/resources.ts';
+import type { Document } from '../runtime/store.ts';
+import { ownKey } from '../runtime/watch.ts';
 import { actionHandler } from './action/pass.ts';
-import { concernsUs } from './action/rules.ts';
-import { ACTION, KEYCLOAK, SLICE, USER } from './kinds.ts';
+import { ACTION, KEYCLOAK, USER } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
 import { newServers, type KeycloakOptions } from './realm/server.ts';
@@ -23,10 +22,6 @@ export type { KeycloakOptions };
 
 export function keycloakPasses(options: KeycloakOptions): Pass<'services'>[] {
   return [actionPass(options.runtime), keycloakPass(options)];
-}
-
-function keyOf(document: Document): Key {
-  return { partition: document.partitionKey, name: document.id };
 }
 
 /**
@@ -44,39 +39,15 @@ function laneOf(document: Document): string {
   return JSON.stringify([document.partitionKey, place, isLeaving ? 'leaving' : isFresh ? 'fresh' : 'other']);
 }
 
-/** An action also wakes when its entry, its slice or its Keycloak changes. */
 function actionPass(runtime: Runtime): Pass<'services'> {
-  const base = controller(actionHandler(runtime), runtime.clock);
-
-  /** A Keycloak's status changes with every user, and is nothing to an action. */
-  function fingerprint(document: Document): string {
-    if (document.kind !== KEYCLOAK.kind) return base.fingerprint(document);
-    return digest(document._rid, specHash(document), isDeleting(document));
-  }
-
-  async function dependants(type: Wake['type'], on: Document, where: Clause<'services'>): Promise<Wake[]> {
-    const filter = { partition: on.partitionKey, where: [where, ['kind', '=', ACTION.kind] as const] };
-    const actions = (await findAll(runtime.stores.services, filter)).filter(concernsUs);
-    return actions.map((action) => ({ key: keyOf(action), type, version: versionOf(on, { fingerprint }) }));
-  }
-
+  const base = controller(actionHandler(runtime), runtime);
   return {
     ...base,
-    filter: [['kind', 'in', [ACTION.kind, USER.kind, SLICE.kind, KEYCLOAK.kind]]],
     hasLanes: true,
-    fingerprint,
     async wakes(document) {
-      if (document.kind !== SLICE.kind && document.kind !== KEYCLOAK.kind) {
-        const lane = laneOf(document);
-        return (await base.wakes(document)).map((wake) => ({ ...wake, lane }));
-      }
-      // One that is stuck may name another slice by now, and still have a user in this one.
-      const stuck = await dependants('dependency', document, ['status.phase', 'in', ['blocked', 'failed']]);
-      if (document.kind === KEYCLOAK.kind) return stuck;
-      return [
-        ...stuck,
-        ...(await dependants('changed', document, ['spec.slice', '=', nameInId(document.id)])),
-      ];
+      const isOneUser = document.kind === ACTION.kind || document.kind === USER.kind;
+      const lane = isOneUser ? laneOf(document) : undefined;
+      return (await base.wakes(document)).map((wake) => ({ ...wake, lane }));
     },
   };
 }
@@ -85,7 +56,7 @@ function actionPass(runtime: Runtime): Pass<'services'> {
 function keycloakPass(options: KeycloakOptions): Pass<'services'> {
   const { runtime } = options;
   const servers = newServers(options);
-  const base = controller(keycloakHandler(runtime, servers), runtime.clock);
+  const base = controller(keycloakHandler(runtime, servers), runtime);
 
   /** The id tells a key's kind. Only a document that is stored under the wrong one has to be read for it. */
   async function isUser({ partition, name }: Key): Promise<boolean> {
@@ -101,7 +72,7 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
     wakes(document) {
       const { partitionKey: namespace, kind } = document;
       const version = versionOf(document, base);
-      const own = { key: keyOf(document), type: 'changed', version } as const;
+      const own = { key: ownKey(document), type: 'changed', version } as const;
       const verdict = verdictOf(document);
       if (kind === KEYCLOAK.kind)
         return [{ ...own, lane: `${namespace}/${document.id}`, last: verdict && !isDeleting(document) }];

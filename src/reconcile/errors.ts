@@ -13,7 +13,7 @@ export class OutageError extends RetryableError {
 }
 
 /** Worth trying again after a known delay. */
-export class RetryableWithDelayError extends Error {
+export class RetryableWithDelayError extends RetryableError {
   override readonly name: string = 'RetryableWithDelayError';
   readonly retryAfterMs: number;
 

@@ -9,7 +9,8 @@ export interface Timing {
 
 /** How a run ended, as the schedule sees it. `classify` makes one of whatever a pass throws. Delays are in milliseconds. */
 export type Outcome =
-  | { readonly type: 'done'; readonly after?: number }
+  /** `unmet` counts what was asked for and does not exist. Trying again sooner would not help. */
+  | { readonly type: 'done'; readonly after?: number; readonly unmet?: number }
   /** Done, and nothing is due until the key is woken. */
   | { readonly type: 'rest' }
   /** For something to finish or vanish. */
@@ -38,6 +39,10 @@ export interface Schedule {
   readonly failures: number;
   /** The last error, or what the key waits for. */
   readonly message?: string;
+  /** When it entered its state, unless that is `succeeded`. */
+  readonly since?: number;
+  /** That of the last outcome. It is here so that a query can find it. */
+  readonly unmet?: number;
   readonly seen: Seen;
   /** The etags of versions that the last run replaced. The feed may still bring one, and it is no news. */
   readonly replaced?: readonly string[];
@@ -91,6 +96,9 @@ export function settle(
     ...record,
     message: undefined,
     ...health,
+    since:
+      health.state === 'succeeded' ? undefined : health.state === record.state ? (record.since ?? now) : now,
+    unmet: (run.outcome.type === 'done' && run.outcome.unmet) || undefined,
     dueAt,
     visitAt: dueAt ?? (run.outcome.type === 'rest' ? Number.MAX_SAFE_INTEGER : now + resync),
     seen: run.seen,

@@ -13,6 +13,8 @@ export interface Verdict {
   readonly message: string;
   /** Status fields of the kind's own. An undefined value removes one. */
   readonly fields?: JsonObject;
+  /** Conditions of the kind's own, each of which replaces the one of its type. */
+  readonly conditions?: readonly Pick<Condition, 'type' | 'status' | 'reason' | 'message'>[];
   /** When to run again: in milliseconds, or after a backoff. By default, when the phase suggests. */
   readonly after?: number | 'backoff';
 }
@@ -23,7 +25,7 @@ export interface ResourceEvent {
   readonly message: string;
 }
 
-/** The reason while a run is failing on something that should pass. */
+/** The reason while a run is failing on something that should pass. `Ready` is then False. */
 export const RETRYING = 'Retrying';
 
 export function blocked(message: string): Verdict {
@@ -56,17 +58,35 @@ export function deriveStatus(
   const observedGeneration = generationOf(document);
   const { ready, processing, why } = CONDITIONS[phase];
   const conditions = [
-    { type: 'Ready', status: ready, reason },
-    { type: 'Processing', status: processing, reason: why },
+    {
+      type: 'Ready',
+      status: reason === RETRYING && ready === 'Unknown' ? 'False' : ready,
+      reason,
+      message,
+    } as const,
+    { type: 'Processing', status: processing, reason: why, message },
+    ...(verdict.conditions ?? []).map((own) => ({ ...own, message: truncate(own.message, MAX_MESSAGE) })),
   ].reduce(
-    (all, next) => setCondition(all, { ...next, message, observedGeneration }, now),
-    listAt(previous, 'conditions'),
+    (all, next) => setCondition(all, { ...next, observedGeneration }, now),
+    standing(previous, verdict),
   );
   const status = { ...previous, ...verdict.fields, phase, message, specHash, observedGeneration, conditions };
   const wentWrong = ready === 'False' || reason === RETRYING;
   return wentWrong && message !== previous.message
     ? withEvents(status, [{ type: 'Warning', reason, message }], now)
     : status;
+}
+
+/** Whether a condition follows from the phase, and so is not a handler's to set. */
+export function isDerived(condition: unknown): boolean {
+  return ['Ready', 'Processing'].includes(textAt(condition, 'type') ?? '');
+}
+
+/** The conditions that a verdict adds to. A list among its `fields` replaces all but the derived ones. */
+function standing(previous: JsonObject, { fields }: Verdict): readonly unknown[] {
+  const stored = listAt(previous, 'conditions');
+  if (!Array.isArray(fields?.conditions)) return stored;
+  return [...stored.filter(isDerived), ...listAt(fields, 'conditions').filter((each) => !isDerived(each))];
 }
 
 export function withEvents(status: JsonObject, events: readonly ResourceEvent[], now: number): JsonObject {
@@ -85,7 +105,10 @@ export function currentVerdict(document: unknown, specHash: string): Verdict | u
   );
   const phase = (['in-progress', 'complete', 'failed', 'blocked'] as const).find(
     (name) =>
-      CONDITIONS[name].ready === at(ready, 'status') && CONDITIONS[name].why === at(processing, 'reason'),
+      CONDITIONS[name].why === at(processing, 'reason') &&
+      [CONDITIONS[name].ready, name === 'in-progress' && 'False'].some(
+        (each) => each === at(ready, 'status'),
+      ),
   );
   return phase && { phase, reason: textAt(ready, 'reason') ?? '', message: textAt(ready, 'message') ?? '' };
 }

@@ -1,59 +1,32 @@
-import { z } from 'zod';
 import { classify } from '../reconcile/errors.ts';
 import { nextStep, type Birth } from '../reconcile/lifecycle.ts';
-import { documentId, nameInId } from '../reconcile/names.ts';
-import { deletingSince, environmentOf, hasFinalizer, ownerOf, withFinalizer } from '../reconcile/resource.ts';
+import { nameInId } from '../reconcile/names.ts';
+import { deletingSince, environmentOf, withFinalizer } from '../reconcile/resource.ts';
 import type { Outcome } from '../reconcile/schedule.ts';
 import { blocked, RETRYING, type ResourceEvent, type Verdict } from '../reconcile/status.ts';
 import { counted } from '../reconcile/text.ts';
 import { patience } from '../reconcile/time.ts';
-import type { Key, Wake } from '../reconcile/wakes.ts';
+import type { Key } from '../reconcile/wakes.ts';
 import type { Handler, Remains, RunContext } from './handler.ts';
-import { versionOf } from './inputs.ts';
 import { childrenOf, JanitorClient } from './janitor-client.ts';
-import type { Clock, Pass, Run } from './pass.ts';
+import { memoOf, type Memo } from './memo.ts';
+import type { Clock, Pass, Run, Runtime } from './pass.ts';
 import { report } from './report.ts';
 import { parseResource } from './resources.ts';
 import { release } from './scoped-client.ts';
 import { save, type Document } from './store.ts';
-
-const memoSchema = z
-  .object({
-    birth: z.object({ environment: z.string(), incarnation: z.string() }).optional(),
-    children: z.array(z.string()).optional(),
-    handler: z.unknown().optional(),
-  })
-  .catch({});
-
-/** The part of a controller's memo that is its handler's. */
-export function handlerMemo(memo: unknown): unknown {
-  return memoSchema.parse(memo).handler;
-}
+import { watchOf } from './watch.ts';
 
 /** The pass that runs a handler, with the same lifecycle for every kind. */
-export function controller<Spec>(handler: Handler<Spec, RunContext>, clock: Clock): Pass<'services'> {
-  const pass: Pass<'services'> = {
+export function controller<Spec>(
+  handler: Handler<Spec, RunContext>,
+  { stores, clock }: Runtime,
+): Pass<'services'> {
+  return {
     name: handler.kind,
-    container: 'services',
-    filter: [['kind', 'in', [handler.kind, ...(handler.owns ?? [])]]],
-    fingerprint: (document) => document._etag,
-    wakes(document): Wake[] {
-      const wake = (name: string): Wake[] => [
-        {
-          key: { partition: document.partitionKey, name },
-          type: 'changed',
-          version: versionOf(document, pass),
-        },
-      ];
-      if (document.kind === handler.kind) {
-        return handler.accepts?.(document) === false && !hasFinalizer(document) ? [] : wake(document.id);
-      }
-      const owner = ownerOf(document);
-      return owner?.kind === handler.kind ? wake(documentId(owner.kind, owner.name)) : [];
-    },
+    ...watchOf(handler, stores),
     reconcile: (key, run) => new Reconciliation(handler, key, run, clock).run(),
   };
-  return pass;
 }
 
 /** One run on one resource. */
@@ -185,7 +158,7 @@ class Reconciliation<Spec> {
     const handlerRun: Run<'services'> = {
       ...run,
       get memo() {
-        return handlerMemo(run.memo);
+        return memoOf(run.memo).handler;
       },
       keep: (handler) => run.keep({ ...this.#memo, handler }),
       remember: (handler) => run.remember({ ...this.#memo, handler }),
@@ -195,7 +168,8 @@ class Reconciliation<Spec> {
     try {
       return await work({ client, event, run: handlerRun });
     } finally {
-      run.keep({ ...this.#memo, children: client.childIds });
+      const { childIds, listed } = client;
+      run.keep({ ...this.#memo, children: childIds, listed: listed.length > 0 ? listed : undefined });
     }
   }
 
@@ -211,8 +185,8 @@ class Reconciliation<Spec> {
     return report(this.#run, this.#document, verdict, this.#events, this.#clock.now());
   }
 
-  get #memo(): z.infer<typeof memoSchema> {
-    return memoSchema.parse(this.#run.memo);
+  get #memo(): Memo {
+    return memoOf(this.#run.memo);
   }
 }
 

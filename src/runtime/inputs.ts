@@ -1,4 +1,5 @@
 import { ConflictError, RetryableError } from '../reconcile/errors.ts';
+import { isDeleting } from '../reconcile/resource.ts';
 import type { Seen } from '../reconcile/schedule.ts';
 import type { Key, Version, Wake } from '../reconcile/wakes.ts';
 import type { Clock, Pass, Watched } from './pass.ts';
@@ -62,17 +63,20 @@ export function recording<C extends Watched>(store: Store<C>, pass: Fingerprinte
   };
 }
 
-/** Whether every document that a run saw is still as it saw it. */
-export async function inputsUnchanged<C extends Watched>(
+/** How the documents that a run saw stand now. `leaving`: as it saw them, but another than its own is being deleted. */
+export async function lookAtInputs<C extends Watched>(
   store: Store<C>,
   pass: Fingerprinter,
   key: Key,
   seen: Seen,
-): Promise<boolean> {
+): Promise<'same' | 'leaving' | 'changed'> {
+  let isLeaving = false;
   for (const [id, fingerprint] of Object.entries(seen)) {
-    if (fingerprintOf(await store.read(key.partition, id), pass) !== fingerprint) return false;
+    const document = await store.read(key.partition, id);
+    if (fingerprintOf(document, pass) !== fingerprint) return 'changed';
+    isLeaving ||= id !== key.name && isDeleting(document);
   }
-  return true;
+  return isLeaving ? 'leaving' : 'same';
 }
 
 export async function confirmInputs<C extends Watched>(
@@ -81,7 +85,7 @@ export async function confirmInputs<C extends Watched>(
   key: Key,
   seen: Seen,
 ): Promise<void> {
-  if (!(await inputsUnchanged(store, pass, key, seen)))
+  if ((await lookAtInputs(store, pass, key, seen)) === 'changed')
     throw new ConflictError('an input changed during the run');
 }
 

@@ -18,6 +18,8 @@ export interface Pass<C extends Watched = Watched> {
   fingerprint(document: Document): string;
   /** The keys that a changed document concerns. It must not write. */
   wakes(document: Document): Wake[] | Promise<Wake[]>;
+  /** The keys that are stuck, and whose last run read one of these changed documents. It must not write. */
+  readers?(documents: readonly Document[]): Promise<Wake[]>;
   /** Whether runs of this key take a lease. */
   exclusive?(key: Key): boolean;
   /**

@@ -4,7 +4,7 @@ import { newSchedule, requested, type Schedule } from '../reconcile/schedule.ts'
 import { keyText, type Key } from '../reconcile/wakes.ts';
 import { digest } from './digest.ts';
 import type { Runtime } from './pass.ts';
-import { findAll, save, type Document, type Store } from './store.ts';
+import { findAll, findByIds, save, type Document, type Store } from './store.ts';
 
 const scheduleSchema = z.object({
   state: z.enum(['new', 'succeeded', 'waiting', 'throttled', 'failing', 'blocked']),
@@ -12,6 +12,8 @@ const scheduleSchema = z.object({
   visitAt: z.number(),
   failures: z.number(),
   message: z.string().optional(),
+  since: z.number().optional(),
+  unmet: z.number().optional(),
   seen: z.record(z.string(), z.string()),
   replaced: z.array(z.string()).optional(),
   runs: z.number(),
@@ -45,21 +47,17 @@ export async function readSchedule(
   return document && scheduleOf(document);
 }
 
-const IDS_PER_QUERY = 100;
-
 /** The records that these keys have, by `keyText`. */
 export async function readSchedules(
   state: Store<'state'>,
   pass: string,
   keys: readonly Key[],
 ): Promise<Map<string, Schedule>> {
-  const records = new Map<string, Schedule>();
-  for (let first = 0; first < keys.length; first += IDS_PER_QUERY) {
-    const ids = keys.slice(first, first + IDS_PER_QUERY).map((key) => scheduleId(pass, key));
-    for (const document of await findAll(state, { where: [['id', 'in', ids]] }))
-      records.set(keyText(keyOfRecord(document)), scheduleOf(document));
-  }
-  return records;
+  const documents = await findByIds(
+    state,
+    keys.map((key) => scheduleId(pass, key)),
+  );
+  return new Map(documents.map((each) => [keyText(keyOfRecord(each)), scheduleOf(each)]));
 }
 
 /** Returns its argument to write nothing, and undefined to remove the record. */
@@ -129,4 +127,19 @@ export async function requestRun(
       ? record
       : requested(record ?? newSchedule(clock.now()), force, clock.now()),
   );
+}
+
+/** Wakes the other keys that are blocked and have read this resource, where no feed will: after a delete, say. */
+export async function wakeReaders(
+  runtime: Pick<Runtime, 'stores' | 'clock'>,
+  { partition, name }: Key,
+): Promise<void> {
+  const blocked = await findAll(runtime.stores.state, {
+    partition,
+    where: [['state', '=', 'blocked']],
+  });
+  for (const record of blocked.filter(
+    (each) => each.key !== name && Object.hasOwn(scheduleOf(each).seen, name),
+  ))
+    await requestRun(runtime, String(record.pass), keyOfRecord(record), {});
 }

@@ -34,14 +34,15 @@ export const metadataShape = {
 
 const envelopeSchema = z.object({ apiVersion: z.literal(API_VERSION), metadata: z.object(metadataShape) });
 
-export interface Kind<Spec> {
+/** What it takes to parse a kind's documents. */
+export interface Shape<Spec> {
   readonly kind: string;
   readonly spec: z.ZodType<Spec>;
 }
 
 /** Validates a stored document. The result is for reading: what is written back is the document itself. */
 export function parseResource<Spec>(
-  { kind, spec: schema }: Kind<Spec>,
+  { kind, spec: schema }: Shape<Spec>,
   document: Draft,
 ): Validated<Resource<Spec>> {
   const envelope = validate(envelopeSchema, document);

@@ -9,15 +9,9 @@ import {
   type Schedule,
   type Seen,
 } from '../reconcile/schedule.ts';
+import { patience } from '../reconcile/time.ts';
 import { isNews, type Key, type Wake } from '../reconcile/wakes.ts';
-import {
-  confirmInputs,
-  fingerprintOf,
-  inputsUnchanged,
-  noOlderThan,
-  recording,
-  type Inputs,
-} from './inputs.ts';
+import { confirmInputs, fingerprintOf, lookAtInputs, noOlderThan, recording, type Inputs } from './inputs.ts';
 import { acquireLease, LeaseLostError, type Lease } from './lease.ts';
 import type { Pass, Run, Runtime, Watched } from './pass.ts';
 import { openSlot, type Slot } from './records.ts';
@@ -82,6 +76,9 @@ export async function runKey<C extends Watched>(
     const finished = { ...run, startedAt, seen, replaced, memo: memo.next };
     return settle(record ?? newSchedule(now), finished, now, clock.random(), runtime.settings);
   });
+  // A change that came during the run found no blocked key to wake.
+  if (outcome.type === 'blocked' && pass.container === 'services' && (await hasInputChanged(job)))
+    await slot.update((record) => record && dueNow(record, clock.now()));
   return slot.current;
 }
 
@@ -110,16 +107,28 @@ async function bringsNews<C extends Watched>(
   return false;
 }
 
-async function isDue<C extends Watched>({ runtime, pass, key, store, slot }: Job<C>): Promise<boolean> {
+async function isDue<C extends Watched>(job: Job<C>): Promise<boolean> {
+  const record = job.slot.current;
+  if (record === undefined || record.visitAt > job.runtime.clock.now()) return false;
+  return record.dueAt !== null || hasInputChanged(job);
+}
+
+/** The feed shows no deletes, so a blocked key's inputs are looked at now and then, and often while one is going. */
+async function hasInputChanged<C extends Watched>({
+  runtime,
+  pass,
+  key,
+  store,
+  slot,
+}: Job<C>): Promise<boolean> {
   const record = slot.current;
+  if (record?.dueAt !== null) return false;
+  const inputs = await lookAtInputs(store, pass, key, record.seen).catch(() => 'changed');
+  if (inputs === 'changed') return true;
   const now = runtime.clock.now();
-  if (record === undefined || record.visitAt > now) return false;
-  if (record.dueAt !== null) return true;
-  // The feed shows no deletes, so a blocked key's inputs are checked now and then.
-  if (!(await inputsUnchanged(store, pass, key, record.seen).catch(() => false))) return true;
-  await slot.update((latest) =>
-    latest?.dueAt === null ? { ...latest, visitAt: now + runtime.settings.requeueAfter } : latest,
-  );
+  if (inputs === 'same' && record.visitAt > now) return false;
+  const wait = inputs === 'leaving' ? patience(record.finishedAt ?? now, now) : runtime.settings.requeueAfter;
+  await slot.update((latest) => (latest?.dueAt === null ? { ...latest, visitAt: now + wait } : latest));
   return false;
 }
 

@@ -22,13 +22,18 @@ export interface Scope {
 
 export interface Manifest extends Ref {
   readonly spec: JsonObject;
+  /** All of its labels but `environment`, which is the client's. Left out, they stay as they are. */
+  readonly labels?: Labels;
 }
+
+export type Labels = Readonly<Record<string, string>>;
 
 /** Reads and writes the resources of one environment in one namespace. All others are invisible to it. */
 export class ScopedClient {
   protected readonly store: Store<'services'>;
   protected readonly scope: Scope;
   readonly #clock: Pick<Clock, 'now'>;
+  readonly #listed = new Set<string>();
 
   constructor(store: Store<'services'>, scope: Scope, clock: Pick<Clock, 'now'>) {
     this.store = store;
@@ -41,14 +46,22 @@ export class ScopedClient {
     return document && this.sees(document) ? document : undefined;
   }
 
-  list(kind: string): Promise<Document[]> {
+  /** With `labels`, only those that have them all. */
+  list(kind: string, { labels = {} }: { readonly labels?: Labels } = {}): Promise<Document[]> {
+    this.#listed.add(kind);
     return findAll(this.store, {
       partition: this.scope.namespace,
       where: [
         ['kind', '=', kind],
         ['metadata.labels.environment', '=', this.scope.environment],
+        ...Object.entries(labels).map(([name, value]) => [name, 'labelIs', value] as const),
       ],
     });
+  }
+
+  /** The kinds that it was asked to list. A new document of one of them would change the answer. */
+  get listed(): string[] {
+    return [...this.#listed].sort();
   }
 
   /** Creates the resource or sets its spec. Throws `BlockedError` if another environment has the name. */
@@ -70,18 +83,19 @@ export class ScopedClient {
     return environmentOf(document) === this.scope.environment;
   }
 
-  protected declared({ kind, name, spec }: Manifest, existing: Document | undefined): Draft {
-    if (existing && sameJson(existing.spec, spec)) return existing;
+  protected declared({ kind, name, spec, labels: given }: Manifest, existing: Document | undefined): Draft {
     const { namespace, environment } = this.scope;
+    if ((given?.environment ?? environment) !== environment)
+      throw new BlockedError(
+        `${kind} ${name} cannot be labelled for another environment; leave that label out`,
+      );
+    const before = objectAt(existing, 'metadata');
+    const labels = existing && given === undefined ? before.labels : { ...given, environment };
+    const isSameSpec = sameJson(existing?.spec, spec);
+    if (existing && isSameSpec && sameJson(before.labels, labels)) return existing;
     const metadata = existing
-      ? { ...objectAt(existing, 'metadata'), generation: generationOf(existing) + 1 }
-      : {
-          name,
-          namespace,
-          labels: { environment },
-          generation: 1,
-          creationTimestamp: timestamp(this.#clock.now()),
-        };
+      ? { ...before, labels, generation: generationOf(existing) + (isSameSpec ? 0 : 1) }
+      : { name, namespace, labels, generation: 1, creationTimestamp: timestamp(this.#clock.now()) };
     const address = { id: documentId(kind, name), partitionKey: namespace };
     return { ...existing, ...address, apiVersion: API_VERSION, kind, metadata, spec };
   }

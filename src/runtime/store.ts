@@ -21,26 +21,50 @@ export const INDEXED = {
     'kind',
     'metadata.name',
     'metadata.deletionTimestamp',
-    'metadata.labels.environment',
+    'metadata.labels.*',
     'metadata.owner.kind',
     'metadata.owner.name',
+    'spec.email',
     'spec.keycloak',
+    'spec.params.email',
+    'spec.params.Email',
+    'spec.params.username',
+    'spec.params.Username',
     'spec.slice',
     'spec.username',
     'status.phase',
   ],
-  state: ['type', 'pass', 'visitAt', 'state', 'keycloak', 'entry', 'action', 'userId', 'holder'],
+  state: [
+    'type',
+    'pass',
+    'visitAt',
+    'state',
+    'since',
+    'unmet',
+    'keycloak',
+    'entry',
+    'action',
+    'userId',
+    'holder',
+  ],
 } as const;
 
 export type Container = keyof typeof INDEXED;
 
 /** Cosmos indexes `id` and `_ts` whatever the policy says. */
-type Path<C extends Container> = (typeof INDEXED)[C][number] | 'id' | '_ts';
+export type Path<C extends Container> =
+  | Exclude<(typeof INDEXED)[C][number], `${string}*`>
+  | (C extends 'services' ? 'metadata.labels.environment' : never)
+  | 'id'
+  | '_ts';
 
 export type Clause<C extends Container> =
   | readonly [Path<C>, '=' | '>' | '<=', string | number]
   | readonly [Path<C>, 'in', readonly string[]]
-  | readonly [Path<C>, 'equalsIgnoringCase' | 'endsWithIgnoringCase', string];
+  | readonly [Path<C>, 'equalsIgnoringCase' | 'endsWithIgnoringCase' | 'containsIgnoringCase', string]
+  /** It holds if any of the paths does. */
+  | readonly [readonly Path<C>[], 'startsWithIgnoringCase', string]
+  | readonly [label: string, 'labelIs', string];
 
 export interface Filter<C extends Container> {
   /** Without it, the query crosses partitions. */
@@ -88,6 +112,22 @@ export async function* scan<C extends Container>(
 export async function findAll<C extends Container>(store: Store<C>, filter: Filter<C>): Promise<Document[]> {
   const documents: Document[] = [];
   for await (const document of scan(store, filter)) documents.push(document);
+  return documents;
+}
+
+const IDS_PER_QUERY = 100;
+
+/** The documents that have these ids, in one partition or in any. */
+export async function findByIds<C extends Container>(
+  store: Store<C>,
+  ids: readonly string[],
+  partition?: string,
+): Promise<Document[]> {
+  const documents: Document[] = [];
+  for (let first = 0; first < ids.length; first += IDS_PER_QUERY) {
+    const some = ids.slice(first, first + IDS_PER_QUERY);
+    documents.push(...(await findAll(store, { partition, where: [['id', 'in', some]] })));
+  }
   return documents;
 }
 

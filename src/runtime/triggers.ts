@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { isConflict } from '../reconcile/errors.ts';
 import { isNews, keyText } from '../reconcile/wakes.ts';
@@ -32,6 +33,8 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
   const watched: Store<C> = stores[pass.container];
   const worker = newWorker(runtime, pass);
   const due = dueKeys(runtime, pass, worker);
+  /** The fingerprints of what the feed has brought lately, by `_rid`. */
+  const brought = new LRUCache<string, string>({ max: 1000 });
 
   /** In a burst, most events are echoes, and the catch-up sees each change a second time. */
   async function withNews(tasks: Task[]): Promise<Task[]> {
@@ -56,7 +59,11 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
   }
 
   async function runBatch(documents: readonly Document[]): Promise<void> {
-    const tasks = await worker.tasksFor(documents);
+    const unfamiliar = pass.readers
+      ? documents.filter((each) => brought.get(each._rid) !== pass.fingerprint(each))
+      : [];
+    const tasks = await worker.tasksFor(documents, unfamiliar);
+    for (const each of unfamiliar) brought.set(each._rid, pass.fingerprint(each));
     const isLast = (task: Task): boolean => task.wakes.every((wake) => wake.last);
     const first = runWoken(tasks.filter((task) => !isLast(task)));
     const last = tasks.filter(isLast);
@@ -89,7 +96,15 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
 
       mark = advance(window, page.continuation);
       const address = { id: `watermark:${pass.name}`, partitionKey: 'watermarks', type: 'watermark' };
-      stored = await save(stores.state, stored, { ...address, pass: pass.name, visitAt: -1, ...mark });
+      // A watermark without it is from a release whose feeds left no mark, so theirs can be missed only from now on.
+      const feedFrom = stored ? (stored.feedFrom ?? Math.floor(clock.now() / 1000)) : 0;
+      stored = await save(stores.state, stored, {
+        ...address,
+        pass: pass.name,
+        visitAt: -1,
+        feedFrom,
+        ...mark,
+      });
     } while (mark.partial !== undefined && clock.now() < deadline);
   }
 

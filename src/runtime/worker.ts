@@ -20,7 +20,8 @@ export interface Worker {
     tasks: readonly Task[],
     deadline: number,
   ): Promise<{ finished: boolean; records: Map<Key, Schedule> }>;
-  tasksFor(documents: readonly Document[]): Promise<Task[]>;
+  /** The keys that changed documents wake. Stuck keys are looked for only on account of `unfamiliar` ones. */
+  tasksFor(documents: readonly Document[], unfamiliar?: readonly Document[]): Promise<Task[]>;
   /** Whether this process has just handled all that the task's wakes tell of. It reads nothing. */
   isEcho(task: Task): boolean;
   /** How many tasks have yet to start. */
@@ -104,10 +105,11 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       return { finished, records };
     },
 
-    async tasksFor(documents) {
+    async tasksFor(documents, unfamiliar = documents) {
       // A document without a partition key cannot be addressed. `idsync get` shows it as blocked.
-      const addressable = documents.filter((document) => typeof document.partitionKey === 'string');
-      return byKey((await pMap(addressable, (document) => pass.wakes(document), { concurrency })).flat());
+      const isAddressable = (document: Document): boolean => typeof document.partitionKey === 'string';
+      const wakes = await pMap(documents.filter(isAddressable), (each) => pass.wakes(each), { concurrency });
+      return byKey([...wakes.flat(), ...((await pass.readers?.(unfamiliar.filter(isAddressable))) ?? [])]);
     },
 
     isEcho: ({ key, wakes }) => wakes.every((wake) => !isNews(wake, recent.get(keyText(key)))),

@@ -6,7 +6,7 @@ import { cosmosAccount } from '../../src/adapters/cosmos.ts';
 import { classify, ConflictError } from '../../src/reconcile/errors.ts';
 import { findAll } from '../../src/runtime/store.ts';
 import { useCloud } from '../support/cloud.ts';
-import { memoryStore } from '../support/memory-store.ts';
+import { memoryStore } from '../../src/testing/memory-store.ts';
 
 const cloud = useCloud();
 const open = (connectionString = cloud.settings.COSMOS, timeout = 30_000) =>

@@ -1,6 +1,6 @@
 import { api } from '../../src/api/app.ts';
 import { wire } from '../../src/wiring.ts';
-import { memoryStore } from '../support/memory-store.ts';
+import { memoryStore } from '../../src/testing/memory-store.ts';
 
 /** The API on containers in memory, where no pass runs unless a test writes what one would. */
 export function memoryApi(env = {}) {

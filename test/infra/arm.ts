@@ -58,6 +58,7 @@ export function deploy(template, given, at = GROUP) {
       Object.fromEntries(pairs.flatMap((key, i) => (i % 2 ? [] : [[key, pairs[i + 1]]]))),
     union: (...all) => (Array.isArray(all[0]) ? [...new Set(all.flat())] : Object.assign({}, ...all)),
     concat: (...lists) => lists.flat(),
+    endsWith: (text, end) => text.endsWith(end),
     map: (list, each) => list.map(each),
     filter: (list, each) => list.filter(each),
     split: (text, separator) => text.split(separator),

@@ -105,7 +105,7 @@ describeWithBicep('the Bicep template', () => {
       .find(({ properties }) => properties.resource.id === id).properties.resource;
     expect(indexingPolicy).toMatchObject({ indexingMode: 'consistent', excludedPaths: [{ path: '/*' }] });
     expect(indexingPolicy.includedPaths.map(({ path }) => path).sort()).toEqual(
-      ['partitionKey', ...paths].map((path) => `/${path.replaceAll('.', '/')}/?`).sort(),
+      ['partitionKey', ...paths].map((path) => `/${path.replaceAll('.', '/')}/?`.replace('*/?', '*')).sort(),
     );
   });
 

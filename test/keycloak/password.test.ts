@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { generatePassword } from '../../src/keycloak/user/password.ts';
-import { seededRandom } from '../support/virtual-clock.ts';
+import { seededRandom } from '../../src/testing/virtual-clock.ts';
 
 function generate(policy, username = 'alice', seed = 1) {
   const random = seededRandom(seed);

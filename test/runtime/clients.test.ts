@@ -3,7 +3,7 @@ import { BlockedError, ConflictError } from '../../src/reconcile/errors.ts';
 import { JanitorClient } from '../../src/runtime/janitor-client.ts';
 import { withVerdict } from '../../src/runtime/resources.ts';
 import { ScopedClient } from '../../src/runtime/scoped-client.ts';
-import { memoryStore } from '../support/memory-store.ts';
+import { memoryStore } from '../../src/testing/memory-store.ts';
 import { COMPLETE, resource } from './widgets.ts';
 
 const scope = { namespace: 'default', environment: 'dev' };

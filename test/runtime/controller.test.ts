@@ -52,7 +52,7 @@ describe('a resource', () => {
     app.handler.createOrUpdate = () => Promise.reject(new Error('down'));
     await app.create();
     await app.tickAfter(MINUTE);
-    expect(conditions(app.get())).toEqual(['Ready Unknown Retrying', 'Processing True Working']);
+    expect(conditions(app.get())).toEqual(['Ready False Retrying', 'Processing True Working']);
     app.handler.createOrUpdate = async () => COMPLETE;
     await app.tickAfter(MINUTE);
     expect(app.get().status).toMatchObject({

@@ -3,7 +3,7 @@ import { serverGates } from '../../src/keycloak/realm/gate.ts';
 import { OutageError } from '../../src/reconcile/errors.ts';
 import { triggersOf } from '../../src/runtime/triggers.ts';
 import { MINUTE, SECOND } from '../support/memory-app.ts';
-import { virtualClock } from '../support/virtual-clock.ts';
+import { virtualClock } from '../../src/testing/virtual-clock.ts';
 import { probe } from './probe.ts';
 
 /** Keys whose name starts with "slow" take a minute, in a lane of their own. */

@@ -31,7 +31,7 @@ export function widgets() {
     },
     delete: async ({ name, environment }) => void made.delete(`${environment}/${name}`),
   };
-  const host = app.host(controller(handler, app.clock));
+  const host = app.host(controller(handler, app.runtime));
   const get = () => app.services.get('default', 'Widget:w');
 
   async function put(document) {

@@ -135,6 +135,8 @@ function inconsistency(before, { status }) {
     return 'the conditions are not Ready and Processing';
   const actual = `${ready.status} ${processing.status} ${processing.reason}`;
   const expected = status.phase === 'modified' ? Object.values(CONDITIONS) : [CONDITIONS[status.phase]];
+  if (ready.reason === 'Retrying' && status.phase !== 'failed')
+    expected.splice(0, Infinity, 'False True Working');
   if (!expected.includes(actual)) return `phase ${status.phase} comes with conditions ${actual}`;
   if (ready.message !== status.message || !ready.reason) return 'a message is stale';
   if ((status.events?.length ?? 0) > 10) return 'the events are unbounded';

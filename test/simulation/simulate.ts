@@ -1,4 +1,4 @@
-import { seededRandom } from '../support/virtual-clock.ts';
+import { seededRandom } from '../../src/testing/virtual-clock.ts';
 import { randomFaults } from './faults.ts';
 import { comparePlan } from './foresight.ts';
 import { quiet, settle, unmet } from './outcome.ts';

@@ -1,6 +1,6 @@
 // What people and other programs do in one seed: ordinary edits, slips, changes by hand, and disasters.
 import { withValue } from '../../src/reconcile/json.ts';
-import { seededRandom } from '../support/virtual-clock.ts';
+import { seededRandom } from '../../src/testing/virtual-clock.ts';
 import { ACTION, clusterId, identityId, writersOf } from './writers.ts';
 
 const STEPS = 16;

@@ -1,7 +1,7 @@
 // Everything that outlives a process: the stores, the servers, and the Functions host that fires the triggers.
 import { digest } from '../../src/runtime/digest.ts';
-import { memoryStore } from '../support/memory-store.ts';
-import { seededRandom, virtualClock } from '../support/virtual-clock.ts';
+import { memoryStore } from '../../src/testing/memory-store.ts';
+import { seededRandom, virtualClock } from '../../src/testing/virtual-clock.ts';
 import { boot, MAX_SKEW } from './instance.ts';
 import { watchInvariants } from './invariants.ts';
 import { watchRules } from './rules.ts';

@@ -1,7 +1,7 @@
 import { readSchedule, requestRun } from '../../src/runtime/records.ts';
 import { triggersOf } from '../../src/runtime/triggers.ts';
-import { memoryStore } from './memory-store.ts';
-import { virtualClock } from './virtual-clock.ts';
+import { memoryStore } from '../../src/testing/memory-store.ts';
+import { virtualClock } from '../../src/testing/virtual-clock.ts';
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;

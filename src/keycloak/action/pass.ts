@@ -5,9 +5,10 @@ import { deletingSince, environmentOf, isDeleting, type Resource } from '../../r
 import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { patience } from '../../reconcile/time.ts';
+import { digest } from '../../runtime/digest.ts';
 import type { Handler, Remains, RunContext } from '../../runtime/handler.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { parseResource, verdictOf, type Kind } from '../../runtime/resources.ts';
+import { parseResource, specHash, verdictOf, type Shape } from '../../runtime/resources.ts';
 import type { Document, Draft } from '../../runtime/store.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
 import { entryName } from '../names.ts';
@@ -29,6 +30,13 @@ import {
 } from './rules.ts';
 
 type Request = { readonly spec: UserSpec; readonly keycloak: Document } | { readonly refusal: Verdict };
+
+const SLICE_KIND = {
+  kind: SLICE.kind,
+  dependants: ({ id }: Document) => [
+    { kind: ACTION.kind, where: ['spec.slice', '=', nameInId(id)] as const },
+  ],
+};
 
 export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext> {
   const { clock, settings } = runtime;
@@ -180,6 +188,12 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
   return {
     ...ACTION,
     owns: [USER.kind],
+    reads: [SLICE_KIND, KEYCLOAK],
+    // A Keycloak's status changes with every user, and is nothing to an action.
+    fingerprint: (document) =>
+      document.kind === KEYCLOAK.kind
+        ? digest(document._rid, specHash(document), isDeleting(document))
+        : document._etag,
     accepts: isOurAction,
     createOrUpdate,
     delete: remove,
@@ -214,15 +228,17 @@ async function requestOf(action: Resource<ActionSpec>, context: RunContext): Pro
 }
 
 async function lookUp<Spec>(
-  kind: Kind<Spec>,
+  kind: Shape<Spec>,
   name: string,
-  { environment }: Resource<ActionSpec>,
-  { client }: RunContext,
+  { namespace, environment }: Resource<ActionSpec>,
+  { run }: RunContext,
 ): Promise<{ spec: Spec; document: Document } | { refusal: Verdict }> {
-  const document = await client.get({ kind: kind.kind, name });
+  const document = await run.store.read(namespace, documentId(kind.kind, name));
   const what = `${kind.kind} ${name}`;
-  if (document === undefined)
-    return { refusal: blocked(`waiting for ${what}, which is not in environment ${quote(environment)}`) };
+  if (document === undefined || environmentOf(document) !== environment) {
+    const where = document ? `environment ${quote(environment)}` : `namespace ${quote(namespace)}`;
+    return { refusal: blocked(`waiting for ${what}, which is not in ${where}`) };
+  }
   if (isDeleting(document)) return { refusal: blocked(`${what} is being deleted`) };
   const parsed = parseResource(kind, document);
   return parsed.ok

@@ -150,6 +150,7 @@ async function auditRealm(
   const startedAt = report.cursor?.startedAt ?? clock.now();
   const manager = managerOf(audit);
   const opened = await audit.servers({ notBefore: startedAt, holdLease: audit.holdLease })(manager, name);
+  if (opened.type !== 'closed') report.reachedAt = startedAt;
   const isListed = manager.realms.some((each) => each.name === name);
   if (opened.type !== 'open') {
     const { obstacle } = opened;

@@ -10,7 +10,7 @@ import { patience } from '../../reconcile/time.ts';
 import { digest } from '../../runtime/digest.ts';
 import type { Handler, Remains, RunContext } from '../../runtime/handler.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { scheduleOf } from '../../runtime/records.ts';
+import { scheduleOf, wakeReaders } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { scan, type Clause, type Document, type Filter, type Store } from '../../runtime/store.ts';
 import { KEYCLOAK, USER, type KeycloakSpec } from '../kinds.ts';
@@ -74,6 +74,8 @@ export function keycloakHandler(runtime: Runtime, servers: Servers): Handler<Key
       const urge = run.forced ? 'force' : (progress.urge ?? 'wake');
       Object.assign(progress, { spec: subject.spec, cause, auditAt: 0, urge });
       await run.remember(structuredClone(progress));
+      // Else it is the audit that wakes them.
+      if (subject.spec.suspend) await wakeReaders(runtime, keycloakKey(subject.namespace, subject.name));
     }
     if (subject.spec.suspend) return SUSPENDED;
     try {
@@ -153,11 +155,25 @@ export function keycloakHandler(runtime: Runtime, servers: Servers): Handler<Key
     return { phase: 'in-progress', reason: 'Deleting', message, after };
   }
 
+  /** Entries that are blocked on it must say why. Once it is mended, even to what it was, an audit frees them. */
+  async function whileMalformed(
+    { namespace, name }: Remains,
+    verdict: Verdict,
+    { run }: RunContext,
+  ): Promise<Verdict> {
+    const [progress, cause] = [progressOf(run.memo), digest(verdict.message)];
+    if (cause !== progress.cause) await wakeReaders(runtime, keycloakKey(namespace, name));
+    run.keep({ ...progress, cause });
+    return verdict;
+  }
+
   return {
     ...KEYCLOAK,
+    reads: [],
     createOrUpdate: ({ namespace, name, environment, spec }, context) =>
       work({ namespace, name, environment, spec, mode: 'live' }, context),
     delete: remove,
+    whileMalformed,
   };
 }
 

@@ -11,6 +11,8 @@ const reportSchema = z.object({
   dueAt: z.number().optional(),
   /** An audit under way: its accounts are checked, and its grants up to the key `after`. */
   cursor: z.object({ startedAt: z.number(), after: z.string(), pruneAt: z.number().optional() }).optional(),
+  /** When an audit last had an answer from it. */
+  reachedAt: z.number().optional(),
   /** Why the realm cannot be audited, and how often in a row that has been so. */
   obstacle: z.object({ reason: z.string(), message: z.string() }).optional(),
   failures: z.number().default(0),

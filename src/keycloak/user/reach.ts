@@ -53,7 +53,8 @@ export function newReach(
       return open({ name, namespace, environment, connectionSecret: secret, realms: [] }, realm);
     }
     if (!isVisible) {
-      const message = `spec.keycloak: there is no Keycloak ${name} in environment ${quote(environment)}`;
+      const where = document ? `environment ${quote(environment)}` : `namespace ${quote(namespace)}`;
+      const message = `spec.keycloak: there is no Keycloak ${name} in ${where}`;
       return { opened: await fallBack(blocked(message)) };
     }
     const parsed = parseResource(KEYCLOAK, document);

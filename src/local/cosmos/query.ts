@@ -70,7 +70,7 @@ function narrow(
 ): ({ size: number } & Iterable<Row>)[] | undefined {
   switch (condition.test) {
     case '=':
-    case 'equalsIgnoringCase':
+    case 'STRINGEQUALS':
       return [container.lookUp(condition.path, condition.value)];
     case 'in':
       return [...new Set(condition.values.map((value) => container.lookUp(condition.path, value)))];
@@ -78,8 +78,7 @@ function narrow(
       return condition.path.join('.') === '_ts' && typeof condition.value === 'number'
         ? [container.changedSince(condition.value * 1e6)]
         : undefined;
-    case '<=':
-    case 'endsWithIgnoringCase':
+    default:
       return undefined;
   }
 }

@@ -2,9 +2,19 @@ import { cosmosError } from './errors.ts';
 
 export type Path = string[];
 
+/** Cosmos's functions on text, as they are when they ignore case. */
+const TEXT_TESTS = {
+  STRINGEQUALS: (text: string, value: string) => text === value,
+  STARTSWITH: (text: string, value: string) => text.startsWith(value),
+  ENDSWITH: (text: string, value: string) => text.endsWith(value),
+  CONTAINS: (text: string, value: string) => text.includes(value),
+};
+type TextTest = keyof typeof TEXT_TESTS;
+
 export type Condition =
-  | { test: '=' | '>' | '<=' | 'equalsIgnoringCase' | 'endsWithIgnoringCase'; path: Path; value: unknown }
-  | { test: 'in'; path: Path; values: unknown[] };
+  | { test: '=' | '>' | '<=' | TextTest; path: Path; value: unknown }
+  | { test: 'in'; path: Path; values: unknown[] }
+  | { test: 'any'; of: Condition[] };
 
 export interface Query {
   select: '*' | 'count' | string[];
@@ -14,10 +24,12 @@ export interface Query {
 
 const PATH = String.raw`c((?:\.[A-Za-z_]\w*)+)`;
 const STATEMENT = new RegExp(`^SELECT (.+?) FROM c(?: WHERE (.+?))?(?: ORDER BY ${PATH}(?: ASC)?)?$`, 'i');
-const COMPARISON = new RegExp(String.raw`^${PATH} ?(=|>|<=) ?(@\w+)$`);
+const COMPARISON = new RegExp(String.raw`^${PATH}(?:\[(@\w+)\])? ?(=|>|<=) ?(@\w+)$`);
 const ARRAY_CONTAINS = new RegExp(String.raw`^ARRAY_CONTAINS\((@\w+), ?${PATH}\)$`, 'i');
-const STRING_EQUALS = new RegExp(String.raw`^STRINGEQUALS\(${PATH}, ?(@\w+), ?true\)$`, 'i');
-const ENDS_WITH = new RegExp(String.raw`^ENDSWITH\(${PATH}, ?(@\w+), ?true\)$`, 'i');
+const ON_TEXT = new RegExp(
+  String.raw`^(${Object.keys(TEXT_TESTS).join('|')})\(${PATH}, ?(@\w+), ?true\)$`,
+  'i',
+);
 // Cosmos refuses a keyword after a dot.
 const KEYWORD =
   /^(and|array|as|asc|between|by|desc|distinct|escape|exists|from|group|in|join|left|like|limit|not|offset|or|order|right|select|top|udf|value|where)$/i;
@@ -28,7 +40,8 @@ export function parseQuery(text: string, parameters: { name: string; value?: unk
     return cosmosError(
       400,
       `The Cosmos stand-in does not support "${part}". It takes SELECT *, top-level fields or VALUE COUNT(1) FROM c; ` +
-        'WHERE c.a = @p, c.a > @p, c.a <= @p, ARRAY_CONTAINS(@p, c.a), STRINGEQUALS(c.a, @p, true) or ENDSWITH(c.a, @p, true), joined by AND; ' +
+        'WHERE c.a = @p, c.a > @p, c.a <= @p, ARRAY_CONTAINS(@p, c.a), c.a[@p] = @q, ' +
+        `or F(c.a, @p, true) for F among ${Object.keys(TEXT_TESTS).join(', ')}, joined by AND or, in brackets, by OR; ` +
         'and ORDER BY c.a.',
     );
   }
@@ -47,19 +60,21 @@ export function parseQuery(text: string, parameters: { name: string; value?: unk
   }
 
   function condition(part: string): Condition {
-    const [, compared, test, operand] = COMPARISON.exec(part) ?? [];
+    const [, alternatives] = /^\((.+)\)$/.exec(part) ?? [];
+    if (alternatives) return { test: 'any', of: alternatives.split(/ OR /i).map(condition) };
+    const [, compared, last, test, operand] = COMPARISON.exec(part) ?? [];
     if (compared && operand) {
-      return { test: test as '=' | '>' | '<=', path: path(compared), value: parameter(operand) };
+      const names = [...path(compared), ...(last ? [String(parameter(last))] : [])];
+      return { test: test as '=' | '>' | '<=', path: names, value: parameter(operand) };
     }
     const [, list, member] = ARRAY_CONTAINS.exec(part) ?? [];
     if (list && member) {
       const values = parameter(list);
       return { test: 'in', path: path(member), values: Array.isArray(values) ? values : [] };
     }
-    const [, string, other] = STRING_EQUALS.exec(part) ?? [];
-    if (string && other) return { test: 'equalsIgnoringCase', path: path(string), value: parameter(other) };
-    const [, whole, end] = ENDS_WITH.exec(part) ?? [];
-    if (whole && end) return { test: 'endsWithIgnoringCase', path: path(whole), value: parameter(end) };
+    const [, name, text, other] = ON_TEXT.exec(part) ?? [];
+    if (name && text && other)
+      return { test: name.toUpperCase() as TextTest, path: path(text), value: parameter(other) };
     throw unsupported(part);
   }
 
@@ -91,6 +106,7 @@ export function valueAt(document: unknown, path: Path): unknown {
 }
 
 export function matches(document: unknown, condition: Condition): boolean {
+  if (condition.test === 'any') return condition.of.some((each) => matches(document, each));
   const actual = valueAt(document, condition.path);
   if (actual === undefined) return false;
   if (condition.test === 'in') return condition.values.includes(actual);
@@ -104,10 +120,10 @@ export function matches(document: unknown, condition: Condition): boolean {
       return compare(actual, value) > 0;
     case '<=':
       return compare(actual, value) <= 0;
-    case 'equalsIgnoringCase':
-      return typeof actual === 'string' && actual.toLowerCase() === (value as string).toLowerCase();
-    case 'endsWithIgnoringCase':
-      return typeof actual === 'string' && actual.toLowerCase().endsWith((value as string).toLowerCase());
+    default:
+      return (
+        typeof actual === 'string' && TEXT_TESTS[test](actual.toLowerCase(), (value as string).toLowerCase())
+      );
   }
 }
 

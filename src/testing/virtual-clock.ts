@@ -1,5 +1,7 @@
+import type { Clock } from '../runtime/pass.ts';
+
 /** Numbers in [0, 1) that one seed replays. */
-export function seededRandom(seed) {
+export function seededRandom(seed: number): () => number {
   let state = Math.imul(seed + 1, 0x9e3779b1);
   return () => {
     state = (state + 0x6d2b79f5) | 0;
@@ -9,21 +11,34 @@ export function seededRandom(seed) {
   };
 }
 
-/** Resolves once every promise that can settle without the clock has. */
-const idle = () => new Promise((resolve) => setImmediate(resolve));
+/** A `Clock` that moves only when it is told to. */
+export interface VirtualClock extends Clock {
+  /** Lets `ms` pass, waking each sleeper in turn. */
+  advance(ms: number): Promise<void>;
+  /** Lets time pass until the work has ended. The work must wait for nothing but this clock. */
+  run<T>(work: Promise<T>): Promise<T>;
+}
 
-/** A `Clock` that moves only when it is told to. After `maxWakes` it throws, so that a livelock is no hang. */
-export function virtualClock({ start = Date.UTC(2030, 0, 1), seed = 1, maxWakes = Infinity } = {}) {
+/** Resolves once every promise that can settle without the clock has. */
+const idle = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
+
+/** After `maxWakes` it throws, so that a livelock is no hang. */
+export function virtualClock({
+  start = Date.UTC(2030, 0, 1),
+  seed = 1,
+  maxWakes = Infinity,
+} = {}): VirtualClock {
   let now = start;
   let wakes = 0;
   /** Latest first. */
   const timers: { at: number; wake: () => void }[] = [];
 
   /** Wakes the next sleeper, unless there is none up to `limit`. */
-  async function step(limit = Infinity) {
-    if (!((timers.at(-1)?.at ?? NaN) <= limit)) return false;
+  async function step(limit = Infinity): Promise<boolean> {
+    const timer = timers.at(-1);
+    if (timer === undefined || timer.at > limit) return false;
     if (++wakes > maxWakes) throw new Error(`the work has not ended after ${maxWakes} sleeps`);
-    const timer = timers.pop()!;
+    timers.pop();
     now = Math.max(now, timer.at);
     timer.wake();
     await idle();
@@ -39,7 +54,6 @@ export function virtualClock({ start = Date.UTC(2030, 0, 1), seed = 1, maxWakes 
         timers.splice(timers.findLastIndex((timer) => timer.at > at) + 1, 0, { at, wake });
       }),
 
-    /** Lets `ms` pass, waking each sleeper in turn. */
     async advance(ms) {
       const end = now + ms;
       await idle();
@@ -47,10 +61,9 @@ export function virtualClock({ start = Date.UTC(2030, 0, 1), seed = 1, maxWakes 
       now = end;
     },
 
-    /** Lets time pass until the work has ended. */
-    async run<T>(work: Promise<T>): Promise<T> {
+    async run(work) {
       const state = { ended: false };
-      const end = () => (state.ended = true);
+      const end = (): boolean => (state.ended = true);
       work.then(end, end);
       await idle();
       while (!state.ended)
