@@ -16,27 +16,22 @@ const bundle = {
   logLevel: 'warning',
 };
 
-/** Each command is a chunk of its own, so that a plain one loads no SDK. */
-async function buildCli() {
-  const outdir = 'dist/cli';
-  const entryPoints = ['src/cli/idsync.ts'];
-  const { metafile } = await build({ ...bundle, entryPoints, outdir, splitting: true, metafile: true });
+/** Chunks are named by their content, so those of an earlier build are removed. */
+async function buildChunks(outdir, options) {
+  const { metafile } = await build({ ...bundle, ...options, outdir, splitting: true, metafile: true });
   const files = (await readdir(outdir)).map((name) => `${outdir}/${name}`);
   await Promise.all(files.filter((file) => !metafile.outputs[file]).map((file) => rm(file, { force: true })));
 }
 
 await Promise.all([
-  buildCli(),
+  // Each command is a chunk of its own, so that a plain one loads no SDK.
+  buildChunks('dist/cli', { entryPoints: ['src/cli/idsync.ts'] }),
   build({ ...bundle, ...quickToLoad, entryPoints: ['functions/index.ts'], outfile: 'dist/app.js' }),
   build({ ...bundle, entryPoints: ['src/local/host/main.ts'], outfile: 'dist/host.js' }),
   // The library shares its dependencies with the app that installs it.
-  build({
-    ...bundle,
+  buildChunks('dist/lib', {
     banner: {},
     packages: 'external',
-    splitting: true,
-    chunkNames: '[name]',
-    entryPoints: { index: 'src/index.ts', app: 'functions/index.ts' },
-    outdir: 'dist/lib',
+    entryPoints: { index: 'src/index.ts', app: 'functions/index.ts', testing: 'src/testing/index.ts' },
   }),
 ]);

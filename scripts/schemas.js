@@ -1,19 +1,15 @@
 // Writes schemas/ from the zod schemas that validate. It needs a Node that runs TypeScript.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { documentSchemaOf } from '../src/api/json-schemas.ts';
-import { KINDS } from '../src/api/kinds.ts';
-import { openApi } from '../src/api/openapi.ts';
-import { FUNCTIONS, routesOf } from '../src/api/routes.ts';
+import { openApi } from '../src/api/http/openapi.ts';
+import { allRoutes } from '../src/api/http/routes.ts';
+import { KINDS } from '../src/kinds.ts';
 
 /** The content of each file, by name. */
 export function schemaFiles() {
   const $schema = 'https://json-schema.org/draft/2020-12/schema';
   const files = [
-    ...KINDS.map((kind) => [
-      `${kind.singular}.json`,
-      { $schema, title: kind.kind, ...documentSchemaOf(kind) },
-    ]),
+    ...KINDS.map((kind) => [`${kind.singular}.json`, { $schema, title: kind.kind, ...kind.schema() }]),
     [
       'idsync.json',
       {
@@ -22,7 +18,7 @@ export function schemaFiles() {
         anyOf: KINDS.map((kind) => ({ $ref: `${kind.singular}.json` })),
       },
     ],
-    ['openapi.json', openApi(FUNCTIONS.flatMap(routesOf))],
+    ['openapi.json', openApi(allRoutes(KINDS), KINDS)],
   ];
   return Object.fromEntries(files.map(([name, content]) => [name, `${JSON.stringify(content, null, 2)}\n`]));
 }

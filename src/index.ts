@@ -9,11 +9,6 @@ export type { Verdict as Result } from './reconcile/status.ts';
 export { jitter, parseDuration } from './reconcile/time.ts';
 
 export { z } from 'zod';
-export {
-  registerController,
-  type Context,
-  type Handler,
-  type JanitorClient,
-  type ScopedClient,
-} from './register.ts';
+export { registerController } from './register.ts';
+export type { Context, Handler, JanitorClient, ScopedClient } from './runtime/custom-handler.ts';
 export { readSettings, setting } from './runtime/settings.ts';

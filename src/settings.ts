@@ -55,6 +55,7 @@ export const SETTINGS = {
   tickBudget: duration('TICK_BUDGET', '70s'),
   leaseDuration: duration('LEASE_DURATION', '1m'),
   callTimeout: duration('CALL_TIMEOUT', '15s'),
+  healthMaxWait: duration('HEALTH_MAX_WAIT', '5m'),
 
   cosmos: connectionString('COSMOS'),
   cosmosEndpoint: optional(url('COSMOS__accountEndpoint')),

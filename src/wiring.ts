@@ -35,6 +35,8 @@ export interface App {
   readonly ownsClusters: boolean;
   readonly keycloak: KeycloakOptions;
   readonly passes: readonly Pass[];
+  /** Whether an app setting has switched the function off. */
+  isDisabled(name: string): boolean;
 }
 
 const clock: Clock = { now: Date.now, random: Math.random, sleep: (ms) => sleep(ms) };
@@ -84,7 +86,10 @@ export function wire(env: Environment): App {
     }),
     ...keycloakPasses(keycloak),
   ];
-  return { settings, runtime, containers, ownsClusters, keycloak, passes };
+  // On Linux the host also takes the setting's name with underscores.
+  const isDisabled = (name: string): boolean =>
+    ['.', '_'].some((mark) => /^(true|1)$/i.test(env[['AzureWebJobs', name, 'Disabled'].join(mark)] ?? ''));
+  return { settings, runtime, containers, ownsClusters, keycloak, passes, isDisabled };
 }
 
 /** Gives a pass its Cosmos trigger and its timer. */

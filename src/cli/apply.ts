@@ -1,6 +1,6 @@
 import pMap, { pMapIterable } from 'p-map';
-import { KINDS } from '../api/kinds.ts';
 import { ApiError, connect, type Client } from './client.ts';
+import { kindsFor } from './kinds.ts';
 import { labelAt, readManifests, refuseIfAny, type Manifest } from './manifests.ts';
 import type { Common } from './options.ts';
 import { settle } from './settle.ts';
@@ -22,13 +22,13 @@ interface Answer {
 const AT_ONCE = { concurrency: 8 };
 
 export async function apply(options: Options): Promise<void> {
-  const manifests = await readManifests(options.filename, options.namespace);
+  const manifests = await readManifests(options.filename, options.namespace, () => kindsFor(options));
   const client = connect(options);
   await applyAll(client, manifests, options);
   if (options.wait && !(await settle(client, manifests, options))) process.exitCode = 1;
 }
 
-/** Writes nothing unless the API would take every document. */
+/** Writes nothing unless the API would take every document. Each kind waits for those before it. */
 export async function applyAll(
   client: Client,
   manifests: readonly Manifest[],
@@ -41,7 +41,7 @@ export async function applyAll(
     const outcome = dryRun || result === 'unchanged' ? result : (await put(client, manifest, false)).result;
     return `${labelAt(manifest.address)} ${outcome}${dryRun ? ' (dry run)' : ''}`;
   }
-  for (const kind of KINDS) {
+  for (const kind of new Set(manifests.map(({ address }) => address.kind))) {
     const ofKind = checked.filter(({ manifest }) => manifest.address.kind === kind);
     for await (const line of pMapIterable(ofKind, write, AT_ONCE)) {
       print(line);

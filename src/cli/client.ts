@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { MAX_PAGE } from '../api/limits.ts';
-import type { List } from '../api/replies.ts';
+import { MAX_PAGE } from '../contract/limits.ts';
+import type { List } from '../contract/replies.ts';
 import { textAt } from '../reconcile/json.ts';
 import { readDevFile } from './dev-file.ts';
 import type { Common } from './options.ts';
@@ -70,8 +70,8 @@ export function clientOf(url: string, key: string | undefined): Client {
       value === undefined ? [] : [[name, String(value)]],
     );
     const prefixes = ['manage/'];
-    if (method === 'GET' && !/^(sync|doctor)/.test(path)) prefixes.push('read/');
-    if (path.startsWith('actions')) prefixes.push('');
+    if (method === 'GET' && !/^(sync|doctor)(\/|$)/.test(path)) prefixes.push('read/');
+    if (/^actions(\/|$)/.test(path)) prefixes.push('');
     for (const prefix of prefixes.filter((each) => !refused.has(each))) {
       const response = await request(
         method,

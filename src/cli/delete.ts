@@ -1,15 +1,16 @@
-import type { ApiKind } from '../api/kinds.ts';
-import type { Deletion } from '../api/replies.ts';
+import type { Deletion } from '../contract/replies.ts';
 import { connect } from './client.ts';
+import { kindArgument } from './kinds.ts';
 import { pathNamed } from './lookup.ts';
 import type { Common } from './options.ts';
 import { print, tell } from './terminal.ts';
 
 export async function remove(
-  kind: ApiKind,
+  typed: string,
   name: string,
   options: Common & { force?: boolean },
 ): Promise<void> {
+  const kind = await kindArgument(typed, options);
   const client = connect(options);
   const path = await pathNamed(client, kind, name, options);
   const { gone, leftBehind } = await client.call<Deletion>('DELETE', path, { force: options.force });

@@ -1,17 +1,18 @@
-import type { ApiKind } from '../api/kinds.ts';
-import type { Detail } from '../api/replies.ts';
-import { sectionsOf } from '../api/sections.ts';
+import type { Detail } from '../contract/replies.ts';
+import { retryText, sectionsOf } from '../contract/sections.ts';
 import { connect } from './client.ts';
+import { kindArgument } from './kinds.ts';
 import { pathNamed } from './lookup.ts';
 import type { Common } from './options.ts';
-import { labelOf, stateCell } from './rows.ts';
+import { stateCell } from './rows.ts';
 import { print, printData, printTable, type Cell } from './terminal.ts';
 
 export async function describe(
-  kind: ApiKind,
+  typed: string,
   name: string,
   options: Common & { output?: 'json' },
 ): Promise<void> {
+  const kind = await kindArgument(typed, options);
   const client = connect(options);
   const detail = await client.call<Detail>('GET', await pathNamed(client, kind, name, options), {
     view: 'detail',
@@ -20,11 +21,16 @@ export async function describe(
 
   const { facts, tables } = sectionsOf(detail, Date.now());
   const head: Cell[][] = [
-    ['Name:', labelOf(detail)],
+    ['Name:', `${kind.singular}/${detail.name}`],
     ['State:', stateCell(detail.state)],
     ['Message:', detail.message],
   ];
-  printTable([...head, ...facts.map(([label, value]) => [`${label}:`, value])]);
+  const { problem } = detail;
+  if (problem) {
+    if (problem.message !== detail.message) head.push(['Problem:', problem.message]);
+    head.push(['Fix:', problem.fix], ['Next try:', retryText(problem.retryAt, Date.now())]);
+  }
+  printTable([...head, ...facts.map(({ label, value }) => [`${label}:`, value])]);
   for (const { title, headings, rows } of tables) {
     print();
     print(`${title}:`);

@@ -1,12 +1,15 @@
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ACTIONS, CLUSTERS } from '../api/kinds.ts';
+import { ACTIONS, CLUSTERS } from '../contract/kinds.ts';
 import { startDev, type Dev } from '../local/dev.ts';
 import { applyAll } from './apply.ts';
 import { clientOf } from './client.ts';
-import { readManifests, type Manifest } from './manifests.ts';
+import { readDocuments } from './files.ts';
+import { kindsAt } from './kinds.ts';
+import { manifestsOf, type Manifest } from './manifests.ts';
 import type { Common } from './options.ts';
+import type { Parsed } from './parse.ts';
 import { settle } from './settle.ts';
 import { tell } from './terminal.ts';
 
@@ -23,7 +26,7 @@ interface Options extends Common {
 }
 
 export async function dev(options: Options): Promise<void> {
-  const manifests = options.apply ? await readManifests(options.apply, options.namespace) : [];
+  const documents = options.apply ? await readDocuments(options.apply) : [];
   const distDir = fileURLToPath(new URL('..', import.meta.url));
   const log = join(options.dir, 'app.log');
   mkdirSync(options.dir, { recursive: true, mode: 0o700 });
@@ -48,7 +51,7 @@ export async function dev(options: Options): Promise<void> {
         : 'the local cloud is running',
     );
     const stopped = interrupted.then(() => !options.once);
-    if (!(await Promise.race([work(running, manifests, options), stopped, crashed]))) process.exitCode = 1;
+    if (!(await Promise.race([work(running, documents, options), stopped, crashed]))) process.exitCode = 1;
   } finally {
     await running.close();
     // Polls may be under way, and must not keep the process.
@@ -57,8 +60,9 @@ export async function dev(options: Options): Promise<void> {
 }
 
 /** With --once, tells whether all is complete. Without it, never ends. */
-async function work(running: Dev, manifests: readonly Manifest[], options: Options): Promise<boolean> {
+async function work(running: Dev, documents: readonly Parsed[], options: Options): Promise<boolean> {
   const client = clientOf(running.apiUrl, running.apiKey);
+  const manifests = await manifestsOf(documents, options.namespace, () => kindsAt(client));
   await applyAll(client, manifests, {});
   const isComplete = await settle(client, manifests, options);
   if (options.once) return isComplete;
@@ -77,7 +81,7 @@ function tellWhatNext({ apiUrl }: Dev, manifests: readonly Manifest[], { dir, ho
   }
   const idsync = `${process.env.npm_command ? 'npx ' : ''}idsync${dir === '.idsync' ? '' : ` --dir ${dir}`}`;
   const described = [CLUSTERS, ACTIONS].flatMap((kind) => {
-    const address = manifests.find((each) => each.address.kind === kind)?.address;
+    const address = manifests.find((each) => each.address.kind.kind === kind.kind)?.address;
     const namespace =
       kind === CLUSTERS || address?.partition === 'default' ? '' : ` -n ${address?.partition}`;
     return address ? `describe ${kind.singular} ${address.name}${namespace}` : [];

@@ -1,4 +1,4 @@
-import type { Check, Checks } from '../api/replies.ts';
+import type { Check, Checks } from '../contract/replies.ts';
 import { connect } from './client.ts';
 import type { Common } from './options.ts';
 import { printData, printTable, type Cell } from './terminal.ts';

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { MAX_FILE_BYTES } from '../api/limits.ts';
+import { MAX_FILE_BYTES } from '../contract/limits.ts';
 import { parseDocuments, type Parsed } from './parse.ts';
 
 /** The documents in files, in the files of folders (but not in folders of those), and for `-` in stdin. */

@@ -1,10 +1,12 @@
-import { KEYCLOAKS, USERS, type ApiKind, type State } from '../api/kinds.ts';
-import type { Summary } from '../api/replies.ts';
+import { KEYCLOAKS, USERS, type KindNames, type State } from '../contract/kinds.ts';
+import type { Summary } from '../contract/replies.ts';
+import { quote } from '../reconcile/text.ts';
 import { connect, type Client } from './client.ts';
+import { kindArgument, kindsAt } from './kinds.ts';
 import { DEFAULT_NAMESPACE, listPath, pathNamed, summaryAt } from './lookup.ts';
 import { Misuse, type Common } from './options.ts';
 import { pollUntil } from './polling.ts';
-import { cellsOf, columnsFor, printRows, stateCell } from './rows.ts';
+import { cellsOf, columnsFor, printRows, stateCell, type Show } from './rows.ts';
 import { print, printData, printTable, tell, type Cell } from './terminal.ts';
 
 interface Options extends Common {
@@ -12,37 +14,41 @@ interface Options extends Common {
   readonly allNamespaces?: boolean;
   readonly environment?: string;
   readonly state?: State;
+  readonly search?: string;
   readonly watch?: boolean;
 }
 
-export async function get(
-  kinds: readonly ApiKind[],
-  name: string | undefined,
-  options: Options,
-): Promise<void> {
-  const [kind, ...others] = kinds;
-  if (name === undefined || kind === undefined) return getMany(connect(options), kinds, options);
-  if (others.length > 0) throw new Misuse('get all takes no name');
-  if (options.allNamespaces || options.environment !== undefined || options.state) {
-    throw new Misuse('-A, --environment and --state choose among many; leave out the name');
+export async function get(typed: string, name: string | undefined, options: Options): Promise<void> {
+  if (options.search?.trim() === '') throw new Misuse('--search needs some text');
+  if (typed.toLowerCase() === 'all') {
+    if (name !== undefined) throw new Misuse('get all takes no name');
+    const client = connect(options);
+    return getMany(client, await kindsAt(client), options);
+  }
+  const kind = await kindArgument(typed, options);
+  if (name === undefined) return getMany(connect(options), [kind], options);
+  if (options.allNamespaces || options.environment !== undefined || options.state || options.search) {
+    throw new Misuse('-A, --environment, --state and --search choose among many; leave out the name');
   }
   const client = connect(options);
   const path = await pathNamed(client, kind, name, options);
   if (options.output) return printData(await client.call('GET', path), options.output);
 
   const row = await client.call<Summary>('GET', path, { view: 'summary' });
-  const show = { kinds: false, namespaces: false };
+  const show = { namespaces: false };
   if (options.watch)
     return watch([row], async () => [await summaryAt(client, path)].filter((each) => !!each), show);
   printRows([row], columnsFor([row], show));
   if (kind === KEYCLOAKS) await printUsers(client, row);
 }
 
-async function getMany(client: Client, kinds: readonly ApiKind[], options: Options): Promise<void> {
-  const { environment, state } = options;
+async function getMany(client: Client, kinds: readonly KindNames[], options: Options): Promise<void> {
+  const { environment, state, search: q } = options;
   const namespace = options.allNamespaces ? undefined : (options.namespace ?? DEFAULT_NAMESPACE);
   const lists = <T>(view: string): Promise<T[][]> =>
-    Promise.all(kinds.map((kind) => client.list<T>(listPath(kind, namespace), { view, environment, state })));
+    Promise.all(
+      kinds.map((kind) => client.list<T>(listPath(kind, namespace), { view, environment, state, q })),
+    );
   if (options.output) return printData((await lists('document')).flat(), options.output);
 
   const fetchRows = async (): Promise<Summary[]> =>
@@ -51,10 +57,20 @@ async function getMany(client: Client, kinds: readonly ApiKind[], options: Optio
     );
   const rows = await fetchRows();
   const isNamespaced = kinds.some(({ container }) => container === 'services');
-  const show = { kinds: kinds.length > 1, namespaces: isNamespaced && namespace === undefined };
+  const show = {
+    kinds: kinds.length > 1 ? kinds : undefined,
+    namespaces: isNamespaced && namespace === undefined,
+  };
   if (options.watch) return watch(rows, fetchRows, show);
   if (rows.length > 0) printRows(rows, columnsFor(rows, show));
-  else tell(`nothing found${isNamespaced && namespace ? ` in namespace ${namespace}` : ''}`);
+  else {
+    const where = isNamespaced && namespace ? ` in namespace ${namespace}` : '';
+    tell(
+      q
+        ? `nothing matches ${quote(q)}${where && `${where}; -A searches every namespace`}`
+        : `nothing found${where}`,
+    );
+  }
 }
 
 async function printUsers(client: Client, keycloak: Summary): Promise<void> {
@@ -77,11 +93,7 @@ async function printUsers(client: Client, keycloak: Summary): Promise<void> {
   ]);
 }
 
-async function watch(
-  first: Summary[],
-  fetchRows: () => Promise<Summary[]>,
-  show: { kinds: boolean; namespaces: boolean },
-): Promise<void> {
+async function watch(first: Summary[], fetchRows: () => Promise<Summary[]>, show: Show): Promise<void> {
   const columns = columnsFor(first, show);
   let widths = printRows(first, columns);
   let known = new Map(first.map((row) => [row.path, row]));

@@ -1,6 +1,7 @@
-import { clusterAddress, pathOf } from '../api/address.ts';
-import type { ApiKind } from '../api/kinds.ts';
-import type { Summary } from '../api/replies.ts';
+import { pathOf } from '../contract/address.ts';
+import type { KindNames } from '../contract/kinds.ts';
+import type { Summary } from '../contract/replies.ts';
+import { clusterAddress } from '../identity/kind/address.ts';
 import { CLUSTER_TYPE, resourceIdForm } from '../identity/resource-id.ts';
 import { firstFew, quote } from '../reconcile/text.ts';
 import { ApiError, isNotFound, type Client } from './client.ts';
@@ -11,7 +12,7 @@ export const DEFAULT_NAMESPACE = 'default';
 /** The API path of what a person named. A cluster's short name must be looked up, and be unique. */
 export async function pathNamed(
   client: Client,
-  kind: ApiKind,
+  kind: KindNames,
   name: string,
   options: Common,
 ): Promise<string> {
@@ -32,7 +33,7 @@ export async function pathNamed(
   );
 }
 
-export function listPath(kind: ApiKind, namespace: string | undefined): string {
+export function listPath(kind: KindNames, namespace: string | undefined): string {
   const isScoped = kind.container === 'services' && namespace !== undefined;
   return isScoped ? `${kind.plural}/${encodeURIComponent(namespace)}` : kind.plural;
 }

@@ -1,8 +1,9 @@
 // Works out where each document goes. Judging the rest of it is the API's job.
 import { z } from 'zod';
-import { clusterAddress, pathOf, type Address } from '../api/address.ts';
-import { CLUSTERS, KINDS, SPCS, kindNamed } from '../api/kinds.ts';
+import { pathOf, type Address } from '../contract/address.ts';
+import { CLUSTERS, FIRST_KINDS, kindNamed, SPCS, type KindNames } from '../contract/kinds.ts';
 import { typeOf } from '../identity/documents.ts';
+import { clusterAddress } from '../identity/kind/address.ts';
 import { CLUSTER_TYPE, resourceIdForm, SPC_TYPE } from '../identity/resource-id.ts';
 import { isObject, textAt, type JsonObject } from '../reconcile/json.ts';
 import { counted, quote } from '../reconcile/text.ts';
@@ -19,17 +20,30 @@ export interface Manifest extends Parsed {
 }
 
 const SHOWN_ERRORS = 20;
-const KIND_NAMES = KINDS.filter(({ container }) => container === 'services').map(({ kind }) => kind);
 const named = z.object({ metadata: z.object({ name: nameSchema, namespace: nameSchema.optional() }) });
+
+type AskKinds = () => Promise<readonly KindNames[]>;
 
 export async function readManifests(
   paths: readonly string[],
   namespace: string | undefined,
+  askKinds?: AskKinds,
 ): Promise<Manifest[]> {
+  return manifestsOf(await readDocuments(paths), namespace, askKinds);
+}
+
+/** In the order of their kinds. `askKinds` is called only for a kind that not every release has. */
+export async function manifestsOf(
+  documents: readonly Parsed[],
+  namespace: string | undefined,
+  askKinds?: AskKinds,
+): Promise<Manifest[]> {
+  const hasOthers = documents.some(({ content }) => isResource(content) && !kindIn(content, FIRST_KINDS));
+  const kinds = hasOthers && askKinds ? await askKinds() : FIRST_KINDS;
   const manifests = new Map<string, Manifest>();
   const errors: string[] = [];
-  for (const parsed of await readDocuments(paths)) {
-    const address = addressOf(parsed.content, namespace);
+  for (const parsed of documents) {
+    const address = addressOf(parsed.content, namespace, kinds);
     if (typeof address === 'string') {
       errors.push(`${parsed.origin}: ${address}`);
       continue;
@@ -40,7 +54,8 @@ export async function readManifests(
     else manifests.set(path.toLowerCase(), { ...parsed, address, path });
   }
   refuseIfAny(errors);
-  return [...manifests.values()];
+  const rank = ({ address }: Manifest): number => kinds.findIndex(({ kind }) => kind === address.kind.kind);
+  return [...manifests.values()].sort((a, b) => rank(a) - rank(b));
 }
 
 export function labelAt({ kind, name }: Address): string {
@@ -54,21 +69,36 @@ export function refuseIfAny(errors: readonly string[]): void {
   throw new AggregateError([summary, ...errors.slice(0, SHOWN_ERRORS)]);
 }
 
-/** Or what is wrong with the document. */
-function addressOf(document: unknown, namespace: string | undefined): Address | string {
-  if (!isObject(document)) return 'must be a map of fields';
+/** As opposed to a cluster or an SPC, which are in ARM's and ARO-HCP's formats. */
+function isResource(document: unknown): boolean {
+  if (!isObject(document)) return false;
   const isCluster = 'resourceType' in document || 'resourceID' in document || 'properties' in document;
-  if (!('apiVersion' in document) && (isCluster || textAt(document, 'id')?.startsWith('/'))) {
-    return addressOfCluster(document);
-  }
+  return 'apiVersion' in document || !(isCluster || textAt(document, 'id')?.startsWith('/'));
+}
 
-  const typed = textAt(document, 'kind');
-  if (typed === undefined) return `kind: is required, and must be one of ${KIND_NAMES.join(', ')}`;
-  const kind = kindNamed(typed);
-  if (kind?.container !== 'services' || kind.kind.toLowerCase() !== typed.toLowerCase()) {
-    const near = kind?.container === 'services' ? kind.kind : nearest(typed, KIND_NAMES);
-    return `kind: ${quote(typed)} is unknown; ${near ? `did you mean ${near}?` : `the kinds are ${KIND_NAMES.join(', ')}`}`;
-  }
+function kindIn(document: unknown, kinds: readonly KindNames[]): KindNames | undefined {
+  const typed = textAt(document, 'kind')?.toLowerCase();
+  return kinds.find(({ kind, container }) => container === 'services' && kind.toLowerCase() === typed);
+}
+
+function unknownKind(typed: string | undefined, kinds: readonly KindNames[]): string {
+  const resources = kinds.filter(({ container }) => container === 'services');
+  const names = resources.map(({ kind }) => kind);
+  if (typed === undefined) return `kind: is required, and must be one of ${names.join(', ')}`;
+  const near = kindNamed(resources, typed)?.kind ?? nearest(typed, names);
+  return `kind: ${quote(typed)} is unknown; ${near ? `did you mean ${near}?` : `the kinds are ${names.join(', ')}`}`;
+}
+
+/** Or what is wrong with the document. */
+function addressOf(
+  document: unknown,
+  namespace: string | undefined,
+  kinds: readonly KindNames[],
+): Address | string {
+  if (!isObject(document)) return 'must be a map of fields';
+  if (!isResource(document)) return addressOfCluster(document);
+  const kind = kindIn(document, kinds);
+  if (kind === undefined) return unknownKind(textAt(document, 'kind'), kinds);
   const checked = validate(named, document);
   if (!checked.ok) return checked.message;
   const { name, namespace: partition = namespace ?? DEFAULT_NAMESPACE } = checked.value.metadata;

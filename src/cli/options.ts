@@ -1,8 +1,6 @@
 import { InvalidArgumentError } from 'commander';
-import { kindNamed, KINDS, type ApiKind } from '../api/kinds.ts';
 import { messageOf } from '../reconcile/errors.ts';
 import { parseDuration } from '../reconcile/time.ts';
-import { nearest } from '../runtime/nearest.ts';
 
 /** The command was called wrongly, which exits with 2. */
 export class Misuse extends Error {}
@@ -11,14 +9,6 @@ export class Misuse extends Error {}
 export interface Common {
   readonly dir: string;
   readonly namespace?: string;
-}
-
-export function kindArgument(text: string): ApiKind {
-  const kind = kindNamed(text);
-  if (kind) return kind;
-  const names = KINDS.map(({ singular }) => singular);
-  const near = nearest(text, [...names, ...KINDS.map(({ plural }) => plural)]);
-  throw new InvalidArgumentError(near ? `Did you mean ${near}?` : `The kinds are ${names.join(', ')}.`);
 }
 
 /** An empty name, "." or ".." would make a URL that means something else. */

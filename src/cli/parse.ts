@@ -1,6 +1,17 @@
 // Text to documents. JSON is YAML too, so one parser reads both, and refuses a repeated key in both.
-import { Composer, isScalar, isSeq, Lexer, LineCounter, Parser, visit, type CST, type Document } from 'yaml';
-import { brokenLimit, MAX_DEPTH, MAX_DOCUMENT_BYTES, TOO_DEEP, TOO_LARGE } from '../api/limits.ts';
+import {
+  Composer,
+  isAlias,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  Parser,
+  visit,
+  type CST,
+  type Document,
+} from 'yaml';
+import { brokenLimit, MAX_DEPTH, MAX_DOCUMENT_BYTES, TOO_DEEP, TOO_LARGE } from '../contract/limits.ts';
 import { messageOf } from '../reconcile/errors.ts';
 import { quote } from '../reconcile/text.ts';
 
@@ -11,6 +22,9 @@ export interface Parsed {
 }
 
 const MAX_ALIASES = 10_000;
+/** The parser's time grows with the square of a document's anchors and aliases, so a few in each cost nothing. */
+const MAX_REFERENCES = 5000;
+const FREE_REFERENCES = 20;
 /** About as many real documents as fit in a file. */
 const MAX_LIST = 100_000;
 
@@ -25,10 +39,17 @@ export function parseDocuments(text: string, file: string): Parsed[] {
   const parsed: Parsed[] = [];
   // The parser's own check for repeated keys is quadratic.
   const composer = new Composer({ merge: true, stringKeys: true, uniqueKeys: false });
+  let references = 0;
   for (const document of composer.compose(tokensWithinLimits(text, lines, refuse))) {
     const fault = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
     if (fault) refuse(fault.pos[0], messageOf(fault));
     checkKeys(document, refuse);
+    references += Math.max(0, countReferences(document) - FREE_REFERENCES);
+    if (references > MAX_REFERENCES)
+      refuse(
+        document.range[0],
+        `it has more than ${MAX_REFERENCES} anchors and aliases, the limit for a file; split it`,
+      );
 
     let value: unknown;
     try {
@@ -66,6 +87,12 @@ function* tokensWithinLimits(text: string, lines: LineCounter, refuse: Refuse): 
     if (parser.stack.length > MAX_DEPTH + 3) refuse(parser.offset, `the document ${TOO_DEEP}`);
   }
   yield* parser.end();
+}
+
+function countReferences(document: Document): number {
+  let count = 0;
+  visit(document, { Node: (_, node) => void (count += Number(isAlias(node) || node.anchor !== undefined)) });
+  return count;
 }
 
 function checkKeys(document: Document, refuse: Refuse): void {

@@ -1,9 +1,10 @@
-import { pathOf } from '../api/address.ts';
-import { ACTIONS, KEYCLOAKS, SLICES, USERS } from '../api/kinds.ts';
-import type { PlanReply } from '../api/replies.ts';
+import { pathOf } from '../contract/address.ts';
+import { ACTIONS, KEYCLOAKS, SLICES } from '../contract/kinds.ts';
+import type { PlanReply } from '../contract/replies.ts';
 import { textAt } from '../reconcile/json.ts';
 import { counted, firstFew } from '../reconcile/text.ts';
 import { connect, type Client } from './client.ts';
+import { kindsAt } from './kinds.ts';
 import { DEFAULT_NAMESPACE, listPath } from './lookup.ts';
 import { labelAt, readManifests, type Manifest } from './manifests.ts';
 import type { Common } from './options.ts';
@@ -35,9 +36,9 @@ async function keycloakIn(
   name: string,
   { namespace }: Options,
 ): Promise<Manifest> {
-  const manifests = await readManifests([file], namespace);
+  const manifests = await readManifests([file], namespace, () => kindsAt(client));
   const [found, ...others] = manifests.filter(
-    ({ address }) => address.kind === KEYCLOAKS && address.name === name,
+    ({ address }) => address.kind.kind === KEYCLOAKS.kind && address.name === name,
   );
   if (found === undefined) throw new Error(`${file} declares no Keycloak named ${name}`);
   if (others.length > 0)
@@ -55,9 +56,11 @@ async function keycloakIn(
 }
 
 async function wouldChangeUsers(client: Client, { address, path, content }: Manifest): Promise<boolean> {
-  if (![USERS, ACTIONS, SLICES].some((kind) => kind === address.kind)) return false;
+  const { kind, container } = address.kind;
+  // A controller's own kind may ask for users too.
+  if (container === 'clusters' || kind === KEYCLOAKS.kind) return false;
   const result = (await client.send('PUT', path, { dryRun: true }, content)).headers.get('idsync-result');
-  if (address.kind !== SLICES || result !== 'created') return result !== 'unchanged';
+  if (kind !== SLICES.kind || result !== 'created') return result !== 'unchanged';
   // A new slice matters only to the actions that are waiting for it.
   const actions = await client.list(listPath(ACTIONS, address.partition), { view: 'document' });
   return actions.some((action) => textAt(action, 'spec', 'slice') === address.name);

@@ -1,10 +1,10 @@
 // Every command, with its flags and help. Each loads its code only when it runs.
 import { Argument, Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { KINDS, STATES, type ApiKind } from '../api/kinds.ts';
-import { durationArgument, kindArgument, nameArgument, portArgument, repeated } from './options.ts';
+import { FIRST_KINDS, STATES } from '../contract/kinds.ts';
+import { durationArgument, nameArgument, portArgument, repeated } from './options.ts';
 
-const KIND_HELP = KINDS.map(({ singular }) => singular).join(', ');
+const KIND_HELP = `${FIRST_KINDS.map(({ singular }) => singular).join(', ')}, a controller's own`;
 const NAME_HELP = "for a cluster, its resource id or that id's last segment";
 
 export function program(): Command {
@@ -26,7 +26,7 @@ export function program(): Command {
     return parent.command(name).description(description).addHelpText('after', `\nExamples:\n${lines}`);
   }
   const onOne = (each: Command): Command =>
-    each.argument('<kind>', KIND_HELP, kindArgument).argument('<name>', NAME_HELP, nameArgument);
+    each.argument('<kind>', KIND_HELP).argument('<name>', NAME_HELP, nameArgument);
   const output = (...formats: string[]): Option =>
     new Option('-o, --output <format>', 'print data instead of text').choices(formats);
   const timeout = (description: string, text: string): Option =>
@@ -84,25 +84,24 @@ export function program(): Command {
     'get all',
     'get actions --state failed -A',
     'get action add-alice -o yaml',
+    'get all -A --search alice',
     'get retired',
   ])
-    .argument('<kind>', `${KIND_HELP}, all, or retired`, (text) =>
-      text.toLowerCase() === 'retired'
-        ? 'retired'
-        : text.toLowerCase() === 'all'
-          ? KINDS
-          : [kindArgument(text)],
-    )
+    .argument('<kind>', `${KIND_HELP}, all, or retired`)
     .argument('[name]', NAME_HELP, nameArgument)
     .addOption(output('json', 'yaml'))
     .option('-A, --all-namespaces', 'list every namespace')
     .option('-e, --environment <name>', 'only those of this environment')
+    .option(
+      '--search <text>',
+      'only those whose name, username or email starts with this, in any letter case',
+    )
     .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
     .addOption(new Option('-w, --watch', 'keep running, and print each row that changes').conflicts('output'))
-    .action(async (kinds: ApiKind[] | 'retired', name: string | undefined, _, self: Command) =>
-      kinds === 'retired'
+    .action(async (kind: string, name: string | undefined, _, self: Command) =>
+      kind.toLowerCase() === 'retired'
         ? (await import('./retired.ts')).getRetired(name, self.optsWithGlobals())
-        : (await import('./get.ts')).get(kinds, name, self.optsWithGlobals()),
+        : (await import('./get.ts')).get(kind, name, self.optsWithGlobals()),
     );
 
   onOne(
@@ -112,13 +111,13 @@ export function program(): Command {
     ]),
   )
     .addOption(output('json'))
-    .action(async (kind: ApiKind, name: string, _, self: Command) =>
+    .action(async (kind: string, name: string, _, self: Command) =>
       (await import('./describe.ts')).describe(kind, name, self.optsWithGlobals()),
     );
 
   onOne(command('delete', 'Ask for a resource to be deleted', ['delete action add-alice']))
     .option('--force', 'drop the finalizers, and say what is left behind')
-    .action(async (kind: ApiKind, name: string, _, self: Command) =>
+    .action(async (kind: string, name: string, _, self: Command) =>
       (await import('./delete.ts')).remove(kind, name, self.optsWithGlobals()),
     );
 
@@ -143,16 +142,16 @@ export function program(): Command {
         .makeOptionMandatory(),
     )
     .addOption(timeout('give up after this long', '60s'))
-    .action(async (kind: ApiKind, name: string, _, self: Command) =>
+    .action(async (kind: string, name: string, _, self: Command) =>
       (await import('./wait.ts')).wait(kind, name, self.optsWithGlobals()),
     );
 
   command('sync', 'Run the passes now, past recheck times and backoff', ['sync keycloak sso', 'sync --all'])
-    .argument('[kind]', KIND_HELP, kindArgument)
+    .argument('[kind]', KIND_HELP)
     .argument('[name]', NAME_HELP, nameArgument)
-    .option('--all', 'every cluster, Keycloak and action, in every namespace')
+    .option('--all', 'every resource, in every namespace')
     .addOption(timeout('stop waiting for the runs after this long', '10m'))
-    .action(async (kind: ApiKind | undefined, name: string | undefined, _, self: Command) =>
+    .action(async (kind: string | undefined, name: string | undefined, _, self: Command) =>
       (await import('./sync.ts')).sync(kind, name, self.optsWithGlobals()),
     );
 
@@ -181,7 +180,7 @@ export function program(): Command {
       (await import('./secret.ts')).getSecret(name, self.optsWithGlobals()),
     );
 
-  command('doctor', 'Check the settings, Cosmos, the vaults, each Keycloak and the timers', ['doctor'])
+  command('doctor', 'Check Cosmos, the vaults, each Keycloak, the triggers and every resource', ['doctor'])
     .addOption(output('json'))
     .action(async (_, self: Command) => (await import('./doctor.ts')).doctor(self.optsWithGlobals()));
 

@@ -1,6 +1,6 @@
-import { pathOf } from '../api/address.ts';
-import { USERS } from '../api/kinds.ts';
-import type { Retired } from '../api/replies.ts';
+import { pathOf } from '../contract/address.ts';
+import { USERS } from '../contract/kinds.ts';
+import type { Retired } from '../contract/replies.ts';
 import { firstFew, quote } from '../reconcile/text.ts';
 import { connect } from './client.ts';
 import { DEFAULT_NAMESPACE, summaryAt, unlessGone } from './lookup.ts';
@@ -13,6 +13,7 @@ interface ListOptions extends Common {
   readonly allNamespaces?: boolean;
   readonly environment?: string;
   readonly state?: string;
+  readonly search?: string;
   readonly watch?: boolean;
 }
 
@@ -33,11 +34,14 @@ export async function getRetired(name: string | undefined, options: ListOptions)
   );
   const rows = (name === undefined ? all : named(all, name))
     .filter(({ environment }) => environment === (options.environment ?? environment))
+    .filter(({ username, entry, action }) =>
+      [username, entry, action].some((each) => each?.startsWith(options.search?.trim().toLowerCase() ?? '')),
+    )
     .sort((a, b) => a.keptUntil.localeCompare(b.keptUntil) || a.username.localeCompare(b.username));
   if (options.output) return printData(rows, options.output);
   if (rows.length === 0)
     return tell(
-      `nobody${name === undefined ? '' : ` named ${quote(name)}`} is retired${namespace ? ` in namespace ${namespace}` : ''}`,
+      `nobody${name === undefined ? '' : ` named ${quote(name)}`}${options.search ? ` who matches ${quote(options.search)}` : ''} is retired${namespace ? ` in namespace ${namespace}` : ''}`,
     );
   const lines = rows.map((each) => [
     each.namespace,

@@ -1,6 +1,6 @@
-import { kindNamed, type State } from '../api/kinds.ts';
-import type { Summary } from '../api/replies.ts';
-import { age } from '../api/age.ts';
+import type { KindNames, State } from '../contract/kinds.ts';
+import type { Summary } from '../contract/replies.ts';
+import { age } from '../contract/age.ts';
 import { printTable, type Cell, type Colour } from './terminal.ts';
 
 const COLOURS: Record<State, Colour> = {
@@ -16,28 +16,32 @@ export function stateCell(state: State): Cell {
   return { text: state, colour: COLOURS[state] };
 }
 
-/** As in `action/add-alice`. */
-export function labelOf({ kind, name }: Pick<Summary, 'kind' | 'name'>): string {
-  return `${kindNamed(kind)?.singular}/${name}`;
-}
-
 export type Column = readonly [heading: string, cell: (row: Summary) => Cell];
 
+export interface Show {
+  /** With these, each row is named with its kind, as in `action/add-alice`. */
+  readonly kinds?: readonly KindNames[];
+  readonly namespaces: boolean;
+}
+
 /** The columns that these rows need to be told apart. */
-export function columnsFor(
-  rows: readonly Summary[],
-  show: { kinds: boolean; namespaces: boolean },
-): Column[] {
-  const clusters = rows.filter(({ kind }) => kind === 'Cluster');
-  const spcs = rows.filter(({ kind }) => kind === 'ServiceProviderCluster');
-  const isAmbiguous = [clusters, spcs].some(
-    (some) => new Set(some.map(({ name }) => name)).size < some.length,
-  );
+export function columnsFor(rows: readonly Summary[], show: Show): Column[] {
+  const singular = (row: Summary): string =>
+    show.kinds?.find(({ kind }) => kind === row.kind)?.singular ?? row.kind;
+  const subscription = (row: Summary): string => row.resourceId?.split('/')[2] ?? '-';
+  const group = (row: Summary): string => row.resourceId?.split('/')[4] ?? '-';
+  function areAlike(by: (row: Summary) => string): boolean {
+    const names = rows.flatMap((row) =>
+      row.resourceId ? `${row.kind} ${row.name} ${by(row)}`.toLowerCase() : [],
+    );
+    return new Set(names).size < names.length;
+  }
   const areUsers = !show.kinds && rows.some(({ realm }) => realm !== undefined);
   const columns: (Column | false)[] = [
     show.namespaces && ['NAMESPACE', (row) => row.namespace ?? '-'],
-    ['NAME', (row) => (show.kinds ? labelOf(row) : row.name)],
-    isAmbiguous && ['RESOURCE GROUP', (row) => row.resourceId?.split('/')[4] ?? '-'],
+    ['NAME', (row) => (show.kinds ? `${singular(row)}/${row.name}` : row.name)],
+    areAlike(group) && ['SUBSCRIPTION', subscription],
+    areAlike(() => '') && ['RESOURCE GROUP', group],
     areUsers && ['REALM', (row) => row.realm ?? '-'],
     areUsers && ['USERNAME', (row) => row.username ?? '-'],
     rows.some(({ namespace }) => namespace !== undefined) && ['ENVIRONMENT', (row) => row.environment ?? '-'],

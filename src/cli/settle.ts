@@ -1,4 +1,4 @@
-import type { Summary } from '../api/replies.ts';
+import type { Summary } from '../contract/replies.ts';
 import type { Client } from './client.ts';
 import { listPath, summaryAt } from './lookup.ts';
 import { labelAt, type Manifest } from './manifests.ts';
@@ -36,7 +36,8 @@ export async function settle(
       const isStuck = summary?.state === 'failed' || summary?.state === 'blocked';
       const stuckSince = isStuck ? (pending.get(manifest)?.stuckSince ?? Date.now()) : undefined;
       pending.set(manifest, { summary, stuckSince });
-      if (stuckSince === undefined ? isUnderWay(summary) : Date.now() - stuckSince < GRACE) continue;
+      if (stuckSince === undefined ? isUnderWay(manifest, summary) : Date.now() - stuckSince < GRACE)
+        continue;
       pending.delete(manifest);
       lastSettled = Date.now();
       allWell &&= !isStuck;
@@ -53,8 +54,8 @@ export async function settle(
 }
 
 /** idsync does not delete clusters: one that its owner is deleting is settled once the passes have seen it. */
-function isUnderWay(summary: Summary | undefined): boolean {
-  if (summary?.state === 'deleting') return summary.kind !== 'Cluster' || !summary.observed;
+function isUnderWay({ address }: Manifest, summary: Summary | undefined): boolean {
+  if (summary?.state === 'deleting') return address.kind.container !== 'clusters' || !summary.observed;
   return summary?.state === 'in-progress';
 }
 

@@ -1,6 +1,6 @@
-import { ACTIONS, CLUSTERS, KEYCLOAKS, type ApiKind } from '../api/kinds.ts';
-import type { Summary, SyncProgress, SyncStart } from '../api/replies.ts';
+import type { Summary, SyncProgress, SyncStart } from '../contract/replies.ts';
 import { connect, type Client } from './client.ts';
+import { kindArgument, kindsAt } from './kinds.ts';
 import { pathNamed, summaryAt, unlessGone } from './lookup.ts';
 import { Misuse, type Common } from './options.ts';
 import { pollUntil } from './polling.ts';
@@ -12,19 +12,22 @@ interface Options extends Common {
   readonly timeout: number;
 }
 
-/** Each wakes only those after it, but for an action that changes its user, whom it waits for itself. */
-const EVERYTHING = [CLUSTERS, KEYCLOAKS, ACTIONS].map(({ plural }) => plural);
-
 export async function sync(
-  kind: ApiKind | undefined,
+  typed: string | undefined,
   name: string | undefined,
   options: Options,
 ): Promise<void> {
-  if (options.all ? kind !== undefined : name === undefined)
+  if (options.all ? typed !== undefined : name === undefined)
     throw new Misuse('give either a kind and a name, or --all');
+  const kind = typed === undefined ? undefined : await kindArgument(typed, options);
   const client = connect(options);
   const deadline = Date.now() + options.timeout;
-  const paths = kind && name !== undefined ? [await pathNamed(client, kind, name, options)] : EVERYTHING;
+  // In the app's order, each wakes only those after it, or waits itself for what it wakes.
+  const kinds = kind ? [kind] : (await kindsAt(client)).filter(({ inSyncAll }) => inSyncAll);
+  const paths =
+    kind && name !== undefined
+      ? [await pathNamed(client, kind, name, options)]
+      : kinds.map(({ plural }) => plural);
 
   let since = Infinity;
   for (const path of paths) since = Math.min(since, await request(client, path));
@@ -41,7 +44,7 @@ export async function sync(
   );
   const rows = (await Promise.all(outcomes)).flat().filter((row) => row !== undefined);
   if (rows.length === 0) tell(options.all ? 'there is nothing to sync' : `${kind?.singular}/${name} is gone`);
-  else printRows(rows, columnsFor(rows, { kinds: true, namespaces: options.all === true }));
+  else printRows(rows, columnsFor(rows, { kinds, namespaces: options.all === true }));
 }
 
 /** Returns the app's time at the start. */

@@ -1,6 +1,6 @@
-import type { ApiKind } from '../api/kinds.ts';
-import type { Summary } from '../api/replies.ts';
+import type { Summary } from '../contract/replies.ts';
 import { connect } from './client.ts';
+import { kindArgument } from './kinds.ts';
 import { pathNamed, summaryAt, unlessGone } from './lookup.ts';
 import type { Common } from './options.ts';
 import { GRACE, pollUntil } from './polling.ts';
@@ -11,7 +11,8 @@ interface Options extends Common {
   readonly timeout: number;
 }
 
-export async function wait(kind: ApiKind, name: string, options: Options): Promise<void> {
+export async function wait(typed: string, name: string, options: Options): Promise<void> {
+  const kind = await kindArgument(typed, options);
   const client = connect(options);
   const start = Date.now();
   const deadline = start + options.timeout;
@@ -27,7 +28,7 @@ export async function wait(kind: ApiKind, name: string, options: Options): Promi
     }
     last = await client.call<Summary>('GET', path ?? '', { view: 'summary' });
     // The passes succeed on a cluster that is being deleted, by skipping it.
-    if (last.kind === 'Cluster' && last.state === 'deleting')
+    if (kind.container === 'clusters' && last.state === 'deleting')
       return options.for === 'complete' && last.observed;
     // A malformed document shows as blocked at once. Give its pass time to write that in its status.
     return last.state === options.for && (last.observed || Date.now() >= Math.min(start + GRACE, deadline));

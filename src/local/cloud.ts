@@ -45,6 +45,7 @@ export const LOCAL_TIMING = {
   CATCH_UP_DELAY: '2s',
   LEASE_DURATION: '15s',
   CALL_TIMEOUT: '10s',
+  HEALTH_MAX_WAIT: '20s',
 };
 
 /** In the order of their ports. */

@@ -58,6 +58,17 @@ export function sameJson(a: unknown, b: unknown): boolean {
   );
 }
 
+/** Whether a value has more than `limit` values in it, at any depth. It stops counting there. */
+export function holdsMoreThan(value: unknown, limit: number): boolean {
+  const found = [value];
+  for (const each of found) {
+    if (typeof each !== 'object' || each === null) continue;
+    for (const child of Array.isArray(each) ? each : Object.values(each))
+      if (found.push(child) > limit) return true;
+  }
+  return false;
+}
+
 function definedKeys(object: JsonObject): string[] {
   return Object.keys(object).filter((key) => object[key] !== undefined);
 }

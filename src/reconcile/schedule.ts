@@ -161,6 +161,13 @@ export function isLeased(record: Schedule, now: number): boolean {
   return record.lease !== undefined && record.lease.until > now;
 }
 
+/** Whether a run is asked for, under way, or about to go on. */
+export function isBusy(record: Schedule | undefined, now: number): boolean {
+  if (record === undefined) return false;
+  const goesOn = record.state === 'throttled' || (record.state === 'waiting' && (record.dueAt ?? 0) <= now);
+  return record.request !== undefined || isLeased(record, now) || goesOn;
+}
+
 /** Takes or renews the lease. The key falls due when it ends, which is how a crashed run is resumed. */
 export function leased(
   record: Schedule,

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
+import { MAX_VALUES } from '../contract/limits.ts';
+import { holdsMoreThan, objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
 import { documentId } from '../reconcile/names.ts';
 import { API_VERSION, environmentOf, isDeleting, type Resource } from '../reconcile/resource.ts';
 import {
@@ -57,6 +58,9 @@ export function parseResource<Spec>(
   }
   const environment = environmentOf(document);
   if (environment === undefined) return invalid([NO_ENVIRONMENT]);
+  // The API refuses so many values, but any program can store them, and naming each wrong one takes memory.
+  if (holdsMoreThan(document.spec, MAX_VALUES) && !z.validate(schema, document.spec))
+    return invalid([{ field: 'spec', message: `holds more than ${MAX_VALUES} values, and some are wrong` }]);
   const spec = validate(schema, document.spec, 'spec');
   if (!spec.ok) return spec;
   const status = objectAt(document, 'status');

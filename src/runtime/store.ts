@@ -115,7 +115,7 @@ export async function findAll<C extends Container>(store: Store<C>, filter: Filt
   return documents;
 }
 
-const IDS_PER_QUERY = 100;
+const IDS_PER_QUERY = 1000;
 
 /** The documents that have these ids, in one partition or in any. */
 export async function findByIds<C extends Container>(

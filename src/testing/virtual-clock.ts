@@ -13,6 +13,7 @@ export function seededRandom(seed: number): () => number {
 
 /** A `Clock` that moves only when it is told to. */
 export interface VirtualClock extends Clock {
+  readonly now: () => number;
   /** Lets `ms` pass, waking each sleeper in turn. */
   advance(ms: number): Promise<void>;
   /** Lets time pass until the work has ended. The work must wait for nothing but this clock. */

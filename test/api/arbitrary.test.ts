@@ -1,8 +1,14 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { checksSchema, detailSchema, problemSchema, summarySchema } from '../../src/api/replies.ts';
-import { KINDS } from '../../src/api/kinds.ts';
-import { FUNCTIONS, routesOf } from '../../src/api/routes.ts';
+import {
+  checksSchema,
+  detailSchema,
+  healthSchema,
+  problemSchema,
+  summarySchema,
+} from '../../src/contract/replies.ts';
+import { KINDS } from '../../src/kinds.ts';
+import { allRoutes } from '../../src/api/http/routes.ts';
 import { cosmosId } from '../../src/identity/documents.ts';
 import { CLUSTER_TYPE, SPC_TYPE } from '../../src/identity/resource-id.ts';
 import { withValue } from '../../src/reconcile/json.ts';
@@ -55,7 +61,7 @@ const damaged = (good) =>
     .tuple(fc.constantFrom(...pathsIn(good), ['__proto__'], ['spec', '__proto__']), json)
     .map(([path, value]) => withValue(good, path as string[], value));
 
-const ROUTES = FUNCTIONS.flatMap(routesOf);
+const ROUTES = allRoutes(KINDS);
 const PARAMS = {
   namespace: 'default',
   subscription: SUBSCRIPTION,
@@ -73,7 +79,7 @@ test('every route answers arbitrary input with a result or a problem that names 
       damaged(good),
       damaged(route.kind?.kind === 'Cluster' ? cluster('one') : good),
     );
-    const names = ['view', 'limit', 'continuation', 'state', 'name', 'since', 'force'];
+    const names = ['view', 'limit', 'continuation', 'state', 'name', 'q', 'since', 'force'];
     const query = fc.option(fc.dictionary(fc.constantFrom(...names), fc.string(), { maxKeys: 1 }), {
       freq: 2,
     });
@@ -93,8 +99,14 @@ test('every route answers arbitrary input with a result or a problem that names 
         `${path}?${search.toString()}`,
         route.method === 'get' ? undefined : JSON.stringify(sent),
       );
-      expect(reply.status, reply.text).toBeLessThan(500);
-      if (reply.status >= 400) expect(problemSchema.parse(reply.body).detail).not.toBe('');
+      const isUnwell = route.operation === 'health' && reply.status === 503;
+      if (isUnwell)
+        expect(healthSchema.parse(reply.body).problems).not.toContainEqual(
+          expect.objectContaining({ name: 'Cosmos' }),
+        );
+      else expect(reply.status, reply.text).toBeLessThan(500);
+      if (route.operation === 'status') expect(reply.text).toMatch(/^<!doctype html>/);
+      else if (reply.status >= 400 && !isUnwell) expect(problemSchema.parse(reply.body).detail).not.toBe('');
       if (route.method === 'get' || reply.status >= 400) expect(app.writes.count).toBe(KINDS.length);
     });
     await fc.assert(property, { seed: index, numRuns: route.operation === 'put' ? 150 : 8 });
@@ -108,10 +120,12 @@ test.each(KINDS)('any damage to a stored $kind can still be seen, synced and del
     for (const each of KINDS) app[each.container].put(GOOD[each.kind]);
     app[kind.container].put({ ...document, id, partitionKey });
     expect((await app.call('GET', 'read/status')).status).toBe(200);
-    checksSchema.parse((await app.manage('GET', 'doctor')).body);
+    const { checks } = checksSchema.parse((await app.manage('GET', 'doctor')).body);
+    expect(checks.map(({ name }) => name)).not.toContain('Cosmos');
     for (const row of (await app.manage('GET', `${kind.plural}?view=summary`)).body.items) {
       const { path } = summarySchema.parse(row);
       detailSchema.parse((await app.manage('GET', `${path}?view=detail`)).body);
+      expect((await app.manage('GET', `status/${path}`)).status).toBe(200);
       expect((await app.manage('POST', `sync/${path}`)).status).toBe(202);
       expect((await app.manage('GET', `sync/${path}?since=0`)).status).toBe(200);
       expect((await app.manage('DELETE', `${path}?force=true`)).status).toBe(200);

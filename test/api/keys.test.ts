@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { FUNCTIONS, routesOf } from '../../src/api/routes.ts';
+import { FUNCTIONS, routesOf } from '../../src/api/http/routes.ts';
+import { KINDS } from '../../src/kinds.ts';
 import { useDev } from '../cli/running.ts';
 import { keycloak } from './documents.ts';
 
@@ -16,7 +17,7 @@ test.each(FUNCTIONS)(
   "every route of %s refuses a missing key, a wrong one and the other functions'",
   async (name) => {
     const others = FUNCTIONS.filter((other) => other !== name).map((other) => dev.functionKeys[other]);
-    for (const route of routesOf(name)) {
+    for (const route of routesOf(name, KINDS)) {
       const [method, path] = [route.method.toUpperCase(), route.path.replaceAll(':', '')];
       const statuses = await Promise.all(
         [undefined, '', 'wrong', ...others].map((key) => statusOf(method, path, key)),
@@ -43,7 +44,7 @@ test("a broker's key reaches no other kind through its own function", async () =
 
 test('the read key changes nothing', async () => {
   const key = dev.functionKeys.read;
-  for (const route of routesOf('manage').filter(({ method }) => method !== 'get')) {
+  for (const route of routesOf('manage', KINDS).filter(({ method }) => method !== 'get')) {
     const path = route.path.replace('/manage', '/read').replace(':namespace/:name', 'default/sso');
     expect([404, 405], path).toContain(await statusOf(route.method.toUpperCase(), path, key, keycloak()));
   }

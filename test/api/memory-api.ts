@@ -1,4 +1,5 @@
-import { api } from '../../src/api/app.ts';
+import { backendOf } from '../../src/api/backend.ts';
+import { api } from '../../src/api/http/app.ts';
 import { wire } from '../../src/wiring.ts';
 import { memoryStore } from '../../src/testing/memory-store.ts';
 
@@ -11,16 +12,16 @@ export function memoryApi(env = {}) {
     const account = { consistency: async () => 'Strong', partitionKeyOf: async () => expected.partitionKey };
     return [name, { ...expected, account }];
   });
-  const backend: any = {
+  const backend: any = backendOf({
     ...wired,
     runtime,
     keycloak: { ...wired.keycloak, runtime },
     containers: Object.fromEntries(containers),
-  };
+  });
   const functions = {
-    actions: api('actions', backend),
-    read: api('read', backend),
-    manage: api('manage', backend),
+    actions: api('actions', () => backend),
+    read: api('read', () => backend),
+    manage: api('manage', () => backend),
   };
   const writes = { count: 0 };
   for (const store of Object.values(stores)) store.listeners.push(() => writes.count++);

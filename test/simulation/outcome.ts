@@ -173,7 +173,10 @@ function* leftovers(world) {
           ? clusters.get(partitionKey, cosmosId(key))
           : services.get(partitionKey, key))) ||
       (type === 'user' && !isKept(record) && !users.some(({ id }) => id === record.userId)) ||
-      (type === 'claim' && !services.get('default', `Keycloak:${record.holder.split('/')[1]}`));
+      // A restore can bring back a claim that is older than its holder's key. Whoever next wants the realm frees it.
+      (type === 'claim' &&
+        !world.stateRestored &&
+        !services.get('default', `Keycloak:${record.holder.split('/')[1]}`));
     if (leftOver) yield `record ${record.id} (${key ?? record.username ?? record.holder}) is left over`;
     const isMeantToFail = services.get(partitionKey, key)?.status?.phase === 'failed';
     if (record.state === 'failing' && !isMeantToFail) yield `${key} is still failing: ${record.message}`;

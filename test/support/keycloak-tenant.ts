@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { expect, vi } from 'vitest';
-import { kindNamed } from '../../src/api/kinds.ts';
+import { FIRST_KINDS, kindNamed } from '../../src/contract/kinds.ts';
 import { keycloakKey } from '../../src/keycloak/names.ts';
 import { isConflict } from '../../src/reconcile/errors.ts';
 import { readSchedule } from '../../src/runtime/records.ts';
@@ -116,8 +116,8 @@ async function callApi(app, method, path, body?) {
 
 /** `apply` and `remove` go through the API. The others go straight to Cosmos, as other programs do. */
 export function documentsIn(app, namespace, environment = 'dev') {
-  const kindOf = (short) => kindNamed(short).kind;
-  const pathOf = (short, name) => `/${kindNamed(short).plural}/${namespace}/${name}`;
+  const kindOf = (short) => kindNamed(FIRST_KINDS, short).kind;
+  const pathOf = (short, name) => `/${kindNamed(FIRST_KINDS, short).plural}/${namespace}/${name}`;
   const read = (kind, name) => app.services.read(namespace, `${kindOf(kind)}:${name}`);
   const manifest = (kind, name, spec) => ({
     apiVersion: 'idsync/v1',

@@ -16,6 +16,7 @@ import { notListed } from '../realm/server.ts';
 import { isAbout, readCeiling } from '../user/plan/ceiling.ts';
 import { wakeEntry } from '../user/record.ts';
 import { declare, discard, entryFor, formerSliceOf, markModified, recover, SLICE_LABEL } from './entries.ts';
+import { sliceKind } from './kind.ts';
 import { deletionPolicyOf, parseParams } from './params.ts';
 import {
   actionVerdict,
@@ -30,13 +31,6 @@ import {
 } from './rules.ts';
 
 type Request = { readonly spec: UserSpec; readonly keycloak: Document } | { readonly refusal: Verdict };
-
-const SLICE_KIND = {
-  kind: SLICE.kind,
-  dependants: ({ id }: Document) => [
-    { kind: ACTION.kind, where: ['spec.slice', '=', nameInId(id)] as const },
-  ],
-};
 
 export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext> {
   const { clock, settings } = runtime;
@@ -188,7 +182,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
   return {
     ...ACTION,
     owns: [USER.kind],
-    reads: [SLICE_KIND, KEYCLOAK],
+    reads: [sliceKind, KEYCLOAK],
     // A Keycloak's status changes with every user, and is nothing to an action.
     fingerprint: (document) =>
       document.kind === KEYCLOAK.kind

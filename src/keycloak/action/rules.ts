@@ -1,6 +1,5 @@
 // What an action's entry should say, and what the action says of itself.
 import { textAt, type JsonObject } from '../../reconcile/json.ts';
-import { hasFinalizer } from '../../reconcile/resource.ts';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import {
@@ -18,11 +17,6 @@ import { CONNECTION_FAILED, NOT_KEPT, QUEUED } from '../user/plan/verdicts.ts';
 /** A missing or mistyped service type is not another service's: such an action is ours to block. */
 export function isOurAction(document: JsonObject): boolean {
   return (textAt(document, 'spec', 'serviceType') || SERVICE_TYPE).toLowerCase() === SERVICE_TYPE;
-}
-
-/** One that was ours, and now names another service, still has its user. */
-export function concernsUs(action: JsonObject): boolean {
-  return isOurAction(action) || hasFinalizer(action);
 }
 
 /** What an action asks for that its slice does not allow. */

@@ -29,9 +29,11 @@ async function launch({ apps, port, keys, manual, only, timersOnly }: Launch): P
   for (const fn of worker.functions) {
     const { name } = fn.metadata;
     if (only?.includes(name) === false) continue;
-    if (/^(true|1)$/i.test(process.env[`AzureWebJobs.${name}.Disabled`] ?? '')) continue;
     const { type } = fn.trigger();
-    if (timersOnly && type === 'cosmosDBTrigger') continue;
+    // As Azure does it, so that the app can tell.
+    const disabled = `AzureWebJobs.${name}.Disabled`;
+    if (timersOnly && type === 'cosmosDBTrigger') process.env[disabled] = 'true';
+    if (/^(true|1)$/i.test(process.env[disabled] ?? '')) continue;
     if (type === 'httpTrigger') http.push(fn);
     else if (type === 'timerTrigger') triggers.set(name, withoutOverlap(timerTrigger(fn)));
     else if (type === 'cosmosDBTrigger') triggers.set(name, withoutOverlap(await feedTrigger(fn)));

@@ -1,0 +1,63 @@
+// Counts each cause once. One bad role fails an entry, its action and its Keycloak, and is one problem. Pure.
+import { documentId } from '../../reconcile/names.ts';
+import { ownerOf } from '../../reconcile/resource.ts';
+import type { Troubled } from './troubles.ts';
+
+export interface Cause {
+  /** Where the trouble starts. It knows the fix, and it is what is tried again. */
+  readonly origin: Troubled;
+  /** The document that a person would edit: the origin, or an owner that has failed with it. */
+  readonly subject: Troubled;
+  /** How many other resources are in trouble for it. */
+  readonly affected: number;
+}
+
+export function causesOf(troubled: readonly Troubled[]): Cause[] {
+  const place = ({ kind, document }: Troubled, id = document.id): string =>
+    JSON.stringify([kind.container, document.partitionKey, id]);
+  const byPlace = new Map(troubled.map((each) => [place(each), each]));
+  const sourceOf = new Map(
+    troubled.flatMap((each) => (each.trouble.echoedBy ?? []).map((id) => [place(each, id), each] as const)),
+  );
+
+  function explanation(resource: Troubled): Troubled | undefined {
+    const { causes = [], isEcho } = resource.trouble;
+    const cause = causes
+      .map((id) => byPlace.get(place(resource, id)))
+      // A blocked resource has read many others, and only one that is blocked too can be what it waits for.
+      .find(
+        (other) =>
+          other && other !== resource && !other.trouble.isEcho && (!isBlocked(resource) || isBlocked(other)),
+      );
+    return cause ?? (isEcho ? sourceOf.get(place(resource)) : undefined);
+  }
+
+  function failedOwner(resource: Troubled): Troubled | undefined {
+    const ref = ownerOf(resource.document);
+    const owner = ref && byPlace.get(place(resource, documentId(ref.kind, ref.name)));
+    return owner?.trouble.isEcho && owner.detail.state === 'failed' ? owner : undefined;
+  }
+
+  const sizes = new Map<Troubled, number>();
+  for (const each of troubled) {
+    const origin = endOf(each, explanation);
+    sizes.set(origin, (sizes.get(origin) ?? 0) + 1);
+  }
+  return [...sizes].map(([origin, size]) => ({
+    origin,
+    subject: endOf(origin, failedOwner),
+    affected: size - 1,
+  }));
+}
+
+function isBlocked({ detail }: Troubled): boolean {
+  return detail.state === 'blocked';
+}
+
+/** Documents can name each other in a circle, so it stops where it would come round. */
+function endOf(start: Troubled, step: (from: Troubled) => Troubled | undefined): Troubled {
+  const visited = new Set([start]);
+  let end = start;
+  for (let next = step(end); next && !visited.has(next); next = step(end)) visited.add((end = next));
+  return end;
+}

@@ -1,0 +1,93 @@
+// The one judgement of health. The status page, `idsync doctor` and the route for monitors all show it.
+import type { Check, Health, HealthProblem } from '../../contract/replies.ts';
+import { failed, passed } from '../../kind/checks.ts';
+import { messageOf } from '../../reconcile/errors.ts';
+import type { Backend } from '../backend.ts';
+import { tickFor } from '../resources/describe.ts';
+import { causesOf } from './causes.ts';
+import { checkCosmos, checkSettings, checkVaults, COSMOS_FIX } from './dependencies.ts';
+import { checkServers, failureOf, findServers, type Server } from './servers.ts';
+import { checkTriggers, type TriggerChecks } from './triggers.ts';
+import { findTroubles, labelOf, type Troubled } from './troubles.ts';
+
+/** A check, with what is known of its resource if it has failed. */
+export type Finding = Check & Pick<HealthProblem, 'path' | 'retryAt' | 'affected'>;
+
+export interface Judgement {
+  /** Those that pass too. */
+  readonly findings: readonly Finding[];
+  /** There may be more problems than were found. */
+  readonly more: boolean;
+  readonly servers: readonly Server[];
+  readonly triggers: readonly TriggerChecks[];
+}
+
+/** Changes nothing, and never throws. If `thorough`, it uses no cached answer, and tries each server in full. */
+export async function judge(backend: Backend, thorough = false): Promise<Judgement> {
+  const basics = [checkSettings(backend), ...(await checkCosmos(backend, thorough))];
+  const blind = { more: false, servers: [], triggers: [] };
+  // The rest would only say again that Cosmos fails.
+  if (basics.some(({ ok }) => !ok))
+    return { ...blind, findings: [...basics, ...(await checkVaults(backend, false, thorough))] };
+  try {
+    const { findings, ...rest } = await examine(backend, thorough);
+    return { ...rest, findings: [...basics, ...findings] };
+  } catch (error) {
+    return { ...blind, findings: [...basics, failed('Cosmos', messageOf(error), COSMOS_FIX)] };
+  }
+}
+
+export function healthOf({ findings, more }: Judgement): Health {
+  const problems = findings.flatMap(({ ok, fix = '', ...problem }) => (ok ? [] : { ...problem, fix }));
+  return { ok: problems.length === 0, problems, more: (more && problems.length > 0) || undefined };
+}
+
+async function examine(backend: Backend, thorough: boolean): Promise<Judgement> {
+  const outside = await findServers(backend);
+  const [vaults, servers, triggers, troubles] = await Promise.all([
+    checkVaults(
+      backend,
+      outside.some(({ kind }) => kind.needsVaults),
+      thorough,
+    ),
+    checkServers(backend, outside, thorough),
+    Promise.all(backend.passes.map((pass) => checkTriggers(backend, pass))),
+    findTroubles(backend),
+  ]);
+  const checks = [
+    ...vaults,
+    ...servers.flatMap((server) => server.checks),
+    ...triggers.flatMap(({ timer, feed }) => [timer, feed]),
+  ];
+  const findings = new Map<Check, Finding>(checks.map((check) => [check, check]));
+
+  const failures = servers.flatMap((server) => failureOf(server) ?? []);
+  const troubled = new Map([...troubles.resources, ...failures].map((each) => [each.detail.path, each]));
+
+  /** Work that waits for a timer which has stopped, or is retried while a vault is out, adds no cause. */
+  function checkBehind({ kind, document, detail, trouble }: Troubled): Check | undefined {
+    if (trouble.waitingSince === undefined)
+      return detail.state === 'in-progress' ? vaults.find(({ ok }) => !ok) : undefined;
+    if ((trouble.dueAt ?? 0) > backend.runtime.clock.now()) return undefined;
+    const passes = kind.keysOf(document).map(({ pass }) => pass);
+    return triggers.find(({ pass, timer }) => !timer.ok && passes.includes(pass))?.timer;
+  }
+
+  const resources: Finding[] = [...troubles.leftovers];
+  for (const { origin, subject, affected } of causesOf([...troubled.values()])) {
+    const { message, fix, dueAt } = origin.trouble;
+    const about = {
+      path: subject.detail.path,
+      retryAt: tickFor(backend, dueAt),
+      affected: affected || undefined,
+    };
+    const [own, behind] = [failures.find((each) => each === origin)?.check, checkBehind(origin)];
+    if (own) findings.set(own, { ...own, ...about });
+    else if (behind)
+      findings.set(behind, { ...behind, affected: (findings.get(behind)?.affected ?? 0) + affected + 1 });
+    else resources.push({ ...failed(labelOf(subject), message, fix), ...about });
+  }
+  if (troubled.size + resources.length === 0)
+    resources.push(passed('resources', 'none is failed, blocked or overdue'));
+  return { findings: [...findings.values(), ...resources], more: troubles.more, servers, triggers };
+}

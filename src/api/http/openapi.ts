@@ -1,0 +1,225 @@
+import type { z } from 'zod';
+import * as replies from '../../contract/replies.ts';
+import { jsonSchemaOf } from '../../kind/json-schema.ts';
+import { at, listAt, objectAt, type JsonObject } from '../../reconcile/json.ts';
+import type { ApiKind } from '../backend.ts';
+import type { Operation, Route } from './route.ts';
+
+const REPLIES = {
+  Problem: replies.problemSchema,
+  Summary: replies.summarySchema,
+  Detail: replies.detailSchema,
+  Deletion: replies.deletionSchema,
+  Sync: replies.syncSchema,
+  SyncProgress: replies.syncProgressSchema,
+  Plan: replies.planSchema,
+  Retired: replies.retiredSchema,
+  Checks: replies.checksSchema,
+  Health: replies.healthSchema,
+  Kinds: replies.kindsSchema,
+} satisfies Record<string, z.ZodType>;
+
+const ref = (name: string): JsonObject => ({ $ref: `#/components/schemas/${name}` });
+const text = { type: 'string' };
+const json = (schema: JsonObject): JsonObject => ({ content: { 'application/json': { schema } } });
+const reply = (description: string, name: keyof typeof REPLIES): JsonObject => ({
+  description,
+  ...json(ref(name)),
+});
+const header = (name: string): JsonObject => ({ name, in: 'header', schema: text });
+
+/** A registered kind may be named like one of the replies. */
+const schemaName = (kind: string): string =>
+  Object.hasOwn(REPLIES, kind) || kind === 'Stored' ? `${kind}_document` : kind;
+
+/** A recursive spec refers to parts of itself, which are further down in this document. */
+function componentOf(kind: ApiKind): [string, unknown] {
+  const name = schemaName(kind.kind);
+  const rebase = (key: string, value: unknown): unknown =>
+    key === '$ref' && typeof value === 'string' ? value.replace(/^#/, `#/components/schemas/${name}`) : value;
+  return [name, JSON.parse(JSON.stringify(kind.schema()), rebase)];
+}
+
+interface Described {
+  readonly summary: string;
+  readonly headers?: readonly JsonObject[];
+  readonly requestBody?: JsonObject;
+  readonly responses: JsonObject;
+}
+
+function describe(operation: Operation, kind: string): Described {
+  const stored = ref('Stored');
+  const applied = {
+    ...json(stored),
+    headers: {
+      ETag: { schema: text },
+      'Idsync-Result': { schema: { enum: ['created', 'changed', 'unchanged'] } },
+      'Idsync-Warning': { description: 'Percent-encoded.', schema: text },
+    },
+  };
+  switch (operation) {
+    case 'list': {
+      const items = { type: 'array', items: { anyOf: [stored, ref('Summary')] } };
+      const page = { type: 'object', properties: { items, continuation: text }, required: ['items'] };
+      const description = 'One page. It can be short or empty; more follow while there is a continuation.';
+      return { summary: `List ${kind}s`, responses: { 200: { description, ...json(page) } } };
+    }
+    case 'get': {
+      const views = json({ anyOf: [stored, ref('Detail'), ref('Summary')] });
+      return {
+        summary: `Get a ${kind}`,
+        headers: [header('If-None-Match')],
+        responses: {
+          200: { description: 'The view asked for.', headers: { ETag: { schema: text } }, ...views },
+          304: { description: 'The document has not changed.' },
+        },
+      };
+    }
+    case 'put':
+      return {
+        summary: `Create or update a ${kind}`,
+        headers: [header('If-Match'), header('If-None-Match')],
+        requestBody: { required: true, ...json(ref(schemaName(kind))) },
+        responses: {
+          200: { description: 'It existed.', ...applied },
+          201: { description: 'Created.', ...applied },
+        },
+      };
+    case 'delete':
+      return {
+        summary: `Delete a ${kind}`,
+        headers: [header('If-Match')],
+        responses: { 200: reply('It is gone.', 'Deletion'), 202: reply('It is being deleted.', 'Deletion') },
+      };
+    case 'sync':
+      return {
+        summary: 'Make its passes due now',
+        responses: { 202: reply('The timers will run them.', 'Sync') },
+      };
+    case 'syncProgress':
+      return {
+        summary: 'Ask whether a sync is over',
+        responses: { 200: reply('For one page.', 'SyncProgress') },
+      };
+    case 'listRetired': {
+      const items = { type: 'array', items: ref('Retired') };
+      const page = { type: 'object', properties: { items, continuation: text }, required: ['items'] };
+      return {
+        summary: 'List retired users',
+        responses: { 200: { description: 'One page.', ...json(page) } },
+      };
+    }
+    case 'getRetired':
+      return { summary: 'Get a retired user', responses: { 200: reply('It is still there.', 'Retired') } };
+    case 'purge':
+      return {
+        summary: 'Delete a retired user now',
+        responses: { 202: reply('It is being deleted. GET answers 404 once it is gone.', 'Retired') },
+      };
+    case 'plan':
+      return {
+        summary: 'Show what an audit would change',
+        requestBody: {
+          description: 'A spec to use instead of the stored one.',
+          ...json(ref(schemaName(kind))),
+        },
+        responses: { 200: reply('Nothing was changed.', 'Plan') },
+      };
+    case 'doctor':
+      return {
+        summary: 'Check what the app depends on',
+        responses: { 200: reply('Whatever they found.', 'Checks') },
+      };
+    case 'health':
+      return {
+        summary: 'Whether anything needs attention',
+        responses: { 200: reply('Nothing does.', 'Health'), 503: reply('Something does.', 'Health') },
+      };
+    case 'kinds':
+      return { summary: 'List the kinds', responses: { 200: reply('In the order to apply them.', 'Kinds') } };
+    case 'status': {
+      const page = { description: 'HTML.', content: { 'text/html': {} } };
+      return {
+        summary: kind ? `The status page, on ${kind}s` : 'The status page',
+        responses: { 200: page, default: page },
+      };
+    }
+    case 'openapi':
+      return {
+        summary: 'This document',
+        responses: { 200: { description: 'OpenAPI.', ...json({ type: 'object' }) } },
+      };
+  }
+}
+
+function operationOf({ method, path, operation, kind, query }: Route): JsonObject {
+  const { summary, headers = [], requestBody, responses } = describe(operation, kind?.kind ?? '');
+  const inPath = [...path.matchAll(/:(\w+)/g)].map(([, name]) => ({
+    name,
+    in: 'path',
+    required: true,
+    schema: text,
+  }));
+  const fields = jsonSchemaOf(query);
+  const inQuery = Object.entries(objectAt(fields, 'properties')).map(([name, schema]) => ({
+    name,
+    in: 'query',
+    required: listAt(fields, 'required').includes(name) || undefined,
+    description: at(schema, 'description'),
+    schema,
+  }));
+  return {
+    operationId:
+      method +
+      path.replace(/[/.](:?)(\w)/g, (_, by: string, first: string) => (by && 'By') + first.toUpperCase()),
+    tags: [path.split('/')[1]],
+    summary,
+    parameters: [...inPath, ...inQuery, ...headers],
+    requestBody,
+    responses: {
+      401: { $ref: '#/components/responses/NoKey' },
+      default: { $ref: '#/components/responses/Problem' },
+      ...responses,
+    },
+  };
+}
+
+export function openApi(routes: readonly Route[], kinds: readonly ApiKind[]): JsonObject {
+  const paths: Record<string, Record<string, JsonObject>> = {};
+  for (const route of routes)
+    (paths[route.path.replace(/:(\w+)/g, '{$1}')] ??= {})[route.method] = operationOf(route);
+  return {
+    openapi: '3.1.0',
+    info: {
+      title: 'idsync',
+      version: 'v1',
+      description: 'The first segment of a path names the function whose key opens it.',
+    },
+    servers: [{ url: '/api' }],
+    security: [{ header: [] }, { query: [] }],
+    paths,
+    components: {
+      securitySchemes: {
+        header: { type: 'apiKey', in: 'header', name: 'x-functions-key' },
+        query: { type: 'apiKey', in: 'query', name: 'code' },
+      },
+      responses: {
+        NoKey: {
+          description: "The key is missing, or is another function's. The Functions host answers this.",
+        },
+        Problem: {
+          description: 'An RFC 9457 problem.',
+          content: { 'application/problem+json': { schema: ref('Problem') } },
+        },
+      },
+      schemas: {
+        ...Object.fromEntries(kinds.map(componentOf)),
+        Stored: {
+          type: 'object',
+          description: 'A document as it is stored. Any program may have written it.',
+        },
+        ...Object.fromEntries(Object.entries(REPLIES).map(([name, schema]) => [name, jsonSchemaOf(schema)])),
+      },
+    },
+  };
+}

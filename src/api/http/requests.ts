@@ -1,0 +1,63 @@
+// What a request may carry. The OpenAPI document is generated from these too.
+import type { Context } from 'hono';
+import { z } from 'zod';
+import { STATES } from '../../contract/kinds.ts';
+import { brokenLimit, MAX_DOCUMENT_BYTES, MAX_PAGE, TOO_LARGE } from '../../contract/limits.ts';
+import { accepted, Refusal } from '../../kind/refusal.ts';
+import { validate } from '../../runtime/validation.ts';
+
+const flag = z.enum(['true', 'false']).default('false');
+const text = z.string().max(512).optional();
+const q = z
+  .string()
+  .trim()
+  .max(512)
+  .optional()
+  .describe('The start of a name, a username or an email, in any letter case.');
+const view = z.enum(['document', 'summary', 'detail']).default('document');
+const paging = {
+  limit: z.coerce.number().int().min(1).max(MAX_PAGE).default(100),
+  continuation: z.string().optional().describe("The previous page's."),
+};
+
+export const getQuery = z.strictObject({ view });
+export const listQuery = z.strictObject({
+  view: z.enum(['document', 'summary']).default('document'),
+  name: text,
+  q,
+  environment: text,
+  keycloak: text.describe('Only those whose spec.keycloak is this.'),
+  state: z.enum(STATES).optional(),
+  ...paging,
+});
+export const putQuery = z.strictObject({ dryRun: flag.describe('Validate, and write nothing.') });
+export const deleteQuery = z.strictObject({ force: flag.describe('Drop the finalizers.') });
+export const syncQuery = z.strictObject(paging);
+export const retiredQuery = z.strictObject(paging);
+export const syncProgressQuery = z.strictObject({ since: z.coerce.number().int().min(0), ...paging });
+export const statusQuery = z.strictObject({ q, name: text.describe('Show only resources of this name.') });
+export const statusListQuery = statusQuery.extend({ continuation: paging.continuation });
+export const noQuery = z.strictObject({});
+
+/** An unknown parameter is refused: a mistyped `dryRun` must not write. `code` is the host's. */
+export function queryOf<T>(c: Context, schema: z.ZodType<T>): T {
+  const { code: _, ...query } = c.req.query();
+  return accepted(validate(schema, query), 400);
+}
+
+/** Undefined for an empty body. */
+export async function bodyOf(c: Context): Promise<unknown> {
+  const bytes = await c.req.arrayBuffer();
+  if (bytes.byteLength === 0) return undefined;
+  if (bytes.byteLength > MAX_DOCUMENT_BYTES) throw new Refusal(413, `the body ${TOO_LARGE}`);
+  let body: unknown;
+  try {
+    body = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+  } catch {
+    // The parser's own message would quote the body, which can hold a signed URL.
+    throw new Refusal(400, 'the body must be JSON, in UTF-8');
+  }
+  const broken = brokenLimit(body);
+  if (broken) throw new Refusal(400, `the body ${broken}`);
+  return body;
+}

@@ -1,0 +1,79 @@
+import { ACTIONS } from '../../contract/kinds.ts';
+import type { ApiKind } from '../backend.ts';
+import { healthOf, judge } from '../doctor/health.ts';
+import { pageRoutes } from '../status-page/routes.ts';
+import { readRoutes, syncRoutes, writeRoutes } from './document-routes.ts';
+import { planRoute, retiredRoutes } from './keycloak-routes.ts';
+import { openApi } from './openapi.ts';
+import { noQuery } from './requests.ts';
+import { route, type Route } from './route.ts';
+
+/** The HTTP functions. Each has a key of its own. */
+export const FUNCTIONS = ['actions', 'read', 'manage'] as const;
+export type FunctionName = (typeof FUNCTIONS)[number];
+
+/** Every route of one function. Its key opens these and nothing else. */
+export function routesOf(name: FunctionName, kinds: readonly ApiKind[]): Route[] {
+  switch (name) {
+    case 'actions':
+      return kinds
+        .filter(({ kind }) => kind === ACTIONS.kind)
+        .flatMap((kind) => [...readRoutes(kind), ...writeRoutes(kind, { mayForce: false })]);
+    case 'read':
+      return under('/read', [
+        ...kinds.flatMap(readRoutes),
+        ...retiredRoutes({ mayPurge: false }),
+        ...appRoutes(name, kinds),
+      ]);
+    case 'manage':
+      return under('/manage', [
+        ...kinds.flatMap((kind) => [...readRoutes(kind), ...writeRoutes(kind, { mayForce: true })]),
+        ...under('/sync', kinds.flatMap(syncRoutes)),
+        ...retiredRoutes({ mayPurge: true }),
+        // These two change nothing, but they can load a Keycloak, which the read key must not be able to do.
+        planRoute(),
+        route({ method: 'get', path: '/doctor', operation: 'doctor', query: noQuery }, async (c, backend) =>
+          c.json({
+            checks: (await judge(backend, true)).findings.map(({ name, ok, message, fix }) => ({
+              name,
+              ok,
+              message,
+              fix,
+            })),
+          }),
+        ),
+        ...appRoutes(name, kinds),
+      ]);
+  }
+}
+
+export function allRoutes(kinds: readonly ApiKind[]): Route[] {
+  return FUNCTIONS.flatMap((name) => routesOf(name, kinds));
+}
+
+function under(prefix: string, routes: readonly Route[]): Route[] {
+  return routes.map((each) => ({ ...each, path: prefix + each.path }));
+}
+
+/** What the app tells of itself. */
+function appRoutes(name: FunctionName, kinds: readonly ApiKind[]): Route[] {
+  const items = kinds.map(({ kind, singular, plural, container, inSyncAll }) => ({
+    kind,
+    singular,
+    plural,
+    container,
+    inSyncAll,
+  }));
+  return [
+    route({ method: 'get', path: '/health', operation: 'health', query: noQuery }, async (c, backend) => {
+      const health = healthOf(await judge(backend));
+      // Many monitors read only the status.
+      return c.json(health, health.ok ? 200 : 503);
+    }),
+    route({ method: 'get', path: '/kinds', operation: 'kinds', query: noQuery }, (c) => c.json({ items })),
+    ...pageRoutes(`/api/${name}`, kinds),
+    route({ method: 'get', path: '/openapi.json', operation: 'openapi', query: noQuery }, (c) =>
+      c.json(openApi(allRoutes(kinds), kinds)),
+    ),
+  ];
+}

@@ -1,0 +1,35 @@
+import type { Address } from '../../contract/address.ts';
+import { Refusal } from '../../kind/refusal.ts';
+import { isObject, sameJson } from '../../reconcile/json.ts';
+import { save, type Draft, type Store } from '../../runtime/store.ts';
+import type { ApiKind, Backend } from '../backend.ts';
+import { checkPreconditions, checkWritable, untilWritten, type Preconditions } from './preconditions.ts';
+
+export interface Applied {
+  readonly result: 'created' | 'changed' | 'unchanged';
+  readonly document: Draft;
+  readonly warning?: string;
+}
+
+export async function put(
+  backend: Backend,
+  address: Address<ApiKind>,
+  input: unknown,
+  options: Preconditions & { readonly dryRun: boolean },
+): Promise<Applied> {
+  const { stores, clock } = backend.runtime;
+  const { kind } = address;
+  checkWritable(backend, kind);
+  const { partition, name: id } = kind.placeOf(address);
+  if (!isObject(input)) throw new Refusal(422, 'the body must be one JSON object');
+  const store: Store<'clusters'> | Store<'services'> = stores[kind.container];
+
+  return untilWritten(async () => {
+    const stored = await store.read(partition, id);
+    checkPreconditions(options, stored);
+    const { draft, warning } = kind.declare(address, input, stored, clock.now());
+    const result = !stored ? 'created' : sameJson(stored, draft) ? 'unchanged' : 'changed';
+    const document = options.dryRun ? draft : await save<never>(store, stored, draft);
+    return { result, document, warning };
+  });
+}

@@ -1,0 +1,121 @@
+// The front page: the judgement of health, then the first resources of each kind, or those that a search finds.
+import { html } from 'hono/html';
+import pMap from 'p-map';
+import { span } from '../../contract/age.ts';
+import type { Check } from '../../contract/replies.ts';
+import { messageOf } from '../../reconcile/errors.ts';
+import type { Schedule } from '../../reconcile/schedule.ts';
+import { timestamp } from '../../reconcile/time.ts';
+import type { Backend } from '../backend.ts';
+import { healthOf, judge, type Judgement } from '../doctor/health.ts';
+import type { Server } from '../doctor/servers.ts';
+import { FIRST, labelOf } from '../doctor/troubles.ts';
+import { ago, href, table, type Content, type Html, type Visit } from './frame.ts';
+import { listingOf, listSection, wordsFor, type Filter, type Listing } from './listing.ts';
+import { headlineOf, problemList } from './problems.ts';
+
+export async function frontPage(backend: Backend, visit: Visit, filter: Filter): Promise<Content> {
+  const judgement = await judge(backend);
+  const health = healthOf(judgement);
+  const headline = headlineOf(health);
+  const verdict = html`<h1 id="health" class="${health.ok ? 'complete' : 'failed'}">${headline}</h1>
+    ${problemList(visit, health)}`;
+  const words = wordsFor(filter);
+  try {
+    const listings = await pMap(backend.kinds, (kind) => listingOf(backend, kind, filter, FIRST));
+    const sections = listings.map((listing) => listSection(visit, listing, filter, health));
+    if (words === undefined) {
+      const passes = await passTable(backend, judgement);
+      return {
+        title: headline,
+        body: html`${verdict} ${serverTable(visit, judgement)} ${totals(visit, listings)} ${sections}
+        ${passes}`,
+      };
+    }
+    const isFound = listings.some(({ resources }) => resources.length > 0);
+    const title = isFound ? `Filtered by ${words}` : `Nothing matches ${words}`;
+    // Green beside a search that found nothing would read as "that person is fine".
+    const body = html`<h1 id="filter" class="${isFound ? '' : 'waiting'}">${title}</h1>
+      <p>
+        A search matches the start of a name, a username or an email.
+        <a href="${href(visit)}">Show everything</a>.
+      </p>
+      ${!health.ok && html`<p class="failed"><a href="#health">${headline}</a>, whatever the search.</p>`}
+      ${sections} ${(isFound || !health.ok) && verdict}`;
+    return { title, q: filter.q, body };
+  } catch (error) {
+    if (health.ok) throw error;
+    const body = html`${verdict}
+      <p>No resource can be listed: ${messageOf(error)}</p>`;
+    return { title: headline, q: filter.q, body, status: 503 };
+  }
+}
+
+function totals(visit: Visit, listings: readonly Listing[]): Html {
+  return html`<nav id="totals" aria-label="Totals">
+    ${listings.map(({ kind, total }) => html`<a href="${href(visit, kind.plural)}"><b>${total}</b> ${total === 1 ? kind.singular : kind.plural}</a>`)}
+  </nav>`;
+}
+
+export function lastReached(visit: Visit, { reachedAt }: Server): Html | string {
+  return reachedAt === undefined
+    ? 'not on record'
+    : html`${ago(visit, timestamp(reachedAt))} <small>at ${timestamp(reachedAt)}</small>`;
+}
+
+function outcome(checks: readonly Check[], well: string): Html {
+  const failure = checks.find(({ ok }) => !ok);
+  return failure
+    ? html`<span class="failed">${failure.message}</span>`
+    : html`<span class="complete">${well}</span>`;
+}
+
+function serverTable(visit: Visit, { servers }: Judgement): Html | false {
+  const rows = servers.map((server) => [
+    html`<a href="${href(visit, server.detail.path)}">${labelOf(server)}</a>`,
+    outcome(server.checks, 'passed'),
+    lastReached(visit, server),
+  ]);
+  return (
+    rows.length > 0 &&
+    html`<section id="servers">
+      ${table('servers', ['Server', 'Latest probe', 'Last reached, by a probe or an audit'], rows)}
+    </section>`
+  );
+}
+
+const PASS_STATES = [
+  'succeeded',
+  'new',
+  'waiting',
+  'throttled',
+  'failing',
+  'blocked',
+] as const satisfies Schedule['state'][];
+
+async function passTable({ runtime }: Backend, { triggers }: Judgement): Promise<Html | false> {
+  async function countOf(pass: string, state: string): Promise<Html> {
+    const where = [
+      ['pass', '=', pass],
+      ['state', '=', state],
+    ] as const;
+    const count = await runtime.stores.state.count({ where });
+    return html`<span class="${count > 0 ? state : 'faint'}">${count}</span>`;
+  }
+  const mark = ({ ok }: Check): Html =>
+    html`<span class="${ok ? 'complete' : 'failed'}">${ok ? 'ok' : 'failing'}</span>`;
+  const rows = await pMap(triggers, async ({ pass, timer, feed, overdue }) => [
+    pass,
+    ...(await pMap(PASS_STATES, (state) => countOf(pass, state))),
+    overdue >= 1000 ? span(overdue) : '-',
+    mark(timer),
+    mark(feed),
+  ]);
+  return (
+    rows.length > 0 &&
+    html`<section id="passes">
+      <h2>Passes, with their keys by state</h2>
+      ${table('counts', ['Pass', ...PASS_STATES, 'longest overdue', 'timer', 'feed'], rows)}
+    </section>`
+  );
+}

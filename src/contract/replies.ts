@@ -1,0 +1,164 @@
+// What the API answers with, besides stored documents. The OpenAPI document is generated from these.
+import { z } from 'zod';
+import { STATES } from './kinds.ts';
+
+const text = z.string();
+const time = text.describe('RFC 3339.');
+
+export const problemSchema = z.object({
+  type: text,
+  title: text,
+  status: z.int(),
+  detail: text,
+  errors: z.array(z.object({ field: text, message: text })).optional(),
+});
+
+export const summarySchema = z.object({
+  kind: text,
+  name: text,
+  path: text.describe("Where it is, below the function's URL."),
+  namespace: text.optional(),
+  environment: text.optional(),
+  resourceId: text.optional().describe('Of a cluster or a ServiceProviderCluster.'),
+  realm: text.optional().describe('Of a KeycloakUser.'),
+  username: text.optional().describe('Of a KeycloakUser.'),
+  secretName: text.optional().describe("The password's secret in the users' vault."),
+  state: z.enum(STATES).describe('Of the spec as it is now, never of an older one.'),
+  message: text,
+  observed: z.boolean().describe('False while a pass has yet to look at the spec as it is now.'),
+  createdAt: time.optional(),
+  changedAt: time,
+});
+
+const passSchema = z.object({
+  pass: text,
+  state: text.describe('new, succeeded, waiting, throttled, failing or blocked.'),
+  failures: z.int(),
+  message: text.optional().describe('The last error, or what it waits for.'),
+  lastRunAt: time.optional(),
+  nextRunAt: time.optional(),
+});
+
+const identitySchema = z.object({
+  role: z.enum(['service', 'control-plane', 'data-plane']),
+  operator: text.optional(),
+  resourceId: text,
+  clientId: text.optional(),
+  principalId: text.optional(),
+  problem: text.optional().describe('Why it has no ids.'),
+  inCluster: z.boolean().optional().describe("Whether the cluster's own `identity` has these ids."),
+});
+
+const factSchema = z.object({
+  label: text,
+  value: text,
+  path: text.optional().describe('Of the resource that the value names.'),
+});
+
+const retryAt = time.optional().describe('The tick that will try again. Without it, only a change helps.');
+
+export const detailSchema = summarySchema.extend({
+  owner: text.optional(),
+  facts: z.array(factSchema).optional(),
+  problem: z.object({ message: text, fix: text, retryAt }).optional(),
+  conditions: z.array(
+    z.object({ type: text, status: text, reason: text, message: text, lastTransitionTime: time }),
+  ),
+  events: z.array(z.object({ time, type: text, reason: text, message: text })),
+  passes: z.array(passSchema),
+  identities: z.array(identitySchema),
+  realms: z.array(z.object({ name: text, problem: text.optional(), strangers: z.array(text) })),
+});
+
+export const deletionSchema = z.object({
+  gone: z.boolean().describe('False while finalizers keep the document.'),
+  leftBehind: z.array(text).describe('What dropping the finalizers left in place.'),
+});
+
+export const syncSchema = z.object({
+  since: z.int().describe('Pass it to GET, to ask whether the runs are over.'),
+  continuation: text.optional(),
+});
+
+export const syncProgressSchema = z.object({ done: z.boolean(), continuation: text.optional() });
+
+export const planSchema = z.object({
+  changes: z.array(
+    z.object({
+      action: z.enum(['create', 'update', 'delete']),
+      realm: text,
+      username: text,
+      details: z.array(text),
+    }),
+  ),
+  problems: z.array(z.object({ realm: text, username: text.optional(), message: text })),
+  notes: z.array(text),
+});
+
+export const retiredSchema = z.object({
+  namespace: text,
+  environment: text,
+  keycloak: text,
+  realm: text,
+  username: text,
+  entry: text.describe('The KeycloakUser that declared it.'),
+  action: text.optional(),
+  retiredAt: time,
+  keptUntil: time,
+  retained: z.boolean().describe('It stays enabled, and is left in the realm afterwards.'),
+  deleting: z.boolean(),
+  absent: z.boolean().describe('The last audit did not find it in its realm.'),
+  path: text.describe("Where it is, below the function's URL."),
+});
+
+export const checksSchema = z.object({
+  checks: z.array(z.object({ name: text, ok: z.boolean(), message: text, fix: text.optional() })),
+});
+
+export const healthSchema = z.object({
+  ok: z.boolean(),
+  problems: z.array(
+    z.object({
+      name: text.describe('What has it: a resource, a trigger, or a service that the app depends on.'),
+      message: text,
+      fix: text,
+      path: text.optional().describe("Of a resource, below the function's URL."),
+      retryAt,
+      affected: z.int().optional().describe('How many other resources are in trouble for this one cause.'),
+    }),
+  ),
+  more: z.literal(true).optional().describe('There may be more problems than are listed.'),
+});
+
+export const kindsSchema = z.object({
+  items: z.array(
+    z.object({
+      kind: text,
+      singular: text,
+      plural: text,
+      container: z.enum(['clusters', 'services']),
+      inSyncAll: z.boolean(),
+    }),
+  ),
+});
+
+export type Health = z.infer<typeof healthSchema>;
+export type HealthProblem = Health['problems'][number];
+export type Fact = z.infer<typeof factSchema>;
+export type ProblemReply = z.infer<typeof problemSchema>;
+export type Summary = z.infer<typeof summarySchema>;
+export type Detail = z.infer<typeof detailSchema>;
+export type PassHealth = z.infer<typeof passSchema>;
+export type IdentityHealth = z.infer<typeof identitySchema>;
+export type Deletion = z.infer<typeof deletionSchema>;
+export type SyncStart = z.infer<typeof syncSchema>;
+export type SyncProgress = z.infer<typeof syncProgressSchema>;
+export type PlanReply = z.infer<typeof planSchema>;
+export type Retired = z.infer<typeof retiredSchema>;
+export type Checks = z.infer<typeof checksSchema>;
+export type Check = Checks['checks'][number];
+
+export interface List<T> {
+  readonly items: readonly T[];
+  readonly continuation?: string;
+}

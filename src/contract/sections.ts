@@ -1,0 +1,99 @@
+// A resource's detail as text, laid out once for `idsync describe` and the status page.
+import { firstFew } from '../reconcile/text.ts';
+import { relative } from './age.ts';
+import type { Detail, Fact, IdentityHealth } from './replies.ts';
+
+export interface Table {
+  readonly title: string;
+  readonly headings: readonly string[];
+  readonly rows: readonly (readonly string[])[];
+}
+
+/** When a problem is next tried. Where that is past, the timer is behind. */
+export function retryText(retryAt: string | undefined, now: number): string {
+  if (retryAt === undefined) return 'when a document changes, or on idsync sync';
+  return Date.parse(retryAt) >= now - 5000
+    ? `${relative(retryAt, Math.min(now, Date.parse(retryAt) - 1000))}, at ${retryAt}`
+    : `it was due ${relative(retryAt, now)}, and its timer has yet to run it`;
+}
+
+export function sectionsOf(detail: Detail, now: number): { facts: Fact[]; tables: Table[] } {
+  const when = (time: string | undefined): string => (time ? relative(time, now) : '-');
+  const dated = (time: string | undefined): string | undefined => time && `${when(time)}, at ${time}`;
+  const given = (values: Record<string, string | undefined>): Fact[] =>
+    Object.entries(values).flatMap(([label, value]) => (value === undefined ? [] : { label, value }));
+  const facts = [
+    ...given({
+      'Resource id': detail.resourceId,
+      Namespace: detail.namespace,
+      Environment: detail.environment,
+      Owner: detail.owner,
+      Realm: detail.realm,
+      Username: detail.username,
+    }),
+    ...(detail.facts ?? []),
+    ...given({
+      Secret: detail.secretName,
+      Created: dated(detail.createdAt),
+      'Last written': dated(detail.changedAt),
+    }),
+  ];
+
+  const tables: Table[] = [
+    {
+      title: 'Passes',
+      headings: ['Pass', 'State', 'Failures', 'Last run', 'Next run', 'Last error or wait'],
+      rows: detail.passes.map(({ pass, state, failures, lastRunAt, nextRunAt, message }) => [
+        pass,
+        state,
+        String(failures),
+        when(lastRunAt),
+        state === 'blocked' && !nextRunAt ? 'on a change or a sync' : when(nextRunAt),
+        message ?? '-',
+      ]),
+    },
+    {
+      title: 'Identities',
+      headings: ['Role', 'Operator', 'Identity', 'Client id', 'Principal id', 'Note'],
+      rows: detail.identities.map((each) => [
+        each.role,
+        each.operator ?? '-',
+        // Whoever must create it needs to know where.
+        (each.problem ? each.resourceId : each.resourceId.split('/').at(-1)) || '-',
+        each.clientId ?? '-',
+        each.principalId ?? '-',
+        noteOn(each),
+      ]),
+    },
+    {
+      title: 'Realms',
+      headings: ['Realm', 'Undeclared users', 'Problem'],
+      rows: detail.realms.map(({ name, strangers, problem }) => [
+        name,
+        firstFew(strangers, 10) || '-',
+        problem ?? '-',
+      ]),
+    },
+    {
+      title: 'Conditions',
+      headings: ['Type', 'Status', 'Reason', 'Status changed', 'Message'],
+      rows: detail.conditions.map((each) => [
+        each.type,
+        each.status,
+        each.reason,
+        when(each.lastTransitionTime),
+        each.message,
+      ]),
+    },
+    {
+      title: 'Events',
+      headings: ['Happened', 'Type', 'Reason', 'Message'],
+      rows: detail.events.map(({ time, type, reason, message }) => [when(time), type, reason, message]),
+    },
+  ];
+  return { facts, tables: tables.filter(({ rows }) => rows.length > 0) };
+}
+
+function noteOn({ problem, inCluster }: IdentityHealth): string {
+  return problem ?? (inCluster === undefined ? '' : inCluster ? 'in the cluster' : 'not yet in the cluster');
+}

@@ -1,0 +1,183 @@
+// How a cluster is doing, from its documents and schedule records. Pure.
+import { pathOf } from '../../contract/address.ts';
+import { CLUSTERS, SPCS, type KindNames } from '../../contract/kinds.ts';
+import type { Detail, IdentityHealth } from '../../contract/replies.ts';
+import type { Observation, Trouble } from '../../kind/kind.ts';
+import { passHealth } from '../../kind/pass-health.ts';
+import type { Standing } from '../../kind/state.ts';
+import { at, isObject, objectAt, textAt } from '../../reconcile/json.ts';
+import { counted, firstFew } from '../../reconcile/text.ts';
+import { timestamp } from '../../reconcile/time.ts';
+import type { Document } from '../../runtime/store.ts';
+import { DECLARED_PATH, IDENTITY_MAP_PATH, IDENTITY_URL_PATH, isBeingDeleted } from '../cluster.ts';
+import { isTombstone } from '../documents.ts';
+import { FETCH_DATA_PLANE } from '../fetch-data-plane.ts';
+import { FETCH_MSI } from '../fetch-msi.ts';
+import { distinctIds } from '../resource-id.ts';
+import { DATA_PLANE_PATH, MSI_PATH } from '../sections.ts';
+import { addressOf } from './address.ts';
+import type { ClusterFacts, PassFacts } from './facts.ts';
+import { redact } from './redact.ts';
+
+export function clusterObservation(facts: ClusterFacts): Observation {
+  const detail = {
+    ...detailOf(CLUSTERS, facts.cluster, standingOf(facts)),
+    passes: facts.passes.map(({ pass, record }) => passHealth(pass, record)),
+    identities: identitiesOf(facts),
+  };
+  return { document: facts.cluster, detail, trouble: troubleOf(facts, detail) };
+}
+
+export function spcObservation(spc: Document): Observation {
+  const entries = [
+    ...Object.keys(objectAt(spc, ...MSI_PATH, 'controlPlaneOperatorsIdentities')),
+    ...Object.keys(objectAt(spc, ...DATA_PLANE_PATH, 'identities')),
+    textAt(spc, ...MSI_PATH, 'serviceManagedIdentity', 'resourceId') ?? [],
+  ];
+  const message = `holds ${counted(distinctIds(entries.flat()).length, 'identity', 'identities')}`;
+  return { document: spc, detail: detailOf(SPCS, spc, { state: 'complete', message, observed: true }) };
+}
+
+function detailOf(kind: KindNames, document: Document, standing: Standing): Detail {
+  const address = addressOf(kind, document);
+  return {
+    kind: kind.kind,
+    name: address.name,
+    path: pathOf(address),
+    resourceId: textAt(document, 'resourceID'),
+    ...standing,
+    createdAt: textAt(document, 'properties', 'systemData', 'createdAt'),
+    changedAt: timestamp(document._ts * 1000),
+    conditions: [],
+    events: [],
+    passes: [],
+    identities: [],
+    realms: [],
+  };
+}
+
+function standingOf(facts: ClusterFacts): Standing {
+  const observed = facts.passes.every(({ current }) => current);
+  if (isBeingDeleted(facts.cluster)) {
+    return { state: 'deleting', message: 'it is being deleted, so the passes skip it', observed };
+  }
+  for (const [cause, state] of [
+    ['blocked', 'blocked'],
+    ['failing', 'failed'],
+  ] as const) {
+    const stuck = facts.passes.find(({ record, current }) => current && record?.state === cause);
+    if (stuck) return { state, message: `${stuck.pass}: ${stuck.record?.message}`, observed };
+  }
+  const busy = facts.passes.find(({ record, current }) => !current || record?.state !== 'succeeded');
+  if (busy) {
+    const message = (busy.current && busy.record?.message) || `waiting for ${busy.pass}`;
+    return { state: 'in-progress', message, observed };
+  }
+  const identities = identitiesOf(facts);
+  const count = (some: IdentityHealth[]): number => distinctIds(some.map((each) => each.resourceId)).length;
+  const [all, missing] = [count(identities), count(identities.filter((each) => each.problem))];
+  const total = counted(all, 'identity', 'identities');
+  return {
+    state: 'complete',
+    message: `${missing > 0 ? `${all - missing} of ` : ''}${total} resolved`,
+    observed,
+  };
+}
+
+function troubleOf(
+  { cluster, passes }: ClusterFacts,
+  { state, message, identities }: Detail,
+): Trouble | undefined {
+  const inState = (...states: string[]): PassFacts[] =>
+    passes.filter(({ record }) => states.includes(record?.state ?? 'new'));
+  const firstDue = (some: PassFacts[]): number | undefined =>
+    some.flatMap(({ record }) => record?.dueAt ?? []).sort((a, b) => a - b)[0];
+
+  switch (state) {
+    case 'blocked':
+      return { message, fix: 'correct the field that the message names, and store the cluster again' };
+    case 'failed': {
+      const fix = 'mend what the message names; for a 403, grant Reader on the identity';
+      return { message, fix, dueAt: firstDue(inState('failing')) };
+    }
+    case 'in-progress': {
+      const waiting = inState('waiting', 'throttled');
+      const starts = waiting.flatMap(({ record }) => record?.since ?? []);
+      const fix =
+        inState('throttled').length > 0
+          ? 'wait, or raise ARM_RATE_SHARE if Azure allows you more'
+          : textAt(cluster, ...IDENTITY_URL_PATH)
+            ? 'the service that owns the cluster must see to what it waits for'
+            : 'set identityUrl, or use IDENTITY_SOURCE=arm, which needs none';
+      return {
+        message,
+        fix,
+        waitingSince: Math.min(cluster._ts * 1000, ...starts),
+        dueAt: firstDue(waiting),
+      };
+    }
+    case 'complete': {
+      // The passes have succeeded, in finding out that there is no such identity.
+      const missing = identities.filter(({ problem }) => problem);
+      const ids = distinctIds(missing.map(({ resourceId }) => resourceId));
+      if (ids.length === 0) return undefined;
+      return {
+        message: `${counted(ids.length, 'identity has', 'identities have')} no ids: ${firstFew(ids)}`,
+        fix: 'create the identity, or correct its resource id; then idsync sync the cluster',
+        dueAt: firstDue(passes.filter(({ pass }) => missing.some(({ role }) => fetcherOf(role) === pass))),
+      };
+    }
+    default:
+      return undefined;
+  }
+}
+
+function fetcherOf(role: IdentityHealth['role']): string {
+  return role === 'data-plane' ? FETCH_DATA_PLANE : FETCH_MSI;
+}
+
+/** Each operator's identity, with its ids or why it has none. */
+function identitiesOf({ cluster, spc: stored, passes }: ClusterFacts): IdentityHealth[] {
+  const spc = stored && !isTombstone(stored) ? stored : undefined;
+  const declared = at(cluster, ...DECLARED_PATH);
+  const copies = new Map(
+    Object.entries(objectAt(cluster, ...IDENTITY_MAP_PATH)).map(([id, ids]) => [id.toLowerCase(), ids]),
+  );
+
+  function health(role: IdentityHealth['role'], operator: string | undefined, id: unknown): IdentityHealth {
+    const resourceId = typeof id === 'string' ? id : '';
+    const key = resourceId.toLowerCase();
+    const service = at(spc, ...MSI_PATH, 'serviceManagedIdentity');
+    const entry = {
+      service: textAt(service, 'resourceId')?.toLowerCase() === key ? service : undefined,
+      'control-plane': at(spc, ...MSI_PATH, 'controlPlaneOperatorsIdentities', key),
+      'data-plane': at(spc, ...DATA_PLANE_PATH, 'identities', key),
+    }[role];
+    const [clientId, principalId] = [textAt(entry, 'clientId'), textAt(entry, 'principalId')];
+    if (clientId && principalId) {
+      const copy = role === 'data-plane' ? undefined : copies.get(key);
+      const same = at(copy, 'clientId') === clientId && at(copy, 'principalId') === principalId;
+      return {
+        role,
+        operator,
+        resourceId,
+        clientId,
+        principalId,
+        inCluster: copy === undefined ? undefined : same,
+      };
+    }
+    const pass = passes.find((each) => each.pass === fetcherOf(role));
+    const problem = isObject(entry)
+      ? redact(textAt(entry, 'retrievalError') ?? 'Azure has no ids for it; check that it exists')
+      : (pass?.record?.message ?? 'not fetched yet');
+    return { role, operator, resourceId, problem };
+  }
+
+  const service = at(declared, 'serviceManagedIdentity');
+  const operators = (group: string): [string, unknown][] => Object.entries(objectAt(declared, group));
+  return [
+    ...(service ? [health('service', undefined, service)] : []),
+    ...operators('controlPlaneOperators').map(([name, id]) => health('control-plane', name, id)),
+    ...operators('dataPlaneOperators').map(([name, id]) => health('data-plane', name, id)),
+  ];
+}

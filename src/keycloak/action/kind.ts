@@ -1,0 +1,89 @@
+import { ACTIONS, KEYCLOAKS, SLICES, USERS } from '../../contract/kinds.ts';
+import { defineKind } from '../../kind/define.ts';
+import { jsonSchemaOf } from '../../kind/json-schema.ts';
+import type { Kind } from '../../kind/kind.ts';
+import { objectAt, textAt, withValue, type JsonObject } from '../../reconcile/json.ts';
+import { nameInId } from '../../reconcile/names.ts';
+import { RETRYING } from '../../reconcile/status.ts';
+import type { Problem } from '../../runtime/validation.ts';
+import { fixFor } from '../fixes.ts';
+import { ACTION, MAX_GRANTS, SERVICE_TYPE, SLICE } from '../kinds.ts';
+import { accountFacts, accountsOf, auditFor, declaredFacts, linkTo } from '../user/kind.ts';
+import { paramsSchema, parseParams } from './params.ts';
+import { isOurAction } from './rules.ts';
+
+const whyForeign = (document: JsonObject): string | undefined =>
+  isOurAction(document) ? undefined : `spec.serviceType is not ${SERVICE_TYPE}`;
+
+export const sliceKind = defineKind({
+  ...SLICES,
+  ...SLICE,
+  whyForeign,
+  summary: ({ keycloak, realm }) => `realm ${realm} of keycloak ${keycloak}`,
+  dependants: ({ id }) => [{ kind: ACTION.kind, where: ['spec.slice', '=', nameInId(id)] }],
+  facts: async (_, slice) => linkTo('Keycloak', KEYCLOAKS, slice, textAt(slice, 'spec', 'keycloak')),
+});
+
+/** With these an action fails by itself, and will until a document changes. With any other, it is its entry that has. */
+const REFUSALS = ['BadParams', 'NotAllowed'];
+
+export const actionKind: Kind = defineKind({
+  ...ACTIONS,
+  ...ACTION,
+  pass: ACTION.kind,
+  hasChildren: true,
+  whyForeign,
+  // A refused action has no entry to be found by.
+  searchedBy: ['spec.params.username', 'spec.params.Username', 'spec.params.email', 'spec.params.Email'],
+  columns: (action) => ({ secretName: textAt(action, 'status', 'secretName') }),
+  async facts({ runtime: { stores } }, action) {
+    const params = parseParams(objectAt(action, 'spec', 'params'));
+    const [entry] = await actionKind.children(stores, action);
+    return [
+      ...(params.ok
+        ? [{ label: 'Username', value: params.value.username }, ...declaredFacts(params.value)]
+        : []),
+      ...(entry ? await accountFacts(stores, entry) : []),
+      ...linkTo('Slice', SLICES, action, textAt(action, 'spec', 'slice')),
+      ...linkTo('Entry', USERS, action, entry && nameInId(entry.id)),
+    ];
+  },
+  diagnose: ({ phase, reason }) => ({
+    ...fixFor(reason),
+    awaitsChange: REFUSALS.includes(reason),
+    isEcho: phase !== 'blocked' && ![...REFUSALS, RETRYING].includes(reason),
+  }),
+
+  review(input) {
+    const params = parseParams(objectAt(input, 'spec', 'params'));
+    if (params.ok) return { problems: [] };
+    return {
+      problems: params.problems.filter(isMisread),
+      warning: `the action will fail: ${params.message}`,
+    };
+  },
+  refineSchema(schema) {
+    // Params may come in any letter case and as strings, so these offer names and rule nothing out.
+    const params = Object.entries(objectAt(jsonSchemaOf(paramsSchema), 'properties'));
+    const offered = params.map(([name, param]) => [name, { anyOf: [param, { type: 'string' }] }]);
+    return withValue(
+      schema,
+      ['properties', 'spec', 'properties', 'params', 'properties'],
+      Object.fromEntries(offered),
+    );
+  },
+
+  async leftBehind(stores, action) {
+    const entries = await actionKind.children(stores, action);
+    return (await Promise.all(entries.map((entry) => accountsOf(stores, entry)))).flat();
+  },
+  async afterRemoval({ runtime }, action) {
+    for (const entry of await actionKind.children(runtime.stores, action)) await auditFor(runtime, entry);
+  },
+});
+
+/** A bad param fails its action, which is stored. But not a value that YAML misread, or one past a limit. */
+function isMisread({ message }: Problem): boolean {
+  const isWrongType = /^must be [a-z ]+, not (?!text)|in quotes/.test(message);
+  return isWrongType || message.includes(`at most ${MAX_GRANTS} `);
+}

@@ -1,0 +1,49 @@
+// What to do about each reason that an entry, an action or a Keycloak resource can give.
+import { RETRYING } from '../reconcile/status.ts';
+import { ALREADY_DECLARED } from './user/plan/claim.ts';
+import {
+  CONNECTION_FAILED,
+  ENVIRONMENT_CHANGED,
+  NOT_KEPT,
+  REALM_NOT_FOUND,
+  REALM_NOT_LISTED,
+} from './user/plan/verdicts.ts';
+
+const FIXES = new Map(
+  Object.entries({
+    AccountUnknown: 'disable or delete the account in Keycloak, or adopt it with a KeycloakUser',
+    AdministrativeRole: 'ask for less, or list that very role in the slice if the tenant should have it',
+    [ALREADY_DECLARED]: 'delete one of the two documents, or change its username',
+    AttributeDropped: "declare the attribute in the realm's user profile, or leave it out",
+    BadParams: 'correct the param that the message names, and apply the action again',
+    [CONNECTION_FAILED]: 'store or correct the connection secret in the configuration vault',
+    EmailIsUsername: 'make username and email the same',
+    EmailTaken: 'change one of the two emails',
+    [ENVIRONMENT_CHANGED]: 'put the environment label back, or delete the resource and create it again',
+    LockedOut: 'if it is safe, enable the account in Keycloak',
+    NotAllowed: "ask for less, or add to the slice's field that the message names",
+    [NOT_KEPT]: "change the realm's user profile, or leave out what it does not keep",
+    NotOurs: 'choose another username, or set adopt: true',
+    PruneLimit: 'see idsync plan; then declare or keep them, put missing documents back, or raise maxPrune',
+    RealmClaimed: 'take the realm out of one of the two Keycloak resources',
+    RealmForbidden: "allow the realm in the connection secret, and give idsync's account its roles there",
+    [REALM_NOT_FOUND]: 'create the realm, or correct its name',
+    [REALM_NOT_LISTED]: 'correct the name of the realm, or list it in spec.realms of the Keycloak',
+    RealmUnavailable: 'create the realm or let idsync into it, or take it out of spec.realms',
+    Refused: "meet Keycloak's rule; for a 403, give idsync's account its roles",
+    ReservedName: 'choose another username',
+    [RETRYING]: 'check that the service which the message names is up, and that the app can reach it',
+    Suspended: 'remove spec.suspend from the Keycloak resource',
+    UnknownClient: 'correct the name of the client, or create it in Keycloak',
+    UnknownGroup: 'correct the path of the group, or create it in Keycloak',
+    UnknownRequiredAction: 'correct the name of the required action, or enable it in Keycloak',
+    UnknownRole: 'correct the name of the role, or create it in Keycloak',
+    UsersFailed: 'mend the users that the message names',
+  }),
+);
+
+/** Nothing, where the general advice will do. */
+export function fixFor(reason: string): { fix?: string } {
+  const fix = FIXES.get(reason);
+  return fix === undefined ? {} : { fix };
+}

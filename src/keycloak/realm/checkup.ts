@@ -1,0 +1,121 @@
+// Whether a Keycloak resource's server answers, and lets idsync do its work. It changes nothing.
+import type { Check } from '../../contract/replies.ts';
+import { checked, failed, passed } from '../../kind/checks.ts';
+import type { Checkup } from '../../kind/kind.ts';
+import { messageOf } from '../../reconcile/errors.ts';
+import { nameInId } from '../../reconcile/names.ts';
+import { memoOf } from '../../runtime/memo.ts';
+import { readSchedule } from '../../runtime/records.ts';
+import { parseResource } from '../../runtime/resources.ts';
+import type { Document } from '../../runtime/store.ts';
+import { ownKey } from '../../runtime/watch.ts';
+import { readConnection, type Connection } from '../connection.ts';
+import { KEYCLOAK } from '../kinds.ts';
+import { RefusedError, type RealmApi } from '../ports.ts';
+import { progressOf } from './progress.ts';
+import type { KeycloakOptions } from './server.ts';
+
+/** One check for the connection secret, and one for each realm or, unless `thorough`, for the first. */
+export async function checkKeycloak(
+  options: KeycloakOptions,
+  document: Document,
+  thorough: boolean,
+): Promise<Checkup> {
+  const name = `keycloak ${document.partitionKey}/${nameInId(document.id)}`;
+  const resource = parseResource(KEYCLOAK, document);
+  if (!resource.ok)
+    return { checks: [failed(name, resource.message, 'correct that field, and apply it again')] };
+  const { connectionSecret: secret, realms } = resource.value.spec;
+
+  let connection: Connection;
+  try {
+    connection = await readConnection(options.configVault, secret, resource.value);
+  } catch (error) {
+    const form = '{url, realm, clientId, clientSecret, environment, namespace}';
+    return {
+      checks: [failed(name, messageOf(error), `store ${form} as ${secret} in the configuration vault`)],
+    };
+  }
+  const server = options.connect(connection);
+  let isReached = false;
+  const checks = realms.slice(0, thorough ? undefined : 1).map(async ({ name: realm }) => {
+    const title = `${name}, realm ${realm}`;
+    if (connection.realms?.includes(realm) === false) {
+      return failed(title, 'the connection secret does not allow it', `add it to realms in secret ${secret}`);
+    }
+    const fix = `check that the server is up, and the url and credentials in secret ${secret}`;
+    return checked(title, fix, async () => {
+      const api = server.realm(realm);
+      const info = await unlessForbidden(api.describe());
+      isReached = true;
+      if (info === undefined)
+        return failed(title, 'the server has no such realm', 'create it, or take it out of spec.realms');
+      const granted = {
+        ...(thorough && { 'manage-users': await mayManageUsers(api) }),
+        'view-realm': info !== FORBIDDEN,
+        ...(thorough && { 'view-clients': await mayViewClients(api) }),
+      };
+      return checkRoles(title, granted, connection.realm === realm ? 'realm-management' : `${realm}-realm`);
+    });
+  });
+  return {
+    checks: [
+      passed(name, `secret ${secret} is a connection that it may use`),
+      ...(await Promise.all(checks)),
+    ],
+    isReached,
+  };
+}
+
+/** When an audit last had an answer from any of its realms. */
+export async function lastAudited(
+  { runtime }: KeycloakOptions,
+  document: Document,
+): Promise<number | undefined> {
+  const record = await readSchedule(runtime.stores.state, KEYCLOAK.kind, ownKey(document));
+  const { realms } = progressOf(memoOf(record?.memo).handler);
+  return Math.max(0, ...realms.flatMap(({ reachedAt }) => reachedAt ?? [])) || undefined;
+}
+
+function checkRoles(title: string, granted: Record<string, boolean>, client: string): Check {
+  const lacking = Object.entries(granted)
+    .flatMap(([role, isGranted]) => (isGranted ? [] : role))
+    .join(', ');
+  return lacking === ''
+    ? passed(title, `it grants ${Object.keys(granted).join(', ')}`)
+    : failed(
+        title,
+        `idsync's account lacks ${lacking}`,
+        `give the account ${lacking}, of the client ${client}`,
+      );
+}
+
+/**
+ * Tokens need not list roles, and `whoami` answers only the admin console. But Keycloak checks the caller
+ * before the user, and never makes a user without a name: so it answers 400 to a manager, and 403 to others.
+ */
+async function mayManageUsers(api: RealmApi): Promise<boolean> {
+  try {
+    return (await unlessForbidden(api.create({ username: '', attributes: {} }, undefined))) !== FORBIDDEN;
+  } catch (error) {
+    if (error instanceof RefusedError && error.status === 400) return true;
+    throw error;
+  }
+}
+
+/** Every realm has clients, but an account that may only query them is shown none. */
+async function mayViewClients(api: RealmApi): Promise<boolean> {
+  const clients = await unlessForbidden(api.clients());
+  return clients !== FORBIDDEN && clients.length > 0;
+}
+
+const FORBIDDEN = Symbol('forbidden');
+
+async function unlessForbidden<T>(call: Promise<T>): Promise<T | typeof FORBIDDEN> {
+  try {
+    return await call;
+  } catch (error) {
+    if (error instanceof RefusedError && error.status === 403) return FORBIDDEN;
+    throw error;
+  }
+}

@@ -1,0 +1,56 @@
+import { KEYCLOAKS } from '../../contract/kinds.ts';
+import { defineKind } from '../../kind/define.ts';
+import type { KindContext } from '../../kind/kind.ts';
+import { nameInId } from '../../reconcile/names.ts';
+import { counted } from '../../reconcile/text.ts';
+import { requestRun } from '../../runtime/records.ts';
+import { verdictOf } from '../../runtime/resources.ts';
+import { scan, type Clause, type Document, type Filter } from '../../runtime/store.ts';
+import { ownKey } from '../../runtime/watch.ts';
+import { fixFor } from '../fixes.ts';
+import { KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
+import { actionHasSeen } from '../user/kind.ts';
+import { checkKeycloak, lastAudited } from './checkup.ts';
+import { entriesOf } from './inventory.ts';
+import { AUDITING, WORKING } from './progress.ts';
+import type { KeycloakOptions } from './server.ts';
+
+export const keycloakKind = defineKind<KeycloakSpec, KindContext & { readonly keycloak: KeycloakOptions }>({
+  ...KEYCLOAKS,
+  ...KEYCLOAK,
+  pass: KEYCLOAK.kind,
+  needsVaults: true,
+  checkUp: ({ keycloak }, document, thorough) => checkKeycloak(keycloak, document, thorough),
+  lastReached: ({ keycloak }, document) => lastAudited(keycloak, document),
+  diagnose: ({ reason }) => ({
+    ...fixFor(reason),
+    isEcho: ['UsersFailed', WORKING, 'Deleting'].includes(reason),
+  }),
+  async sources({ services }, keycloak) {
+    const unsettled = entries(keycloak, ['status.phase', 'in', ['failed', 'in-progress']]);
+    return (await services.query({ ...unsettled, limit: 100 })).documents;
+  },
+  async isSynced({ runtime: { stores } }, stale, _, since) {
+    const keycloak = await stores.services.read(stale.partitionKey, stale.id);
+    if (keycloak && verdictOf(keycloak)?.reason === AUDITING) return false;
+    for await (const changed of scan(
+      stores.services,
+      entries(stale, ['_ts', '>', Math.floor(since / 1000) - 1]),
+    ))
+      if (!(await actionHasSeen(stores, changed))) return false;
+    return true;
+  },
+  async leftBehind({ services }, keycloak) {
+    const count = await services.count(entries(keycloak));
+    return count > 0
+      ? [`${counted(count, 'KeycloakUser')}, with their users on the server and their secrets`]
+      : [];
+  },
+  afterRemoval: ({ runtime }, keycloak) =>
+    requestRun(runtime, KEYCLOAK.kind, ownKey(keycloak), { force: true }),
+});
+
+function entries(keycloak: Document, ...also: Clause<'services'>[]): Filter<'services'> {
+  const { partition, where } = entriesOf({ namespace: keycloak.partitionKey, name: nameInId(keycloak.id) });
+  return { partition, where: [...where, ...also] };
+}

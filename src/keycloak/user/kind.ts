@@ -1,0 +1,138 @@
+import { pathOf } from '../../contract/address.ts';
+import { KEYCLOAKS, SLICES, USERS, type KindNames } from '../../contract/kinds.ts';
+import type { Fact } from '../../contract/replies.ts';
+import { defineKind } from '../../kind/define.ts';
+import { isStorable } from '../../kind/find.ts';
+import { at, listAt, objectAt, textAt } from '../../reconcile/json.ts';
+import { documentId } from '../../reconcile/names.ts';
+import { ownerOf } from '../../reconcile/resource.ts';
+import { RETRYING } from '../../reconcile/status.ts';
+import { quote } from '../../reconcile/text.ts';
+import { timestamp } from '../../reconcile/time.ts';
+import type { Runtime } from '../../runtime/pass.ts';
+import { readSchedule, requestRun } from '../../runtime/records.ts';
+import { verdictOf } from '../../runtime/resources.ts';
+import type { Document, Stores } from '../../runtime/store.ts';
+import { SLICE_LABEL } from '../action/entries.ts';
+import { fixFor } from '../fixes.ts';
+import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
+import { keycloakKey } from '../names.ts';
+import { CONNECTION_FAILED, QUEUED, REALM_NOT_FOUND } from './plan/verdicts.ts';
+import { findRecords, type StoredRecord } from './record.ts';
+
+/** Reasons that every user of a realm has at once. */
+const OF_THE_SERVER = [
+  RETRYING,
+  CONNECTION_FAILED,
+  REALM_NOT_FOUND,
+  'RealmClaimed',
+  'RealmForbidden',
+  'Suspended',
+];
+
+export const userKind = defineKind({
+  ...USERS,
+  ...USER,
+  pass: KEYCLOAK.kind,
+  searchedBy: ['spec.username', 'spec.email'],
+  columns: (entry) => ({
+    realm: textAt(entry, 'spec', 'realm'),
+    username: textAt(entry, 'spec', 'username'),
+    secretName: textAt(entry, 'status', 'secretName'),
+  }),
+  facts: ({ runtime }, entry) => factsOfEntry(runtime.stores, entry),
+  diagnose({ reason }, entry) {
+    const owner = ownerOf(entry);
+    const keycloak = documentId(KEYCLOAK.kind, textAt(entry, 'spec', 'keycloak') ?? '');
+    return {
+      ...fixFor(reason),
+      ...(OF_THE_SERVER.includes(reason) && { causes: [keycloak] }),
+      echoedBy: [...(owner ? [documentId(owner.kind, owner.name)] : []), keycloak],
+    };
+  },
+  async isSynced({ runtime }, stale, record) {
+    const entry = await runtime.stores.services.read(stale.partitionKey, stale.id);
+    if (entry === undefined) return true;
+    const isSeen = record ? record.seen[entry.id] === entry._etag : verdictOf(entry)?.reason !== QUEUED;
+    return isSeen && actionHasSeen(runtime.stores, entry);
+  },
+  leftBehind: accountsOf,
+  afterRemoval: ({ runtime }, entry) => auditFor(runtime, entry),
+});
+
+/** Only an audit prunes the user of an entry or an action that is gone. */
+export async function auditFor(runtime: Runtime, entry: Document): Promise<void> {
+  const keycloak = textAt(entry, 'spec', 'keycloak') ?? '';
+  const key = keycloakKey(entry.partitionKey, keycloak);
+  if (keycloak !== '' && isStorable(key.name, key.partition))
+    await requestRun(runtime, KEYCLOAK.kind, key, { force: true });
+}
+
+/** Whether an entry's action knows of it as it is now. One whose last run did not read it has nothing to learn. */
+export async function actionHasSeen({ state }: Stores, entry: Document): Promise<boolean> {
+  const owner = ownerOf(entry);
+  if (owner?.kind !== ACTION.kind) return true;
+  const key = { partition: entry.partitionKey, name: documentId(owner.kind, owner.name) };
+  const seen = (await readSchedule(state, ACTION.kind, key))?.seen[entry.id];
+  return seen === undefined || seen === entry._etag;
+}
+
+function recordsOf({ state }: Stores, entry: Document): Promise<StoredRecord[]> {
+  return findRecords(state, entry.partitionKey, ['entry', '=', entry.id]);
+}
+
+/** What stays in the realm and the vault if the entry goes without its finalizer. */
+export async function accountsOf(stores: Stores, entry: Document): Promise<string[]> {
+  const records = await recordsOf(stores, entry);
+  const user = (of: unknown): string =>
+    `user ${quote(textAt(of, 'username') ?? '')} in realm ${quote(textAt(of, 'realm') ?? '')}`;
+  const secret = textAt(entry, 'status', 'secretName');
+  const inUse = records.find(({ retiredAt }) => retiredAt === undefined);
+  return [
+    inUse?.adopted || inUse?.retain
+      ? `${user(inUse)}, who stays there and can still sign in if enabled`
+      : `${user(inUse ?? entry.spec)}${secret ? ` and secret ${secret}` : ''}, until an audit prunes them`,
+    ...records.flatMap(({ keptUntil, ...record }) =>
+      keptUntil === undefined ? [] : `retired ${user(record)}, until ${timestamp(keptUntil)}`,
+    ),
+  ];
+}
+
+/** A fact that names another resource of the same namespace. None without a name. */
+export function linkTo(label: string, kind: KindNames, from: Document, name: string | undefined): Fact[] {
+  return name ? [{ label, value: name, path: pathOf({ kind, partition: from.partitionKey, name }) }] : [];
+}
+
+/** What a document, however malformed, says of a person. */
+export function declaredFacts(account: unknown): Fact[] {
+  const texts = (...path: string[]): string[] =>
+    listAt(account, ...path).filter((each) => typeof each === 'string');
+  const clientRoles = Object.keys(objectAt(account, 'clientRoles')).flatMap((client) =>
+    texts('clientRoles', client).map((role) => `${role} (${client})`),
+  );
+  const hasRoles = (at(account, 'roles') ?? at(account, 'clientRoles')) !== undefined;
+  return Object.entries({
+    Email: textAt(account, 'email'),
+    'Declared roles': hasRoles ? [...texts('roles'), ...clientRoles].join(', ') || 'none' : 'not managed',
+    'Declared groups': texts('groups').join(', '),
+    'Declared as': at(account, 'enabled') === false && 'disabled',
+  }).flatMap(([label, value]) => (value ? { label, value } : []));
+}
+
+export async function accountFacts(stores: Stores, entry: Document): Promise<Fact[]> {
+  const inUse = (await recordsOf(stores, entry)).find(
+    ({ retiredAt, userId }) => userId && retiredAt === undefined,
+  );
+  return [
+    { label: 'Account id', value: inUse?.userId ?? 'none on record' },
+    ...linkTo('Keycloak', KEYCLOAKS, entry, textAt(entry, 'spec', 'keycloak')),
+  ];
+}
+
+async function factsOfEntry(stores: Stores, entry: Document): Promise<Fact[]> {
+  return [
+    ...declaredFacts(entry.spec),
+    ...(await accountFacts(stores, entry)),
+    ...linkTo('Slice', SLICES, entry, textAt(entry, ...SLICE_LABEL)),
+  ];
+}

@@ -1,0 +1,114 @@
+// All that the API asks of a kind. `defineKind` makes one from a few lines; only clusters implement it by hand.
+import type { Address } from '../contract/address.ts';
+import type { KindNames } from '../contract/kinds.ts';
+import type { Check, Deletion, Detail, Fact, Summary } from '../contract/replies.ts';
+import type { JsonObject } from '../reconcile/json.ts';
+import type { Key } from '../reconcile/wakes.ts';
+import type { Dependants } from '../runtime/handler.ts';
+import type { Pass, Runtime } from '../runtime/pass.ts';
+import type { Document, Draft, Page, Stores } from '../runtime/store.ts';
+
+/** The least that a kind is given of the app. */
+export interface KindContext {
+  readonly runtime: Runtime;
+  readonly passes: readonly Pass[];
+}
+
+export interface Kind<With = KindContext> extends KindNames {
+  /** The JSON Schema of what PUT takes. */
+  schema(): JsonObject;
+  /** Where PUT stores the document of this address: its partition and its id. Refuses a bad address. */
+  placeOf(address: Address): Key;
+  /** What PUT makes of its input. Pure. Refuses what must not be stored. */
+  declare(address: Address, input: JsonObject, stored: Document | undefined, now: number): Declared;
+  /** Refuses with 404. */
+  find(stores: Stores, address: Address): Promise<Document>;
+  /** A page can be short, or empty, while more follow. */
+  list(stores: Stores, selection: Selection): Promise<Page>;
+  count(stores: Stores): Promise<number>;
+  /** Whether a stored document is a live one of this kind. */
+  holds(document: Document): boolean;
+  /** The document as callers may see it. */
+  shown(document: Draft): Draft;
+
+  /** One row for each document. */
+  summaries(context: With, documents: readonly Document[]): Promise<Summary[]>;
+  /** How each is doing. It takes a few queries, however many there are. */
+  observe(context: With, documents: readonly Document[]): Promise<Observation[]>;
+  /** What else a person should know of one. */
+  facts(context: With, document: Document): Promise<Fact[]>;
+  /** The resources whose trouble this one's status may repeat. */
+  sources(stores: Stores, document: Document): Promise<readonly Document[]>;
+  /** Those that their documents alone suggest to be in trouble, or to have waited since before `cutoff`. */
+  suspects(stores: Stores, cutoff: number): AsyncIterable<Document>;
+  /** Tries the outside service that the resource stands for. Unless `thorough`, with one call that only reads. */
+  checkUp?(context: With, document: Document, thorough: boolean): Promise<Checkup>;
+  /** When its pass last had an answer from that service. */
+  lastReached?(context: With, document: Document): Promise<number | undefined>;
+  /** Its resources cannot work without the two vaults. */
+  readonly needsVaults?: boolean;
+
+  /** The keys that work on it. None, if no pass looks at it. */
+  keysOf(document: Document): PassKey[];
+  /** The id of the document that a key works on, if that is of this kind. */
+  documentOf(key: PassKey): string | undefined;
+  dependants(document: Document): readonly Dependants[];
+  /** The resources that it owns. */
+  children(stores: Stores, document: Document): Promise<readonly Document[]>;
+  /** Whether their own keys have done all that a sync at `since` asked for. */
+  areSynced(context: With, documents: readonly Document[], since: number): Promise<boolean>;
+  /** Deletes it, or marks it for its finalizers. Throws `ConflictError` if it has changed. */
+  remove(context: With, document: Document, options: { force: boolean }): Promise<Deletion>;
+  /** What must happen once it is gone, besides a run of its keys, its owner and its dependants. */
+  afterRemoval?(context: With, document: Document): Promise<void>;
+}
+
+export interface PassKey {
+  readonly pass: string;
+  readonly key: Key;
+}
+
+export interface Declared {
+  readonly draft: Draft;
+  /** What is stored all the same, and will not come to anything. */
+  readonly warning?: string;
+}
+
+export interface Selection {
+  readonly partition?: string;
+  readonly name?: string;
+  /** The start of a name, or of whatever else the kind is looked up by, in any letter case. */
+  readonly search?: string;
+  readonly environment?: string;
+  readonly keycloak?: string;
+  readonly limit: number;
+  readonly continuation?: string;
+}
+
+export interface Observation {
+  readonly document: Document;
+  readonly detail: Detail;
+  readonly trouble?: Trouble;
+}
+
+/** Why a resource is not as declared. Other resources are named by their ids, in the same partition. */
+export interface Trouble {
+  readonly message: string;
+  readonly fix: string;
+  /** Set if it is only waiting, which is a problem once it has lasted. */
+  readonly waitingSince?: number;
+  /** When its key is next due. Without it, only a changed document helps. */
+  readonly dueAt?: number;
+  /** Its status only repeats that of its sources. */
+  readonly isEcho?: boolean;
+  /** If one of these is in trouble, that is the cause. */
+  readonly causes?: readonly string[];
+  /** Those that it is a source of, its owner first. */
+  readonly echoedBy?: readonly string[];
+}
+
+export interface Checkup {
+  readonly checks: readonly Check[];
+  /** The service answered, whatever it said. */
+  readonly isReached?: boolean;
+}

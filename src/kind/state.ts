@@ -1,0 +1,131 @@
+// How a resource in `services` is doing, from its document and its schedule record. Pure.
+import { pathOf } from '../contract/address.ts';
+import type { KindNames } from '../contract/kinds.ts';
+import type { Summary } from '../contract/replies.ts';
+import { at, listAt, textAt } from '../reconcile/json.ts';
+import { documentId } from '../reconcile/names.ts';
+import { deletingSince, environmentOf, finalizersOf, isDeleting, ownerOf } from '../reconcile/resource.ts';
+import type { Schedule } from '../reconcile/schedule.ts';
+import { RETRYING } from '../reconcile/status.ts';
+import { timestamp } from '../reconcile/time.ts';
+import { parseResource, verdictOf } from '../runtime/resources.ts';
+import type { Document } from '../runtime/store.ts';
+import type { Description } from './define.ts';
+import { addressOf } from './find.ts';
+import type { Observation, Trouble } from './kind.ts';
+import { passHealth } from './pass-health.ts';
+
+type Described = KindNames & Pick<Description, 'spec' | 'pass' | 'summary' | 'columns' | 'diagnose'>;
+
+export type Standing = Pick<Summary, 'state' | 'message' | 'observed'>;
+
+export function summaryOf(kind: Described, document: Document, isIgnored: boolean): Summary {
+  const address = addressOf(kind, document);
+  const isMisfiled = address.name === document.id;
+  return {
+    kind: kind.kind,
+    name: (isMisfiled && textAt(document, 'metadata', 'name')) || address.name,
+    path: pathOf(address),
+    namespace: address.partition,
+    environment: environmentOf(document),
+    ...kind.columns?.(document),
+    ...standingOf(kind, document, isIgnored),
+    createdAt: textAt(document, 'metadata', 'creationTimestamp'),
+    changedAt: timestamp(document._ts * 1000),
+  };
+}
+
+function standingOf(kind: Described, document: Document, isIgnored: boolean): Standing {
+  const verdict = verdictOf(document);
+  if (isDeleting(document)) {
+    const finalizers = `waiting for the finalizers ${JSON.stringify(finalizersOf(document))}`;
+    const message = verdict && verdict.phase !== 'complete' ? verdict.message : finalizers;
+    return { state: 'deleting', message, observed: true };
+  }
+  if (isIgnored) return { state: 'ignored', message: 'it is for another service type', observed: true };
+  const parsed = parseResource(kind, document);
+  if (!parsed.ok) {
+    const observed = kind.pass === undefined || verdict?.phase === 'blocked';
+    return { state: 'blocked', message: parsed.message, observed };
+  }
+  if (kind.pass === undefined)
+    return { state: 'complete', message: kind.summary?.(parsed.value.spec) ?? 'it is valid', observed: true };
+  if (verdict === undefined)
+    return { state: 'in-progress', message: 'waiting for its pass', observed: false };
+  // Another pass has said that there is more to do.
+  if (verdict.phase === 'complete' && at(document, 'status', 'phase') === 'modified')
+    return { state: 'in-progress', message: 'its users have changed', observed: true };
+  return { state: verdict.phase, message: verdict.message, observed: true };
+}
+
+export function observation(
+  kind: Described,
+  document: Document,
+  isIgnored: boolean,
+  record: Schedule | undefined,
+): Observation {
+  const summary = summaryOf(kind, document, isIgnored);
+  const owner = ownerOf(document);
+  const list = (field: string): readonly unknown[] => listAt(document, 'status', field);
+  const detail = {
+    ...summary,
+    owner: owner && `${owner.kind}/${owner.name}`,
+    conditions: list('conditions').map((each) =>
+      texts(each, 'type', 'status', 'reason', 'message', 'lastTransitionTime'),
+    ),
+    events: list('events').map((each) => texts(each, 'time', 'type', 'reason', 'message')),
+    passes: kind.pass && !isIgnored ? [passHealth(kind.pass, record)] : [],
+    identities: [],
+    realms: list('realms').map((realm) => ({
+      ...texts(realm, 'name'),
+      problem: textAt(realm, 'problem'),
+      strangers: listAt(realm, 'strangers').filter((each) => typeof each === 'string'),
+    })),
+  };
+  return { document, detail, trouble: isIgnored ? undefined : troubleOf(kind, document, summary, record) };
+}
+
+/** Any writer may have put anything in a status. */
+function texts<Field extends string>(value: unknown, ...fields: Field[]): Record<Field, string> {
+  const entries = fields.map((field) => [field, textAt(value, field) ?? '']);
+  return Object.fromEntries(entries) as Record<Field, string>;
+}
+
+const FIXES = {
+  malformed: 'correct the field that the message names, and apply the document again',
+  blocked: 'apply or correct the document that the message names',
+  failed: 'mend what the message names; idsync sync then skips the wait',
+  waiting: 'see to what it waits for; if it is only slow, raise HEALTH_MAX_WAIT',
+  deleting: 'see to what it waits for; if that is gone for good, idsync delete --force drops the finalizers',
+};
+
+function troubleOf(
+  kind: Described,
+  document: Document,
+  { state, message }: Standing,
+  record: Schedule | undefined,
+): Trouble | undefined {
+  const owner = ownerOf(document);
+  const echoedBy = owner ? [documentId(owner.kind, owner.name)] : [];
+  const dueAt = record?.dueAt ?? undefined;
+  if (state === 'complete') {
+    // A run that cannot even write the status leaves it as it was.
+    if (record?.state !== 'failing' || record.message === undefined) return undefined;
+    return { message: record.message, fix: FIXES.failed, dueAt, echoedBy };
+  }
+  if (state === 'blocked' && !parseResource(kind, document).ok)
+    return { message, fix: FIXES.malformed, echoedBy };
+
+  const verdict = verdictOf(document);
+  const { awaitsChange, ...particular } = (verdict && kind.diagnose?.(verdict, document)) ?? {};
+  const common = { message, echoedBy, dueAt: awaitsChange ? undefined : dueAt };
+  if (verdict?.phase === 'blocked')
+    return { ...common, fix: FIXES.blocked, causes: Object.keys(record?.seen ?? {}), ...particular };
+  if (verdict?.phase === 'failed' || verdict?.reason === RETRYING)
+    return { ...common, fix: FIXES.failed, ...particular };
+
+  const starts = [document._ts * 1000, deletingSince(document), record?.state === 'waiting' && record.since];
+  const waitingSince = Math.min(...starts.map((start) => start || Infinity));
+  const fix = state === 'deleting' ? FIXES.deleting : FIXES.waiting;
+  return { ...common, fix, waitingSince, isEcho: true, ...particular };
+}

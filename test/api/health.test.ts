@@ -1,0 +1,229 @@
+// The one judgement of health, on stores in memory. test/e2e/health.test.ts has it with Keycloak.
+import { describe, expect, test } from 'vitest';
+import { backendOf } from '../../src/api/backend.ts';
+import { api } from '../../src/api/http/app.ts';
+import { marking } from '../../src/runtime/backlog.ts';
+import { withVerdict } from '../../src/runtime/resources.ts';
+import { identityApp } from '../support/identity-app.ts';
+import { HOUR, MINUTE } from '../support/memory-app.ts';
+import { action, resource, slice, stored } from './documents.ts';
+import { memoryApi } from './memory-api.ts';
+
+const problemsOf = async (app) => (await app.call('GET', 'read/health')).body.problems;
+const names = async (app) => (await problemsOf(app)).map(({ name }) => name);
+const FAILED = { phase: 'failed', reason: 'BadParams', message: 'bad' } as const;
+
+test('with nothing amiss it is 200 and ok, and else 503', async () => {
+  const app = memoryApi();
+  expect(await app.call('GET', 'read/health')).toMatchObject({
+    status: 200,
+    text: '{"ok":true,"problems":[]}',
+  });
+  app.services.put(stored(slice('shop', { realm: 7 })));
+  expect(await app.call('GET', 'read/health')).toMatchObject({ status: 503, body: { ok: false } });
+});
+
+test.each(['AzureWebJobs.KeycloakTimer.Disabled', 'AzureWebJobs_KeycloakTimer_Disabled'])(
+  'a trigger that %s switches off is a problem before any work waits',
+  async (setting) => {
+    expect(await problemsOf(memoryApi({ [setting]: 'True' }))).toMatchObject([
+      { name: 'timer Keycloak', message: 'it is switched off' },
+    ]);
+  },
+);
+
+describe('resources', () => {
+  function crowded() {
+    const app = memoryApi();
+    for (let n = 0; n < 300; n++) {
+      app.services.put(stored(slice(`fine-${n}`)));
+      app.services.put(
+        stored(action(`theirs-${n}`, {}, { serviceType: 'postgres' }), { status: { phase: 'failed' } }),
+      );
+    }
+    return app;
+  }
+
+  test("are found behind any number of others, and another service's failures are not ours", async () => {
+    const app = crowded();
+    app.services.put(stored(slice('typo', { relm: 'shop' })));
+    app.services.put(withVerdict(stored(action('bad')), FAILED, [], 0));
+    expect(await names(app)).toEqual(['slice default/typo', 'action default/bad']);
+  });
+
+  test('whose spec has changed since they failed are no problem', async () => {
+    const app = memoryApi();
+    app.services.put({ ...withVerdict(stored(action('bad')), FAILED, [], 0), spec: action('good').spec });
+    expect(await names(app)).toEqual([]);
+  });
+
+  test('that a finalizer has held for long are one', async () => {
+    const app = crowded();
+    const metadata = { finalizers: ['theirs'], deletionTimestamp: '2020-01-01T00:00:00Z' };
+    app.services.put(stored(action('held', {}, {}, metadata)));
+    expect(await problemsOf(app)).toMatchObject([
+      { name: 'action default/held', message: expect.stringMatching(/^for \d+d: .*theirs/) },
+    ]);
+  });
+
+  test('that are gone are one while the cleaning up fails', async () => {
+    const app = memoryApi();
+    const record = {
+      state: 'failing',
+      message: 'down',
+      dueAt: 9e12,
+      visitAt: 9e12,
+      failures: 3,
+      runs: 3,
+      seen: {},
+    };
+    app.state.put({
+      id: 'r',
+      partitionKey: 'default',
+      type: 'schedule',
+      pass: 'Keycloak',
+      key: 'KeycloakUser:ann',
+      ...record,
+    });
+    expect(await problemsOf(app)).toMatchObject([
+      { name: 'user default/ann', message: expect.stringMatching(/gone.*down/) },
+    ]);
+  });
+
+  test('are counted up to a limit, and then it says that there are more', async () => {
+    const app = memoryApi();
+    for (let n = 0; n < 700; n++) app.services.put(withVerdict(stored(action(`bad-${n}`)), FAILED, [], 0));
+    const { problems, more } = (await app.call('GET', 'read/health')).body;
+    expect([problems.length, more]).toEqual([500, true]);
+    expect((await app.call('GET', 'read/status')).text).toContain('At least 500 problems');
+  });
+
+  test('that are fine are not read, by the health, the page or a search', async () => {
+    const app = memoryApi();
+    for (let n = 0; n < 2000; n++) {
+      const user = resource('KeycloakUser', `u${n}`, {
+        keycloak: 'sso',
+        realm: 'shop',
+        username: `user${n}`,
+      });
+      app.services.put(
+        withVerdict(stored(user), { phase: 'complete', reason: 'UserReady', message: '' }, [], 0),
+      );
+    }
+    let read = 0;
+    const query = app.services.query.bind(app.services);
+    app.services.query = async (asked) => {
+      const page = await query(asked);
+      read += page.documents.length;
+      return page;
+    };
+    for (const path of ['health', 'status', 'status?q=USER1999']) {
+      read = 0;
+      expect((await app.call('GET', `read/${path}`)).status).toBe(200);
+      expect(read, path).toBeLessThan(50);
+    }
+  });
+});
+
+describe('clusters', () => {
+  /** The API on the stores and the clock of the real identity passes, with more clusters than a page shows. */
+  async function withClusters(options?) {
+    const app = identityApp(options);
+    const { backend } = memoryApi();
+    const serve = api('read', () => backendOf({ ...backend, runtime: app.runtime }));
+    for (let n = 0; n < 25; n++) app.declare({ name: `fine-${n}` });
+    async function problems() {
+      const reply = await (await serve(new Request('http://127.0.0.1/api/read/health'))).json();
+      // These hosts leave no feed marks.
+      return reply.problems.filter(({ name }) => !name.startsWith('feed'));
+    }
+    await app.settle();
+    return { ...app, problems };
+  }
+
+  test.each(['describe', 'get'])(
+    'one with an identity that %s does not find is a problem, until it is made',
+    async (call) => {
+      const app = await withClusters();
+      const working = app.azure[call];
+      app.azure[call] = (asked) =>
+        call === 'get' ? { type: 'missing', message: '404' } : asked.map((resourceId) => ({ resourceId }));
+      app.declare({ name: 'last' });
+      await app.settle();
+      expect(await app.problems()).toMatchObject([
+        {
+          name: expect.stringMatching(/^cluster last in /),
+          message: expect.stringMatching(/no ids: \/subscriptions\//),
+        },
+      ]);
+      app.azure[call] = working;
+      await app.tickAfter(19 * HOUR);
+      await app.settle();
+      expect(await app.problems()).toEqual([]);
+    },
+  );
+
+  test('one that waits for its identity URL is a problem after five minutes, however often it is written', async () => {
+    const app = await withClusters();
+    const seen = [];
+    for (let minute = 1; minute <= 6; minute++) {
+      app.declare({ name: 'last', identityUrl: null });
+      await app.settle();
+      await app.tickAfter(MINUTE);
+      seen.push((await app.problems()).map(({ message, fix }) => `${message}; ${fix}`).join());
+    }
+    expect(seen.slice(0, 5)).toEqual(['', '', '', '', '']);
+    expect(seen[5]).toMatch(/^for 6m: waiting for the cluster's identity URL; set identityUrl/);
+  });
+
+  test('an old one that a pass has yet to see again is no problem', async () => {
+    const app = await withClusters();
+    await app.tickAfter(HOUR);
+    app.clusters.put({ ...app.spc('fine-0'), properties: {} });
+    expect(await app.problems()).toEqual([]);
+  });
+});
+
+describe('a feed', () => {
+  function withFeed() {
+    const app = memoryApi({ TICK_BUDGET: '24h' });
+    const time = { ahead: 0 };
+    app.backend.runtime.clock = { now: () => Date.now() + time.ahead };
+    const deliver = marking(app.backend.runtime, 'SharedServiceAction', async () => {});
+    return { ...app, time, deliver };
+  }
+
+  test('has stalled when it has not brought an old change, and has not once it does', async () => {
+    const app = withFeed();
+    const change = app.services.put(stored(slice()));
+    expect(await names(app)).toEqual([]);
+    app.time.ahead = 6 * MINUTE;
+    expect(await names(app)).toEqual(['feed SharedServiceAction']);
+    await app.deliver([change]);
+    expect(await names(app)).toEqual([]);
+  });
+
+  test('writes its mark once a minute at most', async () => {
+    const app = withFeed();
+    for (let second = 1; second <= 150; second++) await app.deliver([{ _ts: second }] as any);
+    expect(app.writes.count).toBe(3);
+  });
+
+  test('is not blamed for what a release without marks had brought', async () => {
+    const app = withFeed();
+    const { _ts } = app.services.put(stored(slice()));
+    const watermark = {
+      id: 'w',
+      partitionKey: 'watermarks',
+      type: 'watermark',
+      pass: 'SharedServiceAction',
+      visitAt: -1,
+      through: _ts,
+    };
+    app.time.ahead = HOUR;
+    for (const feedFrom of [undefined, _ts + 60]) {
+      app.state.put({ ...watermark, feedFrom });
+      expect(await names(app)).toEqual([]);
+    }
+  });
+});

@@ -1,0 +1,80 @@
+// The page, doctor and the route for monitors agree, and count each cause once.
+import { afterEach, expect, test } from 'vitest';
+import { action, keycloak, slice } from '../api/documents.ts';
+import { eventually, useDev } from '../cli/running.ts';
+import { control } from '../support/cloud.ts';
+
+const dev = useDev();
+const read = (path) =>
+  fetch(`${dev.apiUrl}/api/read/${path}`, { headers: { 'x-functions-key': dev.functionKeys.read } });
+const page = async (path = '') => (await (await read(`status${path}`)).text()).replace(/\s+/g, ' ');
+
+/** Waits for exactly these problems, and then checks that the others say the same. */
+async function comesTo(...problems) {
+  await eventually(async () =>
+    expect((await (await read('health')).json()).problems).toMatchObject(problems),
+  );
+  expect((await dev.run('doctor')).code).toBe(problems.length > 0 ? 1 : 0);
+  expect((await page()).includes('Nothing is failing')).toBe(problems.length === 0);
+}
+afterEach(() => control(dev, 'PUT', '/faults', {}));
+
+test('a bad role is one problem, which is tried again when its entry is', async () => {
+  await comesTo();
+  await dev.apply(action('bob', { roles: 'veiwer' }));
+  await comesTo({ name: 'action default/bob', affected: 2, fix: expect.stringContaining('the role') });
+  for (const what of ['action bob', 'keycloak sso']) {
+    const { problem } = await dev.json(`describe ${what}`);
+    expect(problem.fix).toContain('the role');
+    expect(Date.parse(problem.retryAt)).toBeLessThan(Date.now() + 120_000);
+  }
+  await dev.apply(action('bob', { rolse: 'viewer' }));
+  await eventually(async () =>
+    expect(await dev.ok('describe action bob')).toMatch(/Next try: +when a document changes/),
+  );
+  await dev.apply(action('bob', { roles: 'viewer' }), '--wait');
+  await comesTo();
+});
+
+test('a malformed slice is one problem, with all its actions', async () => {
+  const good = await dev.json('get slice shop');
+  const broken = await dev.services.replace({ ...good, spec: { ...slice().spec, relm: 1 } });
+  await comesTo({ name: 'slice default/shop', affected: 2 });
+  await dev.services.replace({ ...broken, spec: good.spec });
+  await comesTo();
+});
+
+test('an outage of Keycloak shows with no work waiting, and is one problem with work too', async () => {
+  await control(dev, 'PUT', '/faults', { keycloak: { errors: [{ status: 503 }] } });
+  const outage = { name: 'keycloak default/sso, realm shop', message: expect.stringContaining('503') };
+  await comesTo(outage);
+  expect(await page('/keycloaks/default/sso')).toMatch(
+    /503.*needs attention.*Last reached<\/dt> ?<dd> ?<time/,
+  );
+
+  await dev.apply([action('carl'), action('dora')]);
+  await eventually(async () =>
+    expect((await (await read('health')).json()).problems).toMatchObject([{ ...outage, affected: 2 }]),
+  );
+  await control(dev, 'PUT', '/faults', {});
+  await comesTo();
+});
+
+test('reloads do not load the server', async () => {
+  await dev.apply(keycloak('sso', (await dev.json('get keycloak sso')).spec), '--wait');
+  await control(dev, 'DELETE', '/requests');
+  const started = Date.now();
+  for (let round = 0; round < 5; round++)
+    await Promise.all([page(), page('/keycloaks/default/sso'), read('health')]);
+  const { keycloakAdmin } = await control(dev, 'GET', '/requests');
+  expect(keycloakAdmin).toBeLessThanOrEqual(1 + (Date.now() - started) / 10_000);
+});
+
+test('a server that hangs is an outage too', async () => {
+  await control(dev, 'PUT', '/faults', { keycloak: { latencyMs: 8000 } });
+  await eventually(async () =>
+    expect((await (await read('health')).json()).problems).toMatchObject([
+      { message: 'there was no answer within 5 s' },
+    ]),
+  );
+});
