@@ -9,7 +9,7 @@ import { isAllowed } from './support/loopback-only.js';
 const importing = (from) => `export { a } from '${from}';`;
 const using = (expression) => `export const a = (): unknown => ${expression};`;
 const DEFAULT_CREDENTIAL = "export { DefaultAzureCredential } from '@azure/identity';";
-const LAYERS = ['reconcile', 'runtime', 'identity', 'keycloak', 'api'];
+const LAYERS = ['reconcile', 'runtime', 'identity', 'keycloak', 'api', 'kind', 'contract', 'testing'];
 
 const REFUSED = [
   ...['zod', 'node:crypto', '../runtime/store.ts', './../runtime/store.ts'].map((from) => [
@@ -42,8 +42,9 @@ const REFUSED = [
   ].map((code) => ['src/keycloak/user/plan', code]),
   ['src/identity', importing('../keycloak/ports.ts')],
   ['src/keycloak', importing('../identity/ports.ts')],
-  ['src/runtime', importing('../identity/ports.ts')],
-  ['src/runtime', importing('../keycloak/ports.ts')],
+  ...['runtime', 'kind', 'contract', 'testing'].flatMap((layer) =>
+    ['identity', 'keycloak', 'api'].map((above) => [`src/${layer}`, importing(`../${above}/ports.ts`)]),
+  ),
   ...[...LAYERS, 'cli', 'local'].flatMap((layer) =>
     ['@azure/cosmos', '@keycloak/keycloak-admin-client/lib/client.js'].map((sdk) => [
       `src/${layer}`,

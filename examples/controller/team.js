@@ -5,7 +5,7 @@ const { maxMembers } = readSettings(process.env, {
   maxMembers: setting.integer('TEAM_MAX_MEMBERS', '25', 1, 1000),
 });
 
-registerController({
+export const team = {
   kind: 'Team',
   spec: z.object({
     slice: z.string(),
@@ -23,6 +23,7 @@ registerController({
       await client.apply({
         kind: 'SharedServiceAction',
         name: `${name}-${username}`,
+        labels: { team: name },
         spec: { serviceType: 'keycloak', slice, params: { ActionType: 'user', username, roles } },
       });
     }
@@ -35,4 +36,6 @@ registerController({
 
   // The children go by themselves, and a team makes nothing else.
   async delete() {},
-});
+};
+
+registerController(team);

@@ -86,7 +86,7 @@ export function isDerived(condition: unknown): boolean {
 function standing(previous: JsonObject, { fields }: Verdict): readonly unknown[] {
   const stored = listAt(previous, 'conditions');
   if (!Array.isArray(fields?.conditions)) return stored;
-  return [...stored.filter(isDerived), ...listAt(fields, 'conditions').filter((each) => !isDerived(each))];
+  return [...listAt(fields, 'conditions').filter((each) => !isDerived(each)), ...stored.filter(isDerived)];
 }
 
 export function withEvents(status: JsonObject, events: readonly ResourceEvent[], now: number): JsonObject {

@@ -33,13 +33,24 @@ export interface Harness {
 }
 
 const NAMESPACE = 'default';
-const MAX_ROUNDS = 100;
+/** Of one resource, with no time passing. */
+const MAX_RUNS = 100;
 
 export function testController<Spec>(handler: Handler<Spec>): Harness {
   const clock = virtualClock();
   const [clusters, services, state] = [memoryStore(), memoryStore(clock.now), memoryStore(clock.now)];
   const settings = readSettings({ JITTER_FACTOR: '0' }, SETTINGS);
-  const telemetry: Runtime['telemetry'] = { run: (_pass, _key, work) => work(), overdue() {} };
+  // On a paused clock no time budget ever ends a trigger, so the runs are counted.
+  const runs = new Map<string, number>();
+  const telemetry: Runtime['telemetry'] = {
+    async run(_pass, { name }, work) {
+      const count = (runs.get(name) ?? 0) + 1;
+      runs.set(name, count);
+      if (count > MAX_RUNS) throw new Error(`${name} never comes to rest`);
+      return work();
+    },
+    overdue() {},
+  };
   const runtime: Runtime = { stores: { clusters, services, state }, clock, settings, telemetry };
   const { onChanges, onTick } = triggersOf(runtime, controller(adapt(handler), runtime));
 
@@ -57,8 +68,8 @@ export function testController<Spec>(handler: Handler<Spec>): Harness {
     Math.min(...state.all().flatMap(({ type, visitAt }) => (type === 'schedule' ? Number(visitAt) : [])));
 
   async function settle(): Promise<void> {
-    for (let round = 0; changed.size > 0 || nextDue() <= clock.now(); round++) {
-      if (round === MAX_ROUNDS) throw new Error(`the controller of ${handler.kind} never comes to rest`);
+    runs.clear();
+    while (changed.size > 0 || nextDue() <= clock.now()) {
       const batch = [...changed.values()];
       changed.clear();
       await (batch.length > 0 ? onChanges(batch) : onTick());

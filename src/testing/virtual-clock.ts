@@ -14,6 +14,8 @@ export function seededRandom(seed: number): () => number {
 /** A `Clock` that moves only when it is told to. */
 export interface VirtualClock extends Clock {
   readonly now: () => number;
+  readonly random: () => number;
+  readonly sleep: (ms: number) => Promise<void>;
   /** Lets `ms` pass, waking each sleeper in turn. */
   advance(ms: number): Promise<void>;
   /** Lets time pass until the work has ended. The work must wait for nothing but this clock. */

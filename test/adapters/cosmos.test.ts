@@ -19,7 +19,7 @@ async function newStore(connectionString, database = 'contract') {
 }
 
 /** What every `Store` must do. Each test works in a partition of its own, and on a kind of its own. */
-function contract(connect, { keepsPartitionsApart = true, lacks = '' } = {}) {
+function contract(connect, { keepsPartitionsApart = true, canIgnoreCase = true } = {}) {
   let store;
   beforeAll(async () => {
     store = await connect();
@@ -83,15 +83,22 @@ function contract(connect, { keepsPartitionsApart = true, lacks = '' } = {}) {
         ['spec.username', 'equalsIgnoringCase', 'Ann'],
         ['1', '2'],
       ],
+      [['spec.username', 'containsIgnoringCase', "'NE"], ['0']],
+      [
+        [['spec.username', 'spec.email'], 'startsWithIgnoringCase', 'An'],
+        ['1', '2', '3'],
+      ],
+      [[['spec.username'], 'startsWithIgnoringCase', 'n'], []],
+      [['a.b/"c"]', 'labelIs', 'x'], ['3']],
       [['visitAt', '>', 5], ['1']],
       [['visitAt', '<=', 5], ['0']],
-    ].filter(([clause]) => clause[1] !== lacks),
+    ].filter(([clause]) => canIgnoreCase || !String(clause[1]).endsWith('IgnoringCase')),
   )('the clause %j finds and counts its documents', async (clause, ids) => {
     const { partition, ofKind } = await seed([
       { spec: { username: "O'Neil" }, visitAt: 5 },
       { spec: { username: 'ann' }, visitAt: 10 },
       { spec: { username: 'ANN' }, visitAt: null },
-      {},
+      { spec: { email: 'anna@example.com' }, metadata: { labels: { 'a.b/"c"]': 'x' } } },
     ]);
     const filter: any = { partition, where: [ofKind, clause] };
     expect(idsIn(await findAll(store, filter)).sort((a, b) => a - b)).toEqual(ids);
@@ -137,7 +144,7 @@ describe('on @vercel/cosmosdb-server', () => {
     await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
     return newStore(`AccountEndpoint=http://127.0.0.1:${(server.address() as any).port}/;AccountKey=a2V5;`);
   }
-  contract(connect, { keepsPartitionsApart: false, lacks: 'equalsIgnoringCase' });
+  contract(connect, { keepsPartitionsApart: false, canIgnoreCase: false });
 });
 
 const { TEST_COSMOS } = process.env;

@@ -167,7 +167,7 @@ describe('clusters', () => {
     const app = await withClusters();
     const seen = [];
     for (let minute = 1; minute <= 6; minute++) {
-      app.declare({ name: 'last', identityUrl: null });
+      app.declare({ name: 'last', url: null });
       await app.settle();
       await app.tickAfter(MINUTE);
       seen.push((await app.problems()).map(({ message, fix }) => `${message}; ${fix}`).join());

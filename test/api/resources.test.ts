@@ -1,4 +1,5 @@
 import { beforeEach, describe, expect, test } from 'vitest';
+import { scheduleId } from '../../src/runtime/records.ts';
 import { withVerdict } from '../../src/runtime/resources.ts';
 import { action, keycloak, resource, slice, stored } from './documents.ts';
 import { memoryApi } from './memory-api.ts';
@@ -111,6 +112,7 @@ describe('PUT', () => {
     ['{"a":', 400, 'must be JSON'],
     [`${'['.repeat(100_000)}${']'.repeat(100_000)}`, 400, 'more than 64 levels'],
     [JSON.stringify({ a: 'x'.repeat(2 ** 20) }), 413, 'larger than 1 MB'],
+    [JSON.stringify({ a: Array(480_000).fill(1) }), 400, 'more than 50000 values'],
     ['{"a": 1e999}', 400, 'a number that JSON cannot carry'],
   ])('refuses a body past a limit: %#', async (body, status, cause) => {
     expect((await app.call('PUT', ALICE, body)).body).toMatchObject({
@@ -222,6 +224,24 @@ describe('GET', () => {
   });
 
   test.each([
+    ['users', 'ANN', ['ann-doc', 'second']],
+    ['users', 'ann.b', ['second']],
+    ['users', ' Boss@Example ', ['second']],
+    ['users', 'SEC', ['second']],
+    ['users', 'nn', []],
+    ['users', "%' OR 1=1", []],
+    ['actions', 'Carl', ['new-hire']],
+  ])('a search of %s for %j finds %j', async (plural, q, names) => {
+    const user = (name, spec) =>
+      stored(resource('KeycloakUser', name, { keycloak: 'sso', realm: 'shop', ...spec }));
+    app.services.put(user('ann-doc', { username: 'zed' }));
+    app.services.put(user('second', { username: 'ann.b', email: 'boss@example.com' }));
+    app.services.put(stored(action('new-hire', { username: 'carla' })));
+    const { body } = await app.manage('GET', `${plural}?view=summary&q=${encodeURIComponent(q)}`);
+    expect(body.items.map(({ name }) => name)).toEqual(names);
+  });
+
+  test.each([
     [stored(action('alice'), { id: 'some-uuid' }), 'id: must be SharedServiceAction:alice'],
     [
       stored(action('alice'), { spec: 5, status: { conditions: [1, null], events: 'x' } }),
@@ -276,7 +296,30 @@ describe('DELETE', () => {
     await app.manage('DELETE', 'slices/default/shop');
     expect(requested()).toEqual([
       ['Keycloak', 'Keycloak:sso', true],
+      ['Keycloak', 'KeycloakUser:bob', false],
       ['SharedServiceAction', 'SharedServiceAction:alice', false],
     ]);
+  });
+
+  test('wakes a resource that is blocked on what was removed', async () => {
+    app.services.put(stored(slice()));
+    const record = {
+      type: 'schedule',
+      pass: 'Team',
+      state: 'blocked',
+      visitAt: 9e12,
+      dueAt: null,
+      failures: 0,
+      runs: 1,
+    };
+    for (const [key, read] of [
+      ['Team:a', 'SharedServiceSlice:shop'],
+      ['Team:b', 'SharedServiceSlice:other'],
+    ]) {
+      const id = scheduleId('Team', { partition: 'default', name: key });
+      app.state.put({ ...record, id, partitionKey: 'default', key, seen: { [read]: 'etag' } });
+    }
+    await app.manage('DELETE', 'slices/default/shop');
+    expect(app.state.all().flatMap(({ key, request }) => (request ? key : []))).toEqual(['Team:a']);
   });
 });

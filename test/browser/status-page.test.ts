@@ -2,9 +2,10 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { action, cluster, identityId, resource, stored } from '../api/documents.ts';
-import { useDev } from '../cli/running.ts';
+import { action, cluster, clusterPath, identityId, resource, stored } from '../api/documents.ts';
+import { eventually, useDev } from '../cli/running.ts';
 import { control } from '../support/cloud.ts';
+import { keycloakAdmin } from '../support/keycloak.ts';
 
 const executablePath = process.env.PATH.split(delimiter)
   .map((dir) => join(dir, 'chromium'))
@@ -32,64 +33,158 @@ describe.skipIf(!executablePath)('the status page in a browser', () => {
   });
   afterAll(() => browser?.close());
 
-  async function open(query = '') {
-    const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
+  async function open(path = '', { width = 1280, ...query }: any = {}) {
+    const page = await browser.newPage({ viewport: { width, height: 800 } });
     const [requests, complaints] = [[], []];
-    page.on('request', (request) => requests.push(request.url()));
+    page.on('request', (request) => requests.push(request));
     page.on('console', (message) => complaints.push(message.text()));
-    const response = await page.goto(`${dev.apiUrl}/api/read/status?code=${dev.functionKeys.read}${query}`);
-    return { page, requests, complaints, headers: response.headers() };
+    const search = new URLSearchParams({ code: dev.functionKeys.read, ...query });
+    const response = await page.goto(`${dev.apiUrl}/api/read/status${path}?${search.toString()}`);
+    const text = (selector = 'main') => page.locator(selector).innerText();
+    async function lookFor(q) {
+      await page.getByRole('searchbox').fill(q);
+      await page.getByRole('button', { name: 'Search' }).click();
+      await page.waitForURL((url) => url.searchParams.get('q') === q);
+    }
+    async function follow(locator) {
+      await locator.click();
+      await page.waitForLoadState();
+    }
+    return { page, requests, complaints, response, text, lookFor, follow };
   }
 
-  test('says what is stuck and why, counts each pass, and opens a detail from its link', async () => {
-    const { page } = await open();
-    expect(await page.locator('#attention').innerText()).toMatch(/add-bob\s+failed\s.*veiwer/);
-    expect(await page.locator('#attention').innerText()).toMatch(/add-carol\s+blocked\s.*billing/);
-    expect(await page.locator('#passes').innerText()).toMatch(
-      /FetchMSIIdentitiesInfo\s+2\s+0\s+1\s+0\s+0\s+0/,
+  test('says what is stuck, why, what to do and when it is tried again', async () => {
+    const { page, text } = await open();
+    const attention = await text('#attention');
+    expect(attention).toMatch(
+      /action default\/add-bob\s+Why\s.*veiwer.*\s+Fix\s.*role.*\s+Next try\s+in \d+s, at 2/,
     );
+    expect(attention).toMatch(/action default\/add-carol\s+Why\s.*billing.*not in namespace/);
+    expect(attention).toContain(identityId('shop-test-disk'));
+    expect(await text('#servers')).toMatch(/keycloak default\/sso\s+passed\s+.*\s+at 2/);
+    expect(await text('#totals')).toMatch(/3 clusters[^]*3 actions/);
+    expect(await text('#passes')).toMatch(/FetchMSIIdentitiesInfo\s+2\s+0\s+1\s+0\s+0\s+0/);
     // SCREENSHOT=docs/status-page.png renews the picture in the docs.
-    if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT, fullPage: true });
-
-    const conditions = page.locator('#actions details', { hasText: 'add-carol' }).getByText('Conditions');
-    expect(await conditions.isVisible()).toBe(false);
-    await page.getByRole('link', { name: 'add-carol' }).click();
-    await conditions.waitFor({ state: 'visible' });
+    const clip = { x: 0, y: 0, width: 1280, height: 1000 };
+    if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT, fullPage: true, clip });
   });
 
-  test('loads nothing, keeps the key to itself, and is styled within its own policy', async () => {
-    const { page, requests, complaints, headers } = await open();
+  test('a search finds a person, whose page says who they are', async () => {
+    const { page, text, lookFor, follow } = await open();
+    await lookFor('ALICE@ex');
+    expect(await text('#filter')).toBe('Filtered by "ALICE@ex"');
+    expect(await text()).toMatch(/\d problems need attention, whatever the search/);
+
+    await follow(page.locator('#users').getByRole('link'));
+    const [{ id }] = await keycloakAdmin(dev.keycloak).admin('GET', '/shop/users?username=alice');
+    expect(await text('#facts')).toMatch(
+      new RegExp(
+        `Email\\s+alice@example.com\\s+Declared roles\\s.*viewer[^]*Account id\\s+${id}[^]*Slice\\s+shop`,
+      ),
+    );
+    expect(await text('#share')).toMatch(/^idsync describe user add-alice\S* -n default$/);
+    expect(await dev.ok((await text('#share')).replace('idsync ', ''))).toContain(id);
+  });
+
+  test('a search that finds nothing says so, and is not green', async () => {
+    const { page, text } = await open('', { q: 'nobody' });
+    expect(await text('#filter')).toBe('Nothing matches "nobody"');
+    expect(await page.locator('.complete').count()).toBe(0);
+  });
+
+  test('tells two clusters of one name apart, and gives the whole id of a missing identity', async () => {
+    await dev.apply(cluster('shop-test', { group: 'Other' }));
+    const { text } = await open('', { q: 'Shop-T' });
+    expect(await text('#clusters')).toMatch(/resource group Shop[^]*resource group Other/i);
+    const own = await open(`/${clusterPath('shop-test')}`);
+    expect(await own.page.locator('table.details').nth(1).innerText()).toContain(
+      identityId('shop-test-disk'),
+    );
+  });
+
+  test('loads nothing, sends no referrer, and is styled within its own policy', async () => {
+    const { page, requests, complaints, response, text, follow } = await open();
     expect([requests.length, complaints]).toEqual([1, []]);
-    expect(headers).toMatchObject({
+    expect(response.headers()).toMatchObject({
       'content-security-policy': expect.stringMatching(/^default-src 'none'; style-src 'sha256-[^' ]+';/),
       'referrer-policy': 'no-referrer',
       'cache-control': 'no-store',
     });
-    expect(await page.content()).not.toMatch(new RegExp(`${dev.functionKeys.read}|top-secret`));
-    expect(await page.evaluate('getComputedStyle(document.querySelector("summary")).display')).toBe('grid');
+    expect(await page.content()).not.toContain('top-secret');
+    expect(await text('body')).not.toContain(dev.functionKeys.read);
+    expect(await text('footer')).toContain('hold your key');
+    expect(await page.evaluate('getComputedStyle(document.querySelector("header")).display')).toBe('flex');
+
+    await follow(page.locator('#totals a').first());
+    expect((await requests[1].allHeaders()).referer).toBeUndefined();
+  });
+
+  test.each([390, 900, 1280])('can be read at %i px, with a name of 136 characters', async (width) => {
+    const name = 'w'.repeat(136);
+    await dev.apply(action(name, { username: 'long' }, { slice: 'none' }));
+    await dev.ok(`wait action ${name} --for blocked`);
+    const paths = ['', '/actions', `/actions/default/${name}`, `/${clusterPath('shop-test')}`];
+    for (const [index, path] of paths.entries()) {
+      const { page } = await open(path, { width });
+      // LOOK=DIR saves each page, to be looked at.
+      if (process.env.LOOK)
+        await page.screenshot({ path: join(process.env.LOOK, `${width}-${index}.png`), fullPage: true });
+      expect(await page.evaluate('document.documentElement.scrollWidth'), path).toBe(width);
+      const widths = await page
+        .locator('.why, .resources td[data-heading=Message] > div')
+        .evaluateAll((all) => all.map((each) => each.getBoundingClientRect().width));
+      expect(widths).not.toEqual([]);
+      expect(Math.min(...widths), path).toBeGreaterThan(220);
+    }
   });
 
   test("shows users' text as text", async () => {
-    const text = '"><img src=x><script>document.title="run"</script>';
-    const status = { events: [{ message: text }], secretName: text };
+    const markup = '"><img src=x><script>document.title="run"</script>';
+    const status = { events: [{ message: markup }], secretName: markup };
     await dev.services.create(
-      stored(action(text, {}, {}, { labels: { environment: text } }), { id: 'markup', status }),
+      stored(action(markup, {}, {}, { labels: { environment: markup } }), { id: 'markup', status }),
     );
-    const { page } = await open();
-    expect(await page.locator('#attention').innerText()).toContain(text);
+    const { page, text, lookFor, follow } = await open();
+    await lookFor(markup);
+    expect(await page.locator('img, script').count()).toBe(0);
+    await follow(page.locator('#actions').getByRole('link'));
+    expect(await text('h1')).toBe(markup);
     expect(await page.locator('img, script').count()).toBe(0);
   });
 
-  test('stays bounded, and still finds trouble and a name past the bound', async () => {
+  test('stays bounded, finds trouble past the bound, and has a link to every resource', async () => {
     const many = Array.from({ length: 120 }, (_, n) =>
       resource('SharedServiceAction', `db-${n}`, { serviceType: 'postgres' }),
     );
     await dev.apply(many);
     await dev.apply(action('last', {}, { slice: 'none' }));
     await dev.ok('wait action last --for blocked');
-    const { page } = await open();
-    expect(await page.locator('#actions details').count()).toBe(51);
-    expect(await page.locator('#attention').innerText()).toContain('last');
-    expect(await (await open('&name=db-119')).page.locator('summary b').allInnerTexts()).toEqual(['db-119']);
+    const names = ({ page }) => page.locator('.resources td:first-child a').allInnerTexts();
+    const front = await open();
+    expect(await front.page.locator('#actions tbody tr').count()).toBe(20);
+    expect(await front.text('#attention')).toContain('default/last');
+    expect(await names(await open('', { name: 'db-119' }))).toEqual(['db-119']);
+
+    await front.follow(front.page.getByRole('link', { name: /See all \d+ actions/ }));
+    const first = await names(front);
+    await front.follow(front.page.getByRole('link', { name: 'Next page' }));
+    const all = new Set([...first, ...(await names(front))]);
+    expect(await front.text('h1')).toBe(`SharedServiceAction: ${all.size} in all`);
+    expect(all.size).toBeGreaterThan(120);
+  });
+
+  test('with Cosmos down, every address still gives a page', async () => {
+    await control(dev, 'PUT', '/faults', { cosmos: { errors: [{ status: 500 }] } });
+    for (const path of ['', '/actions', '/actions/default/add-alice']) {
+      await eventually(async () => {
+        const { page, response, text } = await open(path);
+        expect([response.status() >= 500, response.headers()['content-type']]).toEqual([
+          true,
+          'text/html; charset=utf-8',
+        ]);
+        expect(await text()).toMatch(/Cosmos/i);
+        expect(await page.locator('.complete').count()).toBe(0);
+      });
+    }
   });
 });

@@ -139,6 +139,7 @@ test('two clusters of one name need their resource ids', async () => {
   await dev.apply([cluster('twin', { group: 'one' }), cluster('twin', { group: 'two' })]);
   expect((await dev.run('delete cluster twin')).stderr).toContain('2 clusters are named "twin"');
   expect(await dev.ok('get clusters')).toContain('RESOURCE GROUP');
+  expect(await dev.ok('get clusters --search TW')).toMatch(/^NAME.*\ntwin +one .*\ntwin +two .*\n$/);
   await dev.ok(`delete cluster ${clusterId('twin', 'one')}`);
   await dev.ok('wait cluster twin --for complete');
   await dev.ok('delete cluster twin');
@@ -179,8 +180,24 @@ test('get pages through a long list, and --watch prints what changes', async () 
   }
 });
 
-test('doctor passes, and helps when the key or the address is wrong', async () => {
-  expect(await dev.ok('doctor')).toMatch(/ok +keycloak default\/sso, realm shop/);
+test('get --search finds a person by the start of their email, and says when nothing matches', async () => {
+  expect(await dev.ok('get all --search ALICE@')).toMatch(
+    /^NAME.*\nuser\/add-alice.*\naction\/add-alice .*\n$/,
+  );
+  expect(await dev.run('get users --search lice')).toMatchObject({
+    code: 0,
+    stdout: '',
+    stderr: expect.stringContaining('nothing matches "lice" in namespace default'),
+  });
+});
+
+test('doctor fails for a blocked resource, and helps when the key or the address is wrong', async () => {
+  expect(await dev.run('doctor')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(
+      /ok +keycloak default\/sso, realm shop[^]*FAIL +action many\/orphan +.*shop, which is not in namespace "?many/,
+    ),
+  });
   const wrongKey = await dev.run('doctor', { env: { IDSYNC_KEY: 'wrong' } });
   expect(wrongKey).toMatchObject({
     code: 1,

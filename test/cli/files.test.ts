@@ -55,6 +55,7 @@ test("reads a folder's files whatever the case of their extensions, and nothing 
   );
 });
 
+const anchors = (count) => Array.from({ length: count }, (_, n) => `k${n}: &a${n} x`).join('\n');
 const laughs = Array.from(
   { length: 12 },
   (_, n) => `a${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`).join()}]`,
@@ -71,6 +72,9 @@ test.each([
   ['a million levels', '['.repeat(1e6), 'more than 64 levels'],
   ['aliases that multiply', `a0: &a0 x\n${laughs.join('\n')}`, 'aliases cannot be expanded'],
   ['aliases of a long text', `a: &a ${'x'.repeat(1e5)}\nb: [${'*a,'.repeat(5000)}]`, 'larger than 1 MB'],
+  ['30,000 anchors', anchors(30_000), 'line 1: it has more than 5000 anchors and aliases'],
+  ['as many in several documents', Array(10).fill(anchors(3000)).join('\n---\n'), 'more than 5000 anchors'],
+  ['60,000 values', `a: [${'1,'.repeat(60_000)}]`, 'more than 50000 values'],
   ['an alias of itself', '&a {b: *a}', 'more than 64 levels'],
   ['a repeated key', '{"a": 1,\n"a": 2}', 'line 2: the key "a" is repeated'],
   ['an unknown tag', 'a: !secret b', 'Unresolved tag'],
@@ -96,6 +100,10 @@ test('refuses a namespace that contradicts -n', async () => {
   expect(await causeOf(read([action('a', {}, {}, { namespace: 'one' })], 'two'))).toContain(
     'is one, but -n says two',
   );
+});
+
+test('takes any number of documents with a few anchors each', () => {
+  expect(parseDocuments(Array(600).fill(anchors(10)).join('\n---\n'), 'f')).toHaveLength(600);
 });
 
 test('takes 64 levels, and a list of documents that is over 1 MB in all', () => {

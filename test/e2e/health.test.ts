@@ -66,8 +66,8 @@ test('reloads do not load the server', async () => {
   const started = Date.now();
   for (let round = 0; round < 5; round++)
     await Promise.all([page(), page('/keycloaks/default/sso'), read('health')]);
-  const { keycloakAdmin } = await control(dev, 'GET', '/requests');
-  expect(keycloakAdmin).toBeLessThanOrEqual(1 + (Date.now() - started) / 10_000);
+  const { detail } = await control(dev, 'GET', '/requests?detail=1');
+  expect(detail.keycloak.reads).toBeLessThanOrEqual(1 + (Date.now() - started) / 10_000);
 });
 
 test('a server that hangs is an outage too', async () => {

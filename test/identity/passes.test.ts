@@ -317,7 +317,7 @@ test('an idle tick costs two queries for each pass, at 100 clusters and at 10,00
     const through = Math.floor(app.clock.now() / 1000);
     for (const { pass } of records) {
       app.state.put({
-        id: `watermark:${pass}`,
+        id: `watermark:${String(pass)}`,
         partitionKey: 'watermarks',
         type: 'watermark',
         pass,

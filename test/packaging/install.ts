@@ -56,6 +56,7 @@ async function tarball() {
 
 const TYPED = `
 import { registerController, z, type Context, type Handler } from 'idsync';
+import { testController } from 'idsync/testing';
 
 const handler: Handler<{ size: number }> = {
   kind: 'Widget',
@@ -72,6 +73,7 @@ const handler: Handler<{ size: number }> = {
   delete: async () => undefined,
 };
 registerController(handler);
+await testController(handler).apply({ kind: 'Widget', name: 'w', labels: { a: 'b' }, spec: { size: 1 } });
 `;
 
 describe.each([
@@ -98,6 +100,11 @@ describe.each([
   test('the example controller loads beside the app', async () => {
     cpSync(join(project, examples, 'controller/team.js'), join(project, 'team.js'));
     expect(await dev('--app', 'team.js', '--apply', `${examples}/keycloak.yaml`)).toMatch(/sso.*complete/i);
+  });
+
+  test("the example controller's tests pass", async () => {
+    const args = ['--test-reporter=tap', `${examples}/controller/team.test.js`];
+    expect(await run(project, ['node', ...args], GUARD)).toContain('# pass 4');
   });
 
   test('a controller in TypeScript compiles against its types', async () => {

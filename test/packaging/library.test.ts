@@ -30,6 +30,14 @@ test('importing the package needs no settings, registers nothing, and gives thes
   ]);
 });
 
+test('idsync/testing gives one name, and the example controller passes its tests on it', async () => {
+  expect(Object.keys(await import('../../src/testing/index.ts'))).toEqual(['testController']);
+  const args = ['--test-reporter=tap', 'examples/controller/team.test.js'];
+  const { status, stdout } = spawnSync(process.execPath, args, { encoding: 'utf8' });
+  expect(status, stdout).toBe(0);
+  expect(stdout).toContain('# pass 4');
+});
+
 test.each([
   ['my kind', 'letters and digits'],
   ['Keycloak', "idsync's own"],

@@ -42,6 +42,22 @@ describe('a ScopedClient', () => {
     },
   );
 
+  test('sets labels, leaves them if none are given, and lists by all of them', async () => {
+    const client = new ScopedClient(storeWith(), scope, clock);
+    const names = async (labels) => (await client.list('Part', { labels })).map(({ id }) => id);
+    await client.apply({ ...part('a'), labels: { team: 'ops', 'example.com/tier': '1' } });
+    await client.apply({ ...part('b'), labels: { team: 'ops' } });
+    await client.apply(part('a'));
+    expect(await names({ team: 'ops' })).toEqual(['Part:a', 'Part:b']);
+    expect(await names({ team: 'ops', 'example.com/tier': '1' })).toEqual(['Part:a']);
+
+    const { metadata } = await client.apply({ ...part('a'), labels: { team: 'dev' } });
+    expect([metadata.labels, metadata.generation]).toEqual([{ team: 'dev', environment: 'dev' }, 1]);
+    await expect(client.apply({ ...part('c'), labels: { environment: 'prod' } })).rejects.toThrow(
+      BlockedError,
+    );
+  });
+
   test('cannot see another namespace', async () => {
     const client = new ScopedClient(
       storeWith({ ...resource('Part', 'a'), partitionKey: 'other' }),

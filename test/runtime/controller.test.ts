@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { BlockedError } from '../../src/reconcile/errors.ts';
+import { setCondition } from '../../src/reconcile/conditions.ts';
+import { BlockedError, RetryableError, RetryableWithDelayError } from '../../src/reconcile/errors.ts';
 import { FINALIZER } from '../../src/reconcile/resource.ts';
 import { isReady } from '../../src/runtime/resources.ts';
 import { HOUR, MINUTE } from '../support/memory-app.ts';
@@ -66,6 +67,83 @@ describe('a resource', () => {
     app.handler.accepts = () => false;
     await app.create();
     expect(app.writes()).toEqual([]);
+  });
+});
+
+describe('a handler', () => {
+  const QUOTA = { type: 'Quota', status: 'True', reason: 'Within', message: '3 of 5' } as const;
+
+  test.each([
+    ['in its result', () => ({ conditions: [QUOTA] })],
+    [
+      'with setCondition',
+      (status) => ({ fields: { conditions: setCondition(status?.conditions ?? [], QUOTA, 0) } }),
+    ],
+  ])('sets a condition of its own %s, which stays as it is', async (_, own) => {
+    const app = widgets();
+    app.handler.createOrUpdate = async ({ status }) => ({ ...COMPLETE, ...own(status) });
+    const widget = await app.create();
+    expect(conditions(widget).sort()).toEqual([
+      'Processing False Done',
+      'Quota True Within',
+      'Ready True Made',
+    ]);
+    await app.tickAfter(HOUR);
+    expect(app.get()).toBe(widget);
+
+    app.handler.createOrUpdate = () => Promise.reject(new Error('down'));
+    expect(conditions(await app.edit({ parts: ['a'] }))).toContain('Quota True Within');
+  });
+
+  test.each([new RetryableError('x'), new RetryableWithDelayError('x', 1000)])(
+    'that throws a $name, which is a RetryableError, leaves Ready False',
+    async (error) => {
+      const app = widgets();
+      app.handler.createOrUpdate = () => Promise.reject(error);
+      expect(error).toBeInstanceOf(RetryableError);
+      expect(conditions(await app.create())[0]).toBe('Ready False Retrying');
+    },
+  );
+});
+
+describe.each([
+  ['got', (client) => client.get({ kind: 'Quota', name: 'q' })],
+  ['listed', async (client) => (await client.list('Quota'))[0]],
+])('a resource that is blocked on a document that it %s', (_, read) => {
+  async function blockedApp(...documents) {
+    const app = widgets();
+    const runs = { count: 0 };
+    app.handler.createOrUpdate = async (_, { client }) => {
+      runs.count++;
+      if ((await read(client))?.spec.size > 0) return COMPLETE;
+      throw new BlockedError('no quota');
+    };
+    for (const document of documents) await app.put(document);
+    expect((await app.create()).status.phase).toBe('blocked');
+    return { ...app, runs };
+  }
+
+  test.each([
+    ['is made', []],
+    ['changes', [resource('Quota', 'q', { size: 0 })]],
+  ])('runs as soon as that %s', async (_, before) => {
+    const app = await blockedApp(...before);
+    expect((await app.put(resource('Quota', 'q', { size: 1 }))).status.phase).toBe('complete');
+  });
+
+  test('runs within a minute with no feed', async () => {
+    const app = await blockedApp();
+    app.services.put(resource('Quota', 'q', { size: 1 }));
+    await app.tickAfter(MINUTE);
+    expect(app.get().status.phase).toBe('complete');
+  });
+
+  test('does not run for one that it did not read', async () => {
+    const app = await blockedApp();
+    const before = app.runs.count;
+    await app.put(resource('Other', 'q'));
+    await app.put({ ...resource('Quota', 'q', { size: 1 }), partitionKey: 'other' });
+    expect(app.runs.count).toBe(before);
   });
 });
 

@@ -256,7 +256,7 @@ test('a requested run is forced, past any backoff, and the next one is not', asy
   expect(forced).toEqual([true, false]);
 });
 
-test('a burst that is seen again costs a query for each hundred keys, and its one change still runs', async () => {
+test('a burst that is seen again costs one query, and its one change still runs', async () => {
   const app = probe();
   const documents = putMany(app, 150);
   await app.poll();
@@ -264,7 +264,6 @@ test('a burst that is seen again costs a query for each hundred keys, and its on
   await app.deliver(...documents.slice(0, -1), app.put('k149-', 2));
   expect(app.runs).toEqual(['k149-2']);
   expect(app.operations.filter((name) => name.startsWith('state'))).toEqual([
-    'state query',
     'state query',
     'state read',
     'state replace',

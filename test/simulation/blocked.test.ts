@@ -10,16 +10,16 @@ test.each([
   ['made, but malformed', 'second', undefined, MALFORMED, /Keycloak second is malformed/],
   ['made, but suspended', 'second', undefined, { ...SSO, suspend: true }, /Keycloak second is suspended/],
 ])('an entry whose Keycloak is %s', async (_, keycloak, before, after, message) => {
-  const world = newWorld(1, { wellFormed: false, settings: { requeueAfter: 3_600_000 } });
-  const { apply } = setUp(world);
+  const world = newWorld(1, { wellFormed: false });
+  const writers = setUp(world);
   const status = () => world.stores.services.get('default', 'KeycloakUser:ann').status;
   await world.clock.advance(10_000);
-  if (before) apply('Keycloak', keycloak, before);
-  apply('KeycloakUser', 'ann', { keycloak, realm: 'shop', username: 'ann' });
+  if (before) writers.apply('Keycloak', keycloak, before);
+  writers.apply('KeycloakUser', 'ann', { keycloak, realm: 'shop', username: 'ann' });
   await world.clock.advance(10_000);
   expect(status().phase).toBe('blocked');
 
-  apply('Keycloak', keycloak, after);
+  writers.apply('Keycloak', keycloak, after);
   await world.clock.advance(20_000);
   expect(status().message).toMatch(message);
 });

@@ -66,18 +66,47 @@ test.each([
 
 const CAUGHT_BY = {
   'enable-first': [1, /could sign in before having roles/],
-  'prune-unread': [209, /stranger-\d+ was deleted, and nobody asked/],
-  'delete-unread': [170, /waverer-x was deleted, and nobody asked/],
+  'prune-unread': [112, /stranger-\d+ was deleted, and nobody asked/],
   'no-max-prune': [1, /stranger-\d+ was deleted, and nobody asked/],
   'no-prune-after': [9, /stranger-\d+ was deleted, and nobody asked/],
   'never-prune': [1, /is not pruned/],
-  'ignore-retain': [75, /keeper-\d+ was deleted, and nobody asked/],
+  'ignore-retain': [22, /keeper-\d+ was deleted, and nobody asked/],
   'ignore-disabled': [19, /is complete, and .* differs in enabled/],
 };
 
-test.each(Object.keys(BUGS))('the bug %s, planted alone, is caught by its seed', async (bug) => {
-  const [seed, symptom] = CAUGHT_BY[bug];
-  expect((await simulate(seed)).violations).toEqual([]);
-  const { violations } = await simulate(seed, { without: await plant(bug) });
-  expect(violations).toContainEqual(expect.stringMatching(symptom));
+// Seeds seldom make the right read slow, so this bug has a run of its own.
+const DELETE_UNREAD = 'delete-unread';
+
+test(`the bug ${DELETE_UNREAD} is caught when a deletion is taken back during a slow read`, async () => {
+  async function violations(without?) {
+    const world = newWorld(1, { without });
+    const writers = setUp(world);
+    const apply = () =>
+      writers.apply('KeycloakUser', 'ann', { keycloak: 'sso', realm: 'lab', username: 'ann' });
+    apply();
+    await world.clock.advance(30_000);
+    writers.delete('KeycloakUser', 'ann');
+    world.faults = ({ service, isWrite }) => {
+      if (service !== 'keycloak' || isWrite) return undefined;
+      if (world.struck.length === 0) apply();
+      return 'slow';
+    };
+    await world.clock.advance(30_000);
+    expect(world.struck).not.toEqual([]);
+    return world.violations;
+  }
+  expect(await violations()).toEqual([]);
+  expect(await violations(await plant(DELETE_UNREAD))).toContainEqual(
+    expect.stringMatching(/ann was deleted, and nobody asked/),
+  );
 });
+
+test.each(Object.keys(BUGS).filter((bug) => bug !== DELETE_UNREAD))(
+  'the bug %s, planted alone, is caught by its seed',
+  async (bug) => {
+    const [seed, symptom] = CAUGHT_BY[bug];
+    expect((await simulate(seed)).violations).toEqual([]);
+    const { violations } = await simulate(seed, { without: await plant(bug) });
+    expect(violations).toContainEqual(expect.stringMatching(symptom));
+  },
+);

@@ -85,7 +85,7 @@ function standingOf(facts: ClusterFacts): Standing {
 }
 
 function troubleOf(
-  { cluster, passes }: ClusterFacts,
+  { cluster, spc, passes }: ClusterFacts,
   { state, message, identities }: Detail,
 ): Trouble | undefined {
   const inState = (...states: string[]): PassFacts[] =>
@@ -112,7 +112,8 @@ function troubleOf(
       return {
         message,
         fix,
-        waitingSince: Math.min(cluster._ts * 1000, ...starts),
+        // With no record of a wait, a pass has yet to see the latest write.
+        waitingSince: starts.length > 0 ? Math.min(...starts) : Math.max(cluster._ts, spc?._ts ?? 0) * 1000,
         dueAt: firstDue(waiting),
       };
     }
