@@ -15,7 +15,6 @@ import { identityPasses } from './identity/passes.ts';
 import type { Source } from './identity/ports.ts';
 import { keycloakPasses, type KeycloakOptions } from './keycloak/passes.ts';
 import { ConnectionError, type Vault } from './keycloak/ports.ts';
-import { marking } from './runtime/backlog.ts';
 import type { Clock, Pass, Runtime } from './runtime/pass.ts';
 import type { Environment } from './runtime/settings.ts';
 import type { Container } from './runtime/store.ts';
@@ -94,17 +93,12 @@ export function wire(env: Environment): App {
 
 /** Gives a pass its Cosmos trigger and its timer. */
 export function registerPass({ runtime, containers, settings }: App, pass: Pass): void {
-  const { onChanges, onTick } = triggersOf(runtime, pass);
-  registerTriggers(
-    pass.name,
-    { onChanges: marking(runtime, pass.name, onChanges), onTick },
-    {
-      watched: containers[pass.container],
-      leases: containers.leases,
-      feedPollDelay: settings.feedPollDelay,
-      schedule: settings.schedule,
-    },
-  );
+  registerTriggers(pass.name, triggersOf(runtime, pass), {
+    watched: containers[pass.container],
+    leases: containers.leases,
+    feedPollDelay: settings.feedPollDelay,
+    schedule: settings.schedule,
+  });
 }
 
 async function exportTelemetry(settings: AppSettings, credential: TokenCredential): Promise<void> {

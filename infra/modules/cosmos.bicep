@@ -34,7 +34,21 @@ var containers = [
   {
     name: 'state'
     key: '/partitionKey'
-    paths: ['type', 'pass', 'visitAt', 'state', 'since', 'unmet', 'keycloak', 'entry', 'action', 'userId', 'holder']
+    paths: [
+      'type'
+      'pass'
+      'visitAt'
+      'state'
+      'since'
+      'unmet'
+      'fedAt'
+      'missedAt'
+      'keycloak'
+      'entry'
+      'action'
+      'userId'
+      'holder'
+    ]
   }
   // The host looks its leases up by id, and may not create their container itself.
   { name: 'leases', key: '/id', paths: [] }

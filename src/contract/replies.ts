@@ -124,7 +124,10 @@ export const healthSchema = z.object({
       fix: text,
       path: text.optional().describe("Of a resource, below the function's URL."),
       retryAt,
-      affected: z.int().optional().describe('How many other resources are in trouble for this one cause.'),
+      affected: z
+        .object({ count: z.int(), first: z.array(z.object({ name: text, path: text })) })
+        .optional()
+        .describe('The other resources that are in trouble for this one cause.'),
     }),
   ),
   more: z.literal(true).optional().describe('There may be more problems than are listed.'),

@@ -103,6 +103,8 @@ export interface Trouble {
   readonly isEcho?: boolean;
   /** If one of these is in trouble, that is the cause. */
   readonly causes?: readonly string[];
+  /** Resources that give the same one wait for the same thing, which is no resource in trouble. */
+  readonly awaits?: string;
   /** Those that it is a source of, its owner first. */
   readonly echoedBy?: readonly string[];
 }

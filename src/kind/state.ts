@@ -119,8 +119,11 @@ function troubleOf(
   const verdict = verdictOf(document);
   const { awaitsChange, ...particular } = (verdict && kind.diagnose?.(verdict, document)) ?? {};
   const common = { message, echoedBy, dueAt: awaitsChange ? undefined : dueAt };
-  if (verdict?.phase === 'blocked')
-    return { ...common, fix: FIXES.blocked, causes: Object.keys(record?.seen ?? {}), ...particular };
+  if (verdict?.phase === 'blocked') {
+    const causes = Object.keys(record?.seen ?? {}).filter((id) => id !== document.id);
+    const awaits = causes.length > 0 ? `${document.partitionKey}: ${message}` : undefined;
+    return { ...common, fix: FIXES.blocked, causes, awaits, ...particular };
+  }
   if (verdict?.phase === 'failed' || verdict?.reason === RETRYING)
     return { ...common, fix: FIXES.failed, ...particular };
 

@@ -43,6 +43,10 @@ export interface Schedule {
   readonly since?: number;
   /** That of the last outcome. It is here so that a query can find it. */
   readonly unmet?: number;
+  /** When the latest change was made for which the feed ran it. */
+  readonly fedAt?: number;
+  /** When a change was made for which the timer ran it, and of which the feed has told it nothing since. */
+  readonly missedAt?: number;
   readonly seen: Seen;
   /** The etags of versions that the last run replaced. The feed may still bring one, and it is no news. */
   readonly replaced?: readonly string[];

@@ -26,6 +26,8 @@ export interface Wake {
   readonly lane?: string;
   /** The key sums up others, so it is best run after the rest of its batch. */
   readonly last?: boolean;
+  /** It comes from the timer's catch-up, not from the feed. */
+  readonly caughtUp?: boolean;
 }
 
 /** Whether a wake tells of anything that the key's last run did not know. */
@@ -34,6 +36,33 @@ export function isNews(wake: Wake, record: Schedule | undefined): boolean {
   const { id, fingerprint } = wake.version;
   if (record.replaced?.includes(fingerprint)) return false;
   return Object.hasOwn(record.seen, id) ? record.seen[id] !== fingerprint : wake.type === 'changed';
+}
+
+/** Whether it shows the feed at work, to a key that has missed it. */
+export function isLateArrival(wake: Wake, record: Schedule | undefined): boolean {
+  return !wake.caughtUp && record?.missedAt !== undefined;
+}
+
+/** Whether a wake changes nothing for a key, not even its record. */
+export function isIdle(wake: Wake, record: Schedule | undefined): boolean {
+  return !isNews(wake, record) && !isLateArrival(wake, record);
+}
+
+/**
+ * What these wakes tell of the feed. The Functions host tells nobody how far one has got, and this rides on a write
+ * that is made anyway.
+ */
+export function feedMarks(
+  wakes: readonly Wake[],
+  record: Schedule | undefined,
+): Pick<Schedule, 'fedAt' | 'missedAt'> {
+  const latest = (some: readonly Wake[]): number =>
+    some.reduce((time, { version }) => Math.max(time, version.second * 1000), record?.fedAt ?? 0);
+  const fed = wakes.filter(({ caughtUp }) => !caughtUp);
+  if (fed.length > 0) return { fedAt: latest(fed), missedAt: undefined };
+  // The catch-up also runs a key again for a document that its runs do not read.
+  const isMissed = latest(wakes) > Math.max(record?.fedAt ?? 0, record?.finishedAt ?? 0);
+  return isMissed ? { missedAt: record?.missedAt ?? latest(wakes) } : {};
 }
 
 export function keyText(key: Key): string {

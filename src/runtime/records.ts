@@ -14,6 +14,8 @@ const scheduleSchema = z.object({
   message: z.string().optional(),
   since: z.number().optional(),
   unmet: z.number().optional(),
+  fedAt: z.number().optional(),
+  missedAt: z.number().optional(),
   seen: z.record(z.string(), z.string()),
   replaced: z.array(z.string()).optional(),
   runs: z.number(),

@@ -10,7 +10,7 @@ import {
   type Seen,
 } from '../reconcile/schedule.ts';
 import { patience } from '../reconcile/time.ts';
-import { isNews, type Key, type Wake } from '../reconcile/wakes.ts';
+import { feedMarks, isLateArrival, isNews, type Key, type Wake } from '../reconcile/wakes.ts';
 import { confirmInputs, fingerprintOf, lookAtInputs, noOlderThan, recording, type Inputs } from './inputs.ts';
 import { acquireLease, LeaseLostError, type Lease } from './lease.ts';
 import type { Pass, Run, Runtime, Watched } from './pass.ts';
@@ -37,12 +37,22 @@ export async function runKey<C extends Watched>(
   const store = pass.container === 'clusters' ? noOlderThan(wakes, stored, pass, clock) : stored;
   const slot = await openSlot(stores.state, pass.name, key);
   const job: Job<C> = { runtime, pass, key, store, slot };
-  if (!(await (wakes.length > 0 ? bringsNews(job, wakes) : isDue(job)))) return slot.current;
+  if (await (wakes.length > 0 ? bringsNews(job, wakes) : isDue(job))) await runOnce(job, wakes);
+  await slot.update((record) =>
+    record && wakes.some((wake) => isLateArrival(wake, record))
+      ? { ...record, ...feedMarks(wakes, record) }
+      : record,
+  );
+  return slot.current;
+}
 
+async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly Wake[]): Promise<void> {
+  const { runtime, pass, key, store, slot } = job;
+  const { clock } = runtime;
   let lease: Lease | undefined;
   if (pass.exclusive?.(key)) {
     lease = await acquireLease(slot, key, wakes, runtime);
-    if (lease === undefined) return slot.current;
+    if (lease === undefined) return;
   }
 
   const before = slot.current;
@@ -74,12 +84,12 @@ export async function runKey<C extends Watched>(
     if (outcome.type === 'gone' && record?.request?.count === answers) return undefined;
     const run = { outcome: outcome.type === 'gone' ? { type: 'continue' as const } : outcome, answers };
     const finished = { ...run, startedAt, seen, replaced, memo: memo.next };
-    return settle(record ?? newSchedule(now), finished, now, clock.random(), runtime.settings);
+    const settled = settle(record ?? newSchedule(now), finished, now, clock.random(), runtime.settings);
+    return { ...settled, ...feedMarks(wakes, record) };
   });
   // A change that came during the run found no blocked key to wake.
   if (outcome.type === 'blocked' && pass.container === 'services' && (await hasInputChanged(job)))
     await slot.update((record) => record && dueNow(record, clock.now()));
-  return slot.current;
 }
 
 interface Job<C extends Watched> {

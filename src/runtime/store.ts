@@ -41,6 +41,8 @@ export const INDEXED = {
     'state',
     'since',
     'unmet',
+    'fedAt',
+    'missedAt',
     'keycloak',
     'entry',
     'action',

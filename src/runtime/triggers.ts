@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { isConflict } from '../reconcile/errors.ts';
-import { isNews, keyText } from '../reconcile/wakes.ts';
+import { isIdle, keyText } from '../reconcile/wakes.ts';
 import { advance, nextWindow, type Watermark } from '../reconcile/watermark.ts';
 import { dueKeys } from './due.ts';
 import type { Pass, Runtime, Watched } from './pass.ts';
@@ -41,7 +41,7 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
     if (tasks.length < MANY) return tasks;
     const keys = tasks.map(({ key }) => key);
     const records = await readSchedules(stores.state, pass.name, keys);
-    return tasks.filter(({ key, wakes }) => wakes.some((wake) => isNews(wake, records.get(keyText(key)))));
+    return tasks.filter(({ key, wakes }) => wakes.some((wake) => !isIdle(wake, records.get(keyText(key)))));
   }
 
   async function runWoken(woken: Task[]): Promise<void> {
@@ -91,20 +91,15 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
       });
       if (page.documents.length === 0 && page.continuation === undefined && mark.partial === undefined)
         return;
-      const tasks = await withNews(await worker.tasksFor(page.documents));
+      const found = await worker.tasksFor(page.documents);
+      const tasks = await withNews(
+        found.map(({ key, wakes }) => ({ key, wakes: wakes.map((wake) => ({ ...wake, caughtUp: true })) })),
+      );
       if (!(await worker.runAll(tasks, deadline)).finished) return;
 
       mark = advance(window, page.continuation);
       const address = { id: `watermark:${pass.name}`, partitionKey: 'watermarks', type: 'watermark' };
-      // A watermark without it is from a release whose feeds left no mark, so theirs can be missed only from now on.
-      const feedFrom = stored ? (stored.feedFrom ?? Math.floor(clock.now() / 1000)) : 0;
-      stored = await save(stores.state, stored, {
-        ...address,
-        pass: pass.name,
-        visitAt: -1,
-        feedFrom,
-        ...mark,
-      });
+      stored = await save(stores.state, stored, { ...address, pass: pass.name, visitAt: -1, ...mark });
     } while (mark.partial !== undefined && clock.now() < deadline);
   }
 

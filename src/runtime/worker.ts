@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { combine } from '../reconcile/errors.ts';
 import type { Schedule } from '../reconcile/schedule.ts';
-import { byKey, isNews, keyText, type Key, type Wake } from '../reconcile/wakes.ts';
+import { byKey, isIdle, keyText, type Key, type Wake } from '../reconcile/wakes.ts';
 import { newLanes } from './lanes.ts';
 import type { Pass, Runtime, Watched } from './pass.ts';
 import { runKey } from './runner.ts';
@@ -112,7 +112,7 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       return byKey([...wakes.flat(), ...((await pass.readers?.(unfamiliar.filter(isAddressable))) ?? [])]);
     },
 
-    isEcho: ({ key, wakes }) => wakes.every((wake) => !isNews(wake, recent.get(keyText(key)))),
+    isEcho: ({ key, wakes }) => wakes.every((wake) => isIdle(wake, recent.get(keyText(key)))),
     waiting: () => waiting.size,
   };
 }

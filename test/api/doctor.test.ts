@@ -42,7 +42,6 @@ test('finds timers that have fallen behind, on due keys and on changes', async (
   expect(await failures(app)).toEqual([
     expect.stringMatching(/a key has been due for 10m.*ClusterIdentitySyncTimer/),
     expect.stringMatching(/a change has been unread for 10m.*SharedServiceActionTimer/),
-    expect.stringMatching(/has not brought a change that was made 10m.*SharedServiceActionFeed/),
   ]);
   app.state.put({
     id: 'w',
@@ -52,7 +51,10 @@ test('finds timers that have fallen behind, on due keys and on changes', async (
     visitAt: -1,
     through: _ts,
   });
-  expect((await failures(app)).join()).not.toContain('unread');
+  expect(await failures(app)).toEqual([
+    expect.stringContaining('a key has been due'),
+    expect.stringMatching(/^action default\/alice: for 10m: waiting for its pass/),
+  ]);
 });
 
 test('a Keycloak needs both vaults', async () => {

@@ -2,8 +2,9 @@
 import { describe, expect, test } from 'vitest';
 import { backendOf } from '../../src/api/backend.ts';
 import { api } from '../../src/api/http/app.ts';
-import { marking } from '../../src/runtime/backlog.ts';
+import { controller } from '../../src/runtime/controller.ts';
 import { withVerdict } from '../../src/runtime/resources.ts';
+import { resource as widget, widgets } from '../runtime/widgets.ts';
 import { identityApp } from '../support/identity-app.ts';
 import { HOUR, MINUTE } from '../support/memory-app.ts';
 import { action, resource, slice, stored } from './documents.ts';
@@ -31,6 +32,19 @@ test.each(['AzureWebJobs.KeycloakTimer.Disabled', 'AzureWebJobs_KeycloakTimer_Di
     ]);
   },
 );
+
+test('a feed that is switched off is no problem, and the page says that it is off', async () => {
+  const app = memoryApi({ 'AzureWebJobs.SharedServiceActionFeed.Disabled': 'true' });
+  app.state.put({
+    id: 'r',
+    partitionKey: 'default',
+    type: 'schedule',
+    pass: 'SharedServiceAction',
+    missedAt: 1000,
+  });
+  expect(await problemsOf(app)).toEqual([]);
+  expect((await app.call('GET', 'read/status')).text).toContain('1 feed is switched off');
+});
 
 describe('resources', () => {
   function crowded() {
@@ -133,9 +147,7 @@ describe('clusters', () => {
     const serve = api('read', () => backendOf({ ...backend, runtime: app.runtime }));
     for (let n = 0; n < 25; n++) app.declare({ name: `fine-${n}` });
     async function problems() {
-      const reply = await (await serve(new Request('http://127.0.0.1/api/read/health'))).json();
-      // These hosts leave no feed marks.
-      return reply.problems.filter(({ name }) => !name.startsWith('feed'));
+      return (await (await serve(new Request('http://127.0.0.1/api/read/health'))).json()).problems;
     }
     await app.settle();
     return { ...app, problems };
@@ -153,7 +165,7 @@ describe('clusters', () => {
       expect(await app.problems()).toMatchObject([
         {
           name: expect.stringMatching(/^cluster last in /),
-          message: expect.stringMatching(/no ids: \/subscriptions\//),
+          message: expect.stringMatching(/missing: \/subscriptions\//),
         },
       ]);
       app.azure[call] = working;
@@ -185,45 +197,41 @@ describe('clusters', () => {
 });
 
 describe('a feed', () => {
-  function withFeed() {
-    const app = memoryApi({ TICK_BUDGET: '24h' });
-    const time = { ahead: 0 };
-    app.backend.runtime.clock = { now: () => Date.now() + time.ahead };
-    const deliver = marking(app.backend.runtime, 'SharedServiceAction', async () => {});
-    return { ...app, time, deliver };
+  /** A pass whose feed brings only what a test tells it to, and whose timer does the rest. */
+  async function stalled(count) {
+    const app = widgets();
+    const { backend } = memoryApi();
+    const passes = [controller(app.handler, app.runtime)];
+    const serve = api('read', () => backendOf({ ...backend, runtime: app.runtime, passes }));
+    async function problems() {
+      const reply = await (await serve(new Request('http://127.0.0.1/api/read/health'))).json();
+      return reply.problems.map(({ name, message }) => `${name}: ${message}`);
+    }
+    await app.create();
+    await app.tickAfter(HOUR);
+    for (let n = 0; n < count; n++) app.services.put(widget('Widget', `missed-${n}`));
+    await app.tickAfter(4 * MINUTE);
+    expect(await problems()).toEqual([]);
+    await app.tickAfter(2 * MINUTE);
+    expect(await problems()).toEqual(['feed Widget: it has not brought a change that was made 6m ago']);
+    return { ...app, problems };
   }
 
-  test('has stalled when it has not brought an old change, and has not once it does', async () => {
-    const app = withFeed();
-    const change = app.services.put(stored(slice()));
-    expect(await names(app)).toEqual([]);
-    app.time.ahead = 6 * MINUTE;
-    expect(await names(app)).toEqual(['feed SharedServiceAction']);
-    await app.deliver([change]);
-    expect(await names(app)).toEqual([]);
+  test.each([1, 10])('that has not brought %i changes has stalled, until it does', async (count) => {
+    const app = await stalled(count);
+    await app.tickAfter(HOUR);
+    expect(await app.problems()).toHaveLength(1);
+    await app.poll();
+    expect(await app.problems()).toEqual([]);
   });
 
-  test('writes its mark once a minute at most', async () => {
-    const app = withFeed();
-    for (let second = 1; second <= 150; second++) await app.deliver([{ _ts: second }] as any);
-    expect(app.writes.count).toBe(3);
-  });
-
-  test('is not blamed for what a release without marks had brought', async () => {
-    const app = withFeed();
-    const { _ts } = app.services.put(stored(slice()));
-    const watermark = {
-      id: 'w',
-      partitionKey: 'watermarks',
-      type: 'watermark',
-      pass: 'SharedServiceAction',
-      visitAt: -1,
-      through: _ts,
-    };
-    app.time.ahead = HOUR;
-    for (const feedFrom of [undefined, _ts + 60]) {
-      app.state.put({ ...watermark, feedFrom });
-      expect(await names(app)).toEqual([]);
-    }
+  test('that lost a batch is well again once it brings a later change', async () => {
+    const app = await stalled(10);
+    await app.deliver(app.services.put(widget('Widget', 'later')));
+    expect(await app.problems()).toEqual([]);
+    await app.clock.advance(MINUTE);
+    app.services.put(widget('Widget', 'missed-too'));
+    await app.tickAfter(6 * MINUTE);
+    expect(await app.problems()).toHaveLength(1);
   });
 });

@@ -96,6 +96,8 @@ describe.skipIf(!executablePath)('the status page in a browser', () => {
     await dev.apply(cluster('shop-test', { group: 'Other' }));
     const { text } = await open('', { q: 'Shop-T' });
     expect(await text('#clusters')).toMatch(/resource group Shop[^]*resource group Other/i);
+    expect(await text('#attention')).toMatch(/identity is missing[^]*?Also affects\s+cluster shop-test/);
+    expect(await text('#serviceproviderclusters')).toContain('holds 3 identities, 1 without ids');
     const own = await open(`/${clusterPath('shop-test')}`);
     expect(await own.page.locator('table.details').nth(1).innerText()).toContain(
       identityId('shop-test-disk'),

@@ -22,7 +22,11 @@ afterEach(() => control(dev, 'PUT', '/faults', {}));
 test('a bad role is one problem, which is tried again when its entry is', async () => {
   await comesTo();
   await dev.apply(action('bob', { roles: 'veiwer' }));
-  await comesTo({ name: 'action default/bob', affected: 2, fix: expect.stringContaining('the role') });
+  await comesTo({
+    name: 'action default/bob',
+    affected: { count: 2 },
+    fix: expect.stringContaining('the role'),
+  });
   for (const what of ['action bob', 'keycloak sso']) {
     const { problem } = await dev.json(`describe ${what}`);
     expect(problem.fix).toContain('the role');
@@ -36,10 +40,22 @@ test('a bad role is one problem, which is tried again when its entry is', async 
   await comesTo();
 });
 
+test('a missing slice is one problem, which names all who wait for it', async () => {
+  const names = ['one', 'two', 'three'];
+  await dev.apply(names.map((name) => action(name, {}, { slice: 'billing' })));
+  await comesTo({ message: expect.stringContaining('billing'), affected: { count: 2 } });
+  const { stdout } = await dev.run('doctor');
+  for (const name of names) {
+    expect(stdout).toContain(`action default/${name}`);
+    await dev.ok(`delete action ${name}`);
+  }
+  await comesTo();
+});
+
 test('a malformed slice is one problem, with all its actions', async () => {
   const good = await dev.json('get slice shop');
   const broken = await dev.services.replace({ ...good, spec: { ...slice().spec, relm: 1 } });
-  await comesTo({ name: 'slice default/shop', affected: 2 });
+  await comesTo({ name: 'slice default/shop', affected: { count: 2 } });
   await dev.services.replace({ ...broken, spec: good.spec });
   await comesTo();
 });
@@ -54,7 +70,9 @@ test('an outage of Keycloak shows with no work waiting, and is one problem with 
 
   await dev.apply([action('carl'), action('dora')]);
   await eventually(async () =>
-    expect((await (await read('health')).json()).problems).toMatchObject([{ ...outage, affected: 2 }]),
+    expect((await (await read('health')).json()).problems).toMatchObject([
+      { ...outage, affected: { count: 2 } },
+    ]),
   );
   await control(dev, 'PUT', '/faults', {});
   await comesTo();

@@ -8,8 +8,8 @@ export interface Cause {
   readonly origin: Troubled;
   /** The document that a person would edit: the origin, or an owner that has failed with it. */
   readonly subject: Troubled;
-  /** How many other resources are in trouble for it. */
-  readonly affected: number;
+  /** The others that are in trouble for it. */
+  readonly affected: readonly Troubled[];
 }
 
 export function causesOf(troubled: readonly Troubled[]): Cause[] {
@@ -25,10 +25,7 @@ export function causesOf(troubled: readonly Troubled[]): Cause[] {
     const cause = causes
       .map((id) => byPlace.get(place(resource, id)))
       // A blocked resource has read many others, and only one that is blocked too can be what it waits for.
-      .find(
-        (other) =>
-          other && other !== resource && !other.trouble.isEcho && (!isBlocked(resource) || isBlocked(other)),
-      );
+      .find((other) => other && !other.trouble.isEcho && (!isBlocked(resource) || isBlocked(other)));
     return cause ?? (isEcho ? sourceOf.get(place(resource)) : undefined);
   }
 
@@ -38,16 +35,18 @@ export function causesOf(troubled: readonly Troubled[]): Cause[] {
     return owner?.trouble.isEcho && owner.detail.state === 'failed' ? owner : undefined;
   }
 
-  const sizes = new Map<Troubled, number>();
+  const groups = new Map<Troubled | string, { origin: Troubled; members: Troubled[] }>();
   for (const each of troubled) {
     const origin = endOf(each, explanation);
-    sizes.set(origin, (sizes.get(origin) ?? 0) + 1);
+    const key = origin.trouble.awaits ?? origin;
+    const group = groups.get(key) ?? { origin, members: [] };
+    group.members.push(each);
+    groups.set(key, group);
   }
-  return [...sizes].map(([origin, size]) => ({
-    origin,
-    subject: endOf(origin, failedOwner),
-    affected: size - 1,
-  }));
+  return [...groups.values()].map(({ origin, members }) => {
+    const subject = endOf(origin, failedOwner);
+    return { origin, subject, affected: members.filter((each) => each !== subject) };
+  });
 }
 
 function isBlocked({ detail }: Troubled): boolean {

@@ -2,6 +2,7 @@
 import type { Check, Health, HealthProblem } from '../../contract/replies.ts';
 import { failed, passed } from '../../kind/checks.ts';
 import { messageOf } from '../../reconcile/errors.ts';
+import { firstFew } from '../../reconcile/text.ts';
 import type { Backend } from '../backend.ts';
 import { tickFor } from '../resources/describe.ts';
 import { causesOf } from './causes.ts';
@@ -22,6 +23,9 @@ export interface Judgement {
   readonly triggers: readonly TriggerChecks[];
 }
 
+/** Of the resources that one cause affects. */
+const NAMED = 10;
+
 /** Changes nothing, and never throws. If `thorough`, it uses no cached answer, and tries each server in full. */
 export async function judge(backend: Backend, thorough = false): Promise<Judgement> {
   const basics = [checkSettings(backend), ...(await checkCosmos(backend, thorough))];
@@ -40,6 +44,19 @@ export async function judge(backend: Backend, thorough = false): Promise<Judgeme
 export function healthOf({ findings, more }: Judgement): Health {
   const problems = findings.flatMap(({ ok, fix = '', ...problem }) => (ok ? [] : { ...problem, fix }));
   return { ok: problems.length === 0, problems, more: (more && problems.length > 0) || undefined };
+}
+
+export function checksOf({ findings }: Judgement): Check[] {
+  return findings.map(({ name, ok, message, fix, affected }) => {
+    const others =
+      affected &&
+      firstFew(
+        affected.first.map((each) => each.name),
+        NAMED,
+        affected.count,
+      );
+    return { name, ok, message: others ? `${message}; also affects ${others}` : message, fix };
+  });
 }
 
 async function examine(backend: Backend, thorough: boolean): Promise<Judgement> {
@@ -74,20 +91,22 @@ async function examine(backend: Backend, thorough: boolean): Promise<Judgement> 
   }
 
   const resources: Finding[] = [...troubles.leftovers];
+  const heldUp = new Map<Check, Troubled[]>();
   for (const { origin, subject, affected } of causesOf([...troubled.values()])) {
     const { message, fix, dueAt } = origin.trouble;
-    const about = {
-      path: subject.detail.path,
-      retryAt: tickFor(backend, dueAt),
-      affected: affected || undefined,
-    };
+    const about = { path: subject.detail.path, retryAt: tickFor(backend, dueAt), affected: listed(affected) };
     const [own, behind] = [failures.find((each) => each === origin)?.check, checkBehind(origin)];
     if (own) findings.set(own, { ...own, ...about });
-    else if (behind)
-      findings.set(behind, { ...behind, affected: (findings.get(behind)?.affected ?? 0) + affected + 1 });
+    else if (behind) heldUp.set(behind, [...(heldUp.get(behind) ?? []), subject, ...affected]);
     else resources.push({ ...failed(labelOf(subject), message, fix), ...about });
   }
+  for (const [check, all] of heldUp) findings.set(check, { ...check, affected: listed(all) });
   if (troubled.size + resources.length === 0)
     resources.push(passed('resources', 'none is failed, blocked or overdue'));
   return { findings: [...findings.values(), ...resources], more: troubles.more, servers, triggers };
+}
+
+function listed(all: readonly Troubled[]): Finding['affected'] {
+  const first = all.slice(0, NAMED).map((each) => ({ name: labelOf(each), path: each.detail.path }));
+  return all.length > 0 ? { count: all.length, first } : undefined;
 }

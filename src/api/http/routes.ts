@@ -1,6 +1,6 @@
 import { ACTIONS } from '../../contract/kinds.ts';
 import type { ApiKind } from '../backend.ts';
-import { healthOf, judge } from '../doctor/health.ts';
+import { checksOf, healthOf, judge } from '../doctor/health.ts';
 import { pageRoutes } from '../status-page/routes.ts';
 import { readRoutes, syncRoutes, writeRoutes } from './document-routes.ts';
 import { planRoute, retiredRoutes } from './keycloak-routes.ts';
@@ -33,14 +33,7 @@ export function routesOf(name: FunctionName, kinds: readonly ApiKind[]): Route[]
         // These two change nothing, but they can load a Keycloak, which the read key must not be able to do.
         planRoute(),
         route({ method: 'get', path: '/doctor', operation: 'doctor', query: noQuery }, async (c, backend) =>
-          c.json({
-            checks: (await judge(backend, true)).findings.map(({ name, ok, message, fix }) => ({
-              name,
-              ok,
-              message,
-              fix,
-            })),
-          }),
+          c.json({ checks: checksOf(await judge(backend, true)) }),
         ),
         ...appRoutes(name, kinds),
       ]);

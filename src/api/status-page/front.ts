@@ -5,6 +5,7 @@ import { span } from '../../contract/age.ts';
 import type { Check } from '../../contract/replies.ts';
 import { messageOf } from '../../reconcile/errors.ts';
 import type { Schedule } from '../../reconcile/schedule.ts';
+import { counted } from '../../reconcile/text.ts';
 import { timestamp } from '../../reconcile/time.ts';
 import type { Backend } from '../backend.ts';
 import { healthOf, judge, type Judgement } from '../doctor/health.ts';
@@ -19,7 +20,7 @@ export async function frontPage(backend: Backend, visit: Visit, filter: Filter):
   const health = healthOf(judgement);
   const headline = headlineOf(health);
   const verdict = html`<h1 id="health" class="${health.ok ? 'complete' : 'failed'}">${headline}</h1>
-    ${problemList(visit, health)}`;
+    ${feedsOff(judgement)} ${problemList(visit, health)}`;
   const words = wordsFor(filter);
   try {
     const listings = await pMap(backend.kinds, (kind) => listingOf(backend, kind, filter, FIRST));
@@ -49,6 +50,12 @@ export async function frontPage(backend: Backend, visit: Visit, filter: Filter):
       <p>No resource can be listed: ${messageOf(error)}</p>`;
     return { title: headline, q: filter.q, body, status: 503 };
   }
+}
+
+function feedsOff({ triggers }: Judgement): Html | false {
+  const count = triggers.filter(({ isFeedOff }) => isFeedOff).length;
+  const text = `${counted(count, 'feed is', 'feeds are')} switched off, so changes wait for the timers.`;
+  return count > 0 && html`<p class="waiting">${text}</p>`;
 }
 
 function totals(visit: Visit, listings: readonly Listing[]): Html {
@@ -104,12 +111,12 @@ async function passTable({ runtime }: Backend, { triggers }: Judgement): Promise
   }
   const mark = ({ ok }: Check): Html =>
     html`<span class="${ok ? 'complete' : 'failed'}">${ok ? 'ok' : 'failing'}</span>`;
-  const rows = await pMap(triggers, async ({ pass, timer, feed, overdue }) => [
+  const rows = await pMap(triggers, async ({ pass, timer, feed, isFeedOff, overdue }) => [
     pass,
     ...(await pMap(PASS_STATES, (state) => countOf(pass, state))),
     overdue >= 1000 ? span(overdue) : '-',
     mark(timer),
-    mark(feed),
+    isFeedOff ? html`<span class="waiting">off</span>` : mark(feed),
   ]);
   return (
     rows.length > 0 &&

@@ -32,6 +32,10 @@ export function problemList(visit: Visit, { problems }: Health): Html | false {
 
 function card(visit: Visit, problem: HealthProblem): Html {
   const { name, path, affected } = problem;
+  const unnamed = affected ? affected.count - affected.first.length : 0;
+  const links = affected?.first.map(
+    (each, index) => html`${index > 0 && ', '}<a href="${href(visit, each.path)}">${each.name}</a>`,
+  );
   return html`<article class="problem">
     <h3>${path ? html`<a href="${href(visit, path)}">${name}</a>` : name}</h3>
     <dl>
@@ -39,7 +43,7 @@ function card(visit: Visit, problem: HealthProblem): Html {
       ${
         affected &&
         html`<dt>Also affects</dt>
-          <dd>${counted(affected, 'resource')}</dd>`
+          <dd>${links}${unnamed > 0 && ` and ${unnamed} more`}</dd>`
       }
     </dl>
   </article>`;

@@ -53,7 +53,7 @@ td { border-top: 1px solid var(--line); }
   thead { display: none; }
   tr { padding: .5rem .75rem; }
   tr + tr { border-top: 1px solid var(--line); }
-  td, dl { display: grid; grid-template-columns: 5.5rem minmax(0, 1fr); gap: .15rem .5rem; }
+  td, dl { display: grid; grid-template-columns: 6rem minmax(0, 1fr); gap: .15rem .5rem; }
   td { padding: .05rem 0; border: 0; }
   td::before { content: attr(data-heading); color: var(--faint); }
   :is(.resources, .servers, .counts) td:first-child { display: block; font-weight: 600; }

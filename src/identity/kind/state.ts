@@ -29,12 +29,15 @@ export function clusterObservation(facts: ClusterFacts): Observation {
 }
 
 export function spcObservation(spc: Document): Observation {
+  const service = at(spc, ...MSI_PATH, 'serviceManagedIdentity');
   const entries = [
-    ...Object.keys(objectAt(spc, ...MSI_PATH, 'controlPlaneOperatorsIdentities')),
-    ...Object.keys(objectAt(spc, ...DATA_PLANE_PATH, 'identities')),
-    textAt(spc, ...MSI_PATH, 'serviceManagedIdentity', 'resourceId') ?? [],
+    ...Object.entries(objectAt(spc, ...MSI_PATH, 'controlPlaneOperatorsIdentities')),
+    ...Object.entries(objectAt(spc, ...DATA_PLANE_PATH, 'identities')),
+    [textAt(service, 'resourceId'), service] as const,
   ];
-  const message = `holds ${counted(distinctIds(entries.flat()).length, 'identity', 'identities')}`;
+  const count = (some: typeof entries): number => distinctIds(some.flatMap(([id]) => id ?? [])).length;
+  const missing = count(entries.filter(([, ids]) => !textAt(ids, 'clientId')));
+  const message = `holds ${counted(count(entries), 'identity', 'identities')}${missing > 0 ? `, ${missing} without ids` : ''}`;
   return { document: spc, detail: detailOf(SPCS, spc, { state: 'complete', message, observed: true }) };
 }
 
@@ -123,7 +126,8 @@ function troubleOf(
       const ids = distinctIds(missing.map(({ resourceId }) => resourceId));
       if (ids.length === 0) return undefined;
       return {
-        message: `${counted(ids.length, 'identity has', 'identities have')} no ids: ${firstFew(ids)}`,
+        message: `${counted(ids.length, 'identity is', 'identities are')} missing: ${firstFew(ids)}`,
+        awaits: ids.join().toLowerCase(),
         fix: 'create the identity, or correct its resource id; then idsync sync the cluster',
         dueAt: firstDue(passes.filter(({ pass }) => missing.some(({ role }) => fetcherOf(role) === pass))),
       };
