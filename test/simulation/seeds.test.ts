@@ -66,7 +66,7 @@ test.each([
 
 const CAUGHT_BY = {
   'enable-first': [1, /could sign in before having roles/],
-  'prune-unread': [112, /stranger-\d+ was deleted, and nobody asked/],
+  'prune-unread': [145, /stranger-\d+ was deleted, and nobody asked/],
   'no-max-prune': [1, /stranger-\d+ was deleted, and nobody asked/],
   'no-prune-after': [9, /stranger-\d+ was deleted, and nobody asked/],
   'never-prune': [1, /is not pruned/],
