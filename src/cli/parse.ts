@@ -2,6 +2,9 @@
 import {
   Composer,
   isAlias,
+  isCollection,
+  isNode,
+  isPair,
   isScalar,
   isSeq,
   Lexer,
@@ -11,7 +14,14 @@ import {
   type CST,
   type Document,
 } from 'yaml';
-import { brokenLimit, MAX_DEPTH, MAX_DOCUMENT_BYTES, TOO_DEEP, TOO_LARGE } from '../contract/limits.ts';
+import {
+  brokenLimit,
+  MAX_DEPTH,
+  MAX_DOCUMENT_BYTES,
+  MAX_FILE_BYTES,
+  TOO_DEEP,
+  TOO_LARGE,
+} from '../contract/limits.ts';
 import { messageOf } from '../reconcile/errors.ts';
 import { quote } from '../reconcile/text.ts';
 
@@ -39,17 +49,21 @@ export function parseDocuments(text: string, file: string): Parsed[] {
   const parsed: Parsed[] = [];
   // The parser's own check for repeated keys is quadratic.
   const composer = new Composer({ merge: true, stringKeys: true, uniqueKeys: false });
-  let references = 0;
+  let [references, expanded] = [0, 0];
   for (const document of composer.compose(tokensWithinLimits(text, lines, refuse))) {
     const fault = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
     if (fault) refuse(fault.pos[0], messageOf(fault));
     checkKeys(document, refuse);
-    references += Math.max(0, countReferences(document) - FREE_REFERENCES);
+    const aliases = weighAliases(document);
+    references += Math.max(0, aliases.references - FREE_REFERENCES);
+    expanded += aliases.added;
     if (references > MAX_REFERENCES)
       refuse(
         document.range[0],
         `it has more than ${MAX_REFERENCES} anchors and aliases, the limit for a file; split it`,
       );
+    if (expanded > MAX_FILE_BYTES)
+      refuse(document.range[0], 'its aliases stand for more than 16 MB, the limit for a file; split it');
 
     let value: unknown;
     try {
@@ -89,10 +103,23 @@ function* tokensWithinLimits(text: string, lines: LineCounter, refuse: Refuse): 
   yield* parser.end();
 }
 
-function countReferences(document: Document): number {
-  let count = 0;
-  visit(document, { Node: (_, node) => void (count += Number(isAlias(node) || node.anchor !== undefined)) });
-  return count;
+/** How many anchors and aliases there are, and how much text the aliases stand for. It expands none. */
+function weighAliases(document: Document): { references: number; added: number } {
+  const lengths = new Map<string, number>();
+  let references = 0;
+  function addedBy(node: unknown): number {
+    if (isPair(node)) return addedBy(node.key) + addedBy(node.value);
+    if (!isNode(node)) return 0;
+    if (isAlias(node) || node.anchor !== undefined) references++;
+    if (isAlias(node)) return lengths.get(node.source) ?? 0;
+    const items: unknown[] = isCollection(node) ? node.items : [];
+    const added = items.reduce((sum: number, item) => sum + addedBy(item), 0);
+    const [start, end] = node.range ?? [0, 0];
+    if (node.anchor !== undefined) lengths.set(node.anchor, end - start + added);
+    return added;
+  }
+  const added = addedBy(document.contents);
+  return { references, added };
 }
 
 function checkKeys(document: Document, refuse: Refuse): void {

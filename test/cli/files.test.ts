@@ -56,6 +56,7 @@ test("reads a folder's files whatever the case of their extensions, and nothing 
 });
 
 const anchors = (count) => Array.from({ length: count }, (_, n) => `k${n}: &a${n} x`).join('\n');
+const keys = (count) => Array.from({ length: count }, (_, n) => `  k${n}: 1`).join('\n');
 const laughs = Array.from(
   { length: 12 },
   (_, n) => `a${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`).join()}]`,
@@ -70,8 +71,14 @@ test.each([
   ['a list without end', `[${'1,'.repeat(2 ** 22)}]`, 'more than 100000 documents'],
   ['65 levels', nested(65), 'more than 64 levels'],
   ['a million levels', '['.repeat(1e6), 'more than 64 levels'],
-  ['aliases that multiply', `a0: &a0 x\n${laughs.join('\n')}`, 'aliases cannot be expanded'],
-  ['aliases of a long text', `a: &a ${'x'.repeat(1e5)}\nb: [${'*a,'.repeat(5000)}]`, 'larger than 1 MB'],
+  ['aliases that multiply', `a0: &a0 x\n${laughs.join('\n')}`, 'aliases stand for more than 16 MB'],
+  [
+    'many merges of a large map',
+    `- &a\n${keys(20_000)}\n${'- {<<: *a}\n'.repeat(200)}`,
+    'aliases stand for more than 16 MB',
+  ],
+  ['a merge of itself', '&a {<<: *a}', 'aliases cannot be expanded'],
+  ['aliases of a long text', `a: &a ${'x'.repeat(1e5)}\nb: [${'*a,'.repeat(50)}]`, 'larger than 1 MB'],
   ['30,000 anchors', anchors(30_000), 'line 1: it has more than 5000 anchors and aliases'],
   ['as many in several documents', Array(10).fill(anchors(3000)).join('\n---\n'), 'more than 5000 anchors'],
   ['60,000 values', `a: [${'1,'.repeat(60_000)}]`, 'more than 50000 values'],

@@ -3,6 +3,8 @@ import type { Check } from '../../contract/replies.ts';
 import { checked, failed, passed } from '../../kind/checks.ts';
 import type { Backend, ExpectedContainer } from '../backend.ts';
 
+/** The name of the one check that fails when the account cannot be read at all. */
+export const COSMOS = 'Cosmos';
 export const COSMOS_FIX =
   "check the app's COSMOS settings, and that its identity has the role Cosmos DB Built-in Data Contributor";
 /** Strongest first. */
@@ -24,7 +26,7 @@ export async function checkCosmos(backend: Backend, thorough: boolean): Promise<
   ]);
   // An account that is down is one problem, not one for each container.
   const [first] = checks;
-  return checks.every(({ fix }) => fix === COSMOS_FIX) ? [{ ...first, name: 'Cosmos' }] : checks;
+  return checks.every(({ fix }) => fix === COSMOS_FIX) ? [{ ...first, name: COSMOS }] : checks;
 }
 
 export function checkVaults(backend: Backend, isNeeded: boolean, thorough: boolean): Promise<Check[]> {

@@ -6,7 +6,7 @@ import { firstFew } from '../../reconcile/text.ts';
 import type { Backend } from '../backend.ts';
 import { tickFor } from '../resources/describe.ts';
 import { causesOf } from './causes.ts';
-import { checkCosmos, checkSettings, checkVaults, COSMOS_FIX } from './dependencies.ts';
+import { checkCosmos, checkSettings, checkVaults, COSMOS, COSMOS_FIX } from './dependencies.ts';
 import { checkServers, failureOf, findServers, type Server } from './servers.ts';
 import { checkTriggers, type TriggerChecks } from './triggers.ts';
 import { findTroubles, labelOf, type Troubled } from './troubles.ts';
@@ -37,7 +37,7 @@ export async function judge(backend: Backend, thorough = false): Promise<Judgeme
     const { findings, ...rest } = await examine(backend, thorough);
     return { ...rest, findings: [...basics, ...findings] };
   } catch (error) {
-    return { ...blind, findings: [...basics, failed('Cosmos', messageOf(error), COSMOS_FIX)] };
+    return { ...blind, findings: [...basics, failed(COSMOS, messageOf(error), COSMOS_FIX)] };
   }
 }
 

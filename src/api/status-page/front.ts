@@ -8,6 +8,7 @@ import type { Schedule } from '../../reconcile/schedule.ts';
 import { counted } from '../../reconcile/text.ts';
 import { timestamp } from '../../reconcile/time.ts';
 import type { Backend } from '../backend.ts';
+import { COSMOS } from '../doctor/dependencies.ts';
 import { healthOf, judge, type Judgement } from '../doctor/health.ts';
 import type { Server } from '../doctor/servers.ts';
 import { FIRST, labelOf } from '../doctor/troubles.ts';
@@ -21,6 +22,14 @@ export async function frontPage(backend: Backend, visit: Visit, filter: Filter):
   const headline = headlineOf(health);
   const verdict = html`<h1 id="health" class="${health.ok ? 'complete' : 'failed'}">${headline}</h1>
     ${feedsOff(judgement)} ${problemList(visit, health)}`;
+  function unlisted(why: string): Content {
+    const body = html`${verdict}
+      <p>No resource can be listed: ${why}</p>`;
+    return { title: headline, q: filter.q, body, status: 503 };
+  }
+  // Asking again would only add a timeout.
+  if (health.problems.some(({ name }) => name === COSMOS)) return unlisted('Cosmos cannot be read.');
+
   const words = wordsFor(filter);
   try {
     const listings = await pMap(backend.kinds, (kind) => listingOf(backend, kind, filter, FIRST));
@@ -46,9 +55,7 @@ export async function frontPage(backend: Backend, visit: Visit, filter: Filter):
     return { title, q: filter.q, body };
   } catch (error) {
     if (health.ok) throw error;
-    const body = html`${verdict}
-      <p>No resource can be listed: ${messageOf(error)}</p>`;
-    return { title: headline, q: filter.q, body, status: 503 };
+    return unlisted(messageOf(error));
   }
 }
 
