@@ -25,6 +25,7 @@ var containers = [
       'spec/params/email'
       'spec/params/Email'
       'spec/params/username'
+      'spec/params/userName'
       'spec/params/Username'
       'spec/slice'
       'spec/username'

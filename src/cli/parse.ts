@@ -54,7 +54,7 @@ export function parseDocuments(text: string, file: string): Parsed[] {
     const fault = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
     if (fault) refuse(fault.pos[0], messageOf(fault));
     checkKeys(document, refuse);
-    const aliases = weighAliases(document);
+    const aliases = weigh(document.contents);
     references += Math.max(0, aliases.references - FREE_REFERENCES);
     expanded += aliases.added;
     if (references > MAX_REFERENCES)
@@ -103,23 +103,27 @@ function* tokensWithinLimits(text: string, lines: LineCounter, refuse: Refuse): 
   yield* parser.end();
 }
 
-/** How many anchors and aliases there are, and how much text the aliases stand for. It expands none. */
-function weighAliases(document: Document): { references: number; added: number } {
-  const lengths = new Map<string, number>();
-  let references = 0;
-  function addedBy(node: unknown): number {
-    if (isPair(node)) return addedBy(node.key) + addedBy(node.value);
-    if (!isNode(node)) return 0;
-    if (isAlias(node) || node.anchor !== undefined) references++;
-    if (isAlias(node)) return lengths.get(node.source) ?? 0;
-    const items: unknown[] = isCollection(node) ? node.items : [];
-    const added = items.reduce((sum: number, item) => sum + addedBy(item), 0);
-    const [start, end] = node.range ?? [0, 0];
-    if (node.anchor !== undefined) lengths.set(node.anchor, end - start + added);
-    return added;
+interface Weight {
+  /** Anchors and aliases, and again those that an alias stands for. */
+  readonly references: number;
+  /** The length of the text that aliases stand for. */
+  readonly added: number;
+}
+
+/** What expanding a node would take. It expands nothing. */
+function weigh(node: unknown, anchors = new Map<string, Weight>()): Weight {
+  if (isAlias(node)) return anchors.get(node.source) ?? { references: 1, added: 0 };
+  const parts: unknown[] = isPair(node) ? [node.key, node.value] : isCollection(node) ? node.items : [];
+  let [references, added] = [0, 0];
+  for (const part of parts) {
+    const weight = weigh(part, anchors);
+    references += weight.references;
+    added += weight.added;
   }
-  const added = addedBy(document.contents);
-  return { references, added };
+  if (!isNode(node) || node.anchor === undefined) return { references, added };
+  const [start, end] = node.range ?? [0, 0];
+  anchors.set(node.anchor, { references: references + 1, added: added + end - start });
+  return { references: references + 1, added };
 }
 
 function checkKeys(document: Document, refuse: Refuse): void {

@@ -60,6 +60,7 @@ const retryAt = time.optional().describe('The tick that will try again. Without 
 export const detailSchema = summarySchema.extend({
   owner: text.optional(),
   facts: z.array(factSchema).optional(),
+  reachedAt: time.optional().describe('When a probe or an audit last had an answer from its server.'),
   problem: z.object({ message: text, fix: text, retryAt }).optional(),
   conditions: z.array(
     z.object({ type: text, status: text, reason: text, message: text, lastTransitionTime: time }),

@@ -34,6 +34,7 @@ export function sectionsOf(detail: Detail, now: number): { facts: Fact[]; tables
     ...(detail.facts ?? []),
     ...given({
       Secret: detail.secretName,
+      'Last reached': dated(detail.reachedAt),
       Created: dated(detail.createdAt),
       'Last written': dated(detail.changedAt),
     }),

@@ -1,5 +1,6 @@
-// What to do about each reason that an entry, an action or a Keycloak resource can give.
-import { RETRYING } from '../reconcile/status.ts';
+// What to do about each reason that an entry, an action or a Keycloak resource can give, and which have one cause.
+import { outageOf, serviceIn } from '../kind/failed-call.ts';
+import { RETRYING, type Verdict } from '../reconcile/status.ts';
 import { ALREADY_DECLARED } from './user/plan/claim.ts';
 import {
   CONNECTION_FAILED,
@@ -32,7 +33,6 @@ const FIXES = new Map(
     RealmUnavailable: 'create the realm or let idsync into it, or take it out of spec.realms',
     Refused: "meet Keycloak's rule; for a 403, give idsync's account its roles",
     ReservedName: 'choose another username',
-    [RETRYING]: 'check that the service which the message names is up, and that the app can reach it',
     Suspended: 'remove spec.suspend from the Keycloak resource',
     UnknownClient: 'correct the name of the client, or create it in Keycloak',
     UnknownGroup: 'correct the path of the group, or create it in Keycloak',
@@ -46,4 +46,22 @@ const FIXES = new Map(
 export function fixFor(reason: string): { fix?: string } {
   const fix = FIXES.get(reason);
   return fix === undefined ? {} : { fix };
+}
+
+const OF_A_REALM = [REALM_NOT_FOUND, 'RealmClaimed', 'RealmForbidden', 'RealmUnavailable'];
+
+/** The same for a Keycloak resource, its probe and its entries, where they fail for one thing. */
+export function causeOn(
+  partition: string,
+  keycloak: string,
+  { reason, message }: Pick<Verdict, 'reason' | 'message'>,
+): { cause?: string } {
+  if (reason === RETRYING)
+    return serviceIn(message) === 'Keycloak' ? { cause: outageOf(partition, keycloak) } : {};
+  const topic = OF_A_REALM.includes(reason)
+    ? 'realms'
+    : [CONNECTION_FAILED, 'Suspended'].includes(reason)
+      ? reason
+      : message;
+  return { cause: `${partition}/${keycloak}: ${topic}` };
 }

@@ -101,16 +101,18 @@ export interface Trouble {
   readonly dueAt?: number;
   /** Its status only repeats that of its sources. */
   readonly isEcho?: boolean;
-  /** If one of these is in trouble, that is the cause. */
-  readonly causes?: readonly string[];
-  /** Resources that give the same one wait for the same thing, which is no resource in trouble. */
-  readonly awaits?: string;
+  /** Resources that give the same one are one problem. */
+  readonly cause?: string;
+  /** If one of these is blocked too, that is the cause. */
+  readonly blockers?: readonly string[];
   /** Those that it is a source of, its owner first. */
   readonly echoedBy?: readonly string[];
 }
 
 export interface Checkup {
   readonly checks: readonly Check[];
+  /** That of the first check that failed, as in `Trouble`. By default, an outage of the service. */
+  readonly cause?: string;
   /** The service answered, whatever it said. */
   readonly isReached?: boolean;
 }

@@ -11,6 +11,7 @@ import { timestamp } from '../reconcile/time.ts';
 import { parseResource, verdictOf } from '../runtime/resources.ts';
 import type { Document } from '../runtime/store.ts';
 import type { Description } from './define.ts';
+import { diagnoseCall } from './failed-call.ts';
 import { addressOf } from './find.ts';
 import type { Observation, Trouble } from './kind.ts';
 import { passHealth } from './pass-health.ts';
@@ -108,26 +109,38 @@ function troubleOf(
   const owner = ownerOf(document);
   const echoedBy = owner ? [documentId(owner.kind, owner.name)] : [];
   const dueAt = record?.dueAt ?? undefined;
-  if (state === 'complete') {
-    // A run that cannot even write the status leaves it as it was.
-    if (record?.state !== 'failing' || record.message === undefined) return undefined;
-    return { message: record.message, fix: FIXES.failed, dueAt, echoedBy };
-  }
   if (state === 'blocked' && !parseResource(kind, document).ok)
     return { message, fix: FIXES.malformed, echoedBy };
 
   const verdict = verdictOf(document);
+  const retried = (why: string): Trouble => ({
+    message: why,
+    fix: FIXES.failed,
+    ...diagnoseCall(why),
+    dueAt,
+    echoedBy,
+  });
+  // A run that cannot even write the status leaves it as it was.
+  const isUnreported =
+    record?.state === 'failing' &&
+    (state === 'complete' || (verdict === undefined && (record.finishedAt ?? 0) >= document._ts * 1000));
+  if (isUnreported && record.message !== undefined) return retried(record.message);
+  if (state === 'complete') return undefined;
+
   const { awaitsChange, ...particular } = (verdict && kind.diagnose?.(verdict, document)) ?? {};
   const common = { message, echoedBy, dueAt: awaitsChange ? undefined : dueAt };
   if (verdict?.phase === 'blocked') {
-    const causes = Object.keys(record?.seen ?? {}).filter((id) => id !== document.id);
-    const awaits = causes.length > 0 ? `${document.partitionKey}: ${message}` : undefined;
-    return { ...common, fix: FIXES.blocked, causes, awaits, ...particular };
+    const read = Object.keys(record?.seen ?? {}).filter((id) => id !== document.id);
+    const blockers = read.filter((id) => `${message} `.includes(`${id.replace(':', ' ')} `));
+    // With nothing else read, the fault is in its own spec, which no other shares.
+    const cause = read.length > 0 ? `${document.partitionKey}: ${message}` : undefined;
+    return { ...common, fix: FIXES.blocked, blockers, cause, ...particular };
   }
-  if (verdict?.phase === 'failed' || verdict?.reason === RETRYING)
-    return { ...common, fix: FIXES.failed, ...particular };
+  if (verdict?.reason === RETRYING) return { ...retried(message), ...particular };
+  if (verdict?.phase === 'failed') return { ...common, fix: FIXES.failed, ...particular };
 
-  const starts = [document._ts * 1000, deletingSince(document), record?.state === 'waiting' && record.since];
+  const isHeld = record?.state === 'waiting' || record?.state === 'failing';
+  const starts = [document._ts * 1000, deletingSince(document), isHeld && record.since];
   const waitingSince = Math.min(...starts.map((start) => start || Infinity));
   const fix = state === 'deleting' ? FIXES.deleting : FIXES.waiting;
   return { ...common, fix, waitingSince, isEcho: true, ...particular };

@@ -1,8 +1,9 @@
 // A handler for a kind of the user's own. These types are public, so they show less than the runtime's.
-import { BlockedError } from '../reconcile/errors.ts';
+import { z } from 'zod';
 import { isDerived, type Verdict } from '../reconcile/status.ts';
 import type * as runtime from './handler.ts';
 import { strict } from './strict.ts';
+import { validate } from './validation.ts';
 
 /** Reads and writes the resources of one environment in one namespace. All others are invisible to it. */
 export type ScopedClient = Pick<runtime.Context['client'], 'get' | 'list' | 'apply' | 'delete'>;
@@ -37,15 +38,30 @@ export function adapt<Spec>(handler: Handler<Spec>): runtime.Handler<Spec, runti
     spec: strict(spec),
     createOrUpdate: async (resource, { client, event }) =>
       checked(await handler.createOrUpdate(resource, { client, event })),
-    delete: async (remains, { client, event }) => checked(await handler.delete(remains, { client, event })),
+    async delete(remains, { client, event }) {
+      const result = await handler.delete(remains, { client, event });
+      return !result || checked(result).phase === 'complete' ? undefined : result;
+    },
   };
 }
 
-function checked<Result extends Verdict | undefined>(result: Result): Result {
-  const derived = result?.conditions?.find(isDerived);
-  if (derived)
-    throw new BlockedError(
-      `the handler sets the condition ${derived.type}, which follows from the phase; give its condition another type`,
-    );
+const said = { reason: z.string().optional(), message: z.string() };
+const resultSchema = z.object({
+  phase: z.enum(['complete', 'in-progress', 'failed', 'blocked']),
+  ...said,
+  after: z.union([z.number(), z.literal('backoff')], "must be milliseconds or 'backoff'").nullish(),
+  conditions: z
+    .array(
+      z
+        .object({ type: z.string(), status: z.enum(['True', 'False', 'Unknown']), ...said })
+        .refine((each) => !isDerived(each), 'follows from the phase; give the condition another type'),
+    )
+    .optional(),
+});
+
+/** A handler in JavaScript has no types to check it. The error is retried, so that mended code is enough. */
+function checked(result: Verdict): Verdict {
+  const valid = validate(resultSchema, result, 'result');
+  if (!valid.ok) throw new Error(`the handler's code is at fault: ${valid.message}`);
   return result;
 }

@@ -29,6 +29,7 @@ export const INDEXED = {
     'spec.params.email',
     'spec.params.Email',
     'spec.params.username',
+    'spec.params.userName',
     'spec.params.Username',
     'spec.slice',
     'spec.username',

@@ -1,7 +1,11 @@
 // The one judgement of health, on stores in memory. test/e2e/health.test.ts has it with Keycloak.
 import { describe, expect, test } from 'vitest';
+import { failure } from '../../src/adapters/failures.ts';
 import { backendOf } from '../../src/api/backend.ts';
+import { healthOf, judge } from '../../src/api/doctor/health.ts';
 import { api } from '../../src/api/http/app.ts';
+import { defineKind } from '../../src/kind/define.ts';
+import { BlockedError } from '../../src/reconcile/errors.ts';
 import { controller } from '../../src/runtime/controller.ts';
 import { withVerdict } from '../../src/runtime/resources.ts';
 import { resource as widget, widgets } from '../runtime/widgets.ts';
@@ -188,11 +192,67 @@ describe('clusters', () => {
     expect(seen[5]).toMatch(/^for 6m: waiting for the cluster's identity URL; set identityUrl/);
   });
 
+  test('that fail in one outage are one problem', async () => {
+    const app = await withClusters();
+    app.azure.describe = () => {
+      throw failure('the data plane', { status: 503, code: undefined });
+    };
+    for (const name of ['a', 'b', 'c']) app.declare({ name });
+    await app.settle();
+    expect(await app.problems()).toMatchObject([
+      { affected: { count: 2 }, fix: expect.stringContaining('the data plane is up') },
+    ]);
+  });
+
   test('an old one that a pass has yet to see again is no problem', async () => {
     const app = await withClusters();
     await app.tickAfter(HOUR);
     app.clusters.put({ ...app.spc('fine-0'), properties: {} });
     expect(await app.problems()).toEqual([]);
+  });
+});
+
+describe("a controller's resources", () => {
+  function served() {
+    const app = widgets();
+    const kind = defineKind({ ...app.handler, singular: 'widget', plural: 'widgets', pass: 'Widget' });
+    const backend = { ...memoryApi().backend, runtime: app.runtime, kinds: [kind], passes: [] };
+    return {
+      ...app,
+      messages: async () => healthOf(await judge(backend)).problems.map(({ message }) => message),
+    };
+  }
+
+  test('that poll with a message that keeps changing are a problem once it has lasted', async () => {
+    const app = served();
+    app.handler.createOrUpdate = async () => ({
+      phase: 'in-progress',
+      reason: 'Polling',
+      message: `at ${app.clock.now()}`,
+      after: 'backoff',
+    });
+    await app.create();
+    expect(await app.messages()).toEqual([]);
+    for (let minute = 0; minute < 6; minute++) await app.tickAfter(MINUTE);
+    expect(await app.messages()).toEqual([expect.stringMatching(/^for 6m: at/)]);
+  });
+
+  test('whose status cannot be written are a problem at once', async () => {
+    const app = served();
+    app.intercept('services replace', () => Promise.reject(new Error('Cosmos, replace in services: 413')));
+    await app.create();
+    expect(await app.messages()).toEqual([expect.stringContaining('413')]);
+  });
+
+  test('are not filed under a blocked one that they merely listed', async () => {
+    const app = served();
+    app.handler.createOrUpdate = async (_, { client }) => {
+      await client.list('Widget');
+      throw new BlockedError('the quota is used up');
+    };
+    await app.put(widget('Widget', 'malformed', { size: 1 }));
+    await app.create();
+    expect((await app.messages()).sort()).toEqual(['spec.size: unknown field', 'the quota is used up']);
   });
 });
 

@@ -93,7 +93,7 @@ describe.skipIf(!executablePath)('the status page in a browser', () => {
   });
 
   test('tells two clusters of one name apart, and gives the whole id of a missing identity', async () => {
-    await dev.apply(cluster('shop-test', { group: 'Other' }));
+    await dev.apply(cluster('shop-test', { group: 'Other' }), '--wait');
     const { text } = await open('', { q: 'Shop-T' });
     expect(await text('#clusters')).toMatch(/resource group Shop[^]*resource group Other/i);
     expect(await text('#attention')).toMatch(/identity is missing[^]*?Also affects\s+cluster shop-test/);

@@ -71,11 +71,16 @@ test.each([
   ['a list without end', `[${'1,'.repeat(2 ** 22)}]`, 'more than 100000 documents'],
   ['65 levels', nested(65), 'more than 64 levels'],
   ['a million levels', '['.repeat(1e6), 'more than 64 levels'],
-  ['aliases that multiply', `a0: &a0 x\n${laughs.join('\n')}`, 'aliases stand for more than 16 MB'],
+  ['aliases that multiply', `a0: &a0 x\n${laughs.join('\n')}`, 'more than 5000 anchors'],
   [
     'many merges of a large map',
     `- &a\n${keys(20_000)}\n${'- {<<: *a}\n'.repeat(200)}`,
     'aliases stand for more than 16 MB',
+  ],
+  [
+    'aliases of aliases',
+    `z: &z []\na: &a [${'*z,'.repeat(900)}]\nb: [${'*a,'.repeat(900)}]`,
+    'more than 5000 anchors',
   ],
   ['a merge of itself', '&a {<<: *a}', 'aliases cannot be expanded'],
   ['aliases of a long text', `a: &a ${'x'.repeat(1e5)}\nb: [${'*a,'.repeat(50)}]`, 'larger than 1 MB'],

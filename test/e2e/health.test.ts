@@ -65,8 +65,11 @@ test('an outage of Keycloak shows with no work waiting, and is one problem with 
   const outage = { name: 'keycloak default/sso, realm shop', message: expect.stringContaining('503') };
   await comesTo(outage);
   expect(await page('/keycloaks/default/sso')).toMatch(
-    /503.*needs attention.*Last reached<\/dt> ?<dd> ?<time/,
+    /503.*needs attention.*Last reached<\/dt> ?<dd>\w+ ago/,
   );
+
+  expect(await page('/keycloaks')).toContain('needs attention');
+  expect(await dev.ok('describe keycloak sso')).toMatch(/Problem: .*503/);
 
   await dev.apply([action('carl'), action('dora')]);
   await eventually(async () =>
@@ -75,6 +78,40 @@ test('an outage of Keycloak shows with no work waiting, and is one problem with 
     ]),
   );
   await control(dev, 'PUT', '/faults', {});
+  await comesTo();
+});
+
+test.each([
+  ['keycloak', { status: 503, method: 'POST', path: '/users' }, 'check that Keycloak is up'],
+  ['keyVault', { status: 403, method: 'PUT' }, 'its role in Key Vault'],
+])('three users held up by %s with %j are one problem', async (service, error, fix) => {
+  await control(dev, 'PUT', '/faults', { [service]: { errors: [error] } });
+  const names = [1, 2, 3].map((n) => `${service.toLowerCase()}-${n}`);
+  await dev.apply(names.map((name) => action(name)));
+  await eventually(async () => {
+    const { problems } = await (await read('health')).json();
+    expect(problems).toMatchObject([{ fix: expect.stringContaining(fix) }]);
+    for (const name of names) expect(JSON.stringify(problems)).toContain(`/${name}`);
+  });
+  await control(dev, 'PUT', '/faults', {});
+  await comesTo();
+});
+
+test("a vault's outage is not blamed on the connection secret", async () => {
+  await control(dev, 'PUT', '/faults', { keyVault: { errors: [{ status: 503 }] } });
+  await comesTo({ name: 'configuration vault', affected: { count: 1 } }, { name: "users' vault" });
+  await control(dev, 'PUT', '/faults', {});
+  await comesTo();
+});
+
+test("a Keycloak's missing realm does not hide its users' trouble with the vault", async () => {
+  const { spec } = await dev.json('get keycloak sso');
+  await dev.apply(keycloak('sso', { ...spec, realms: [...spec.realms, { name: 'nope', prune: 'owned' }] }));
+  await control(dev, 'PUT', '/faults', { keyVault: { errors: [{ status: 403, method: 'PUT' }] } });
+  await dev.apply(action('vera'));
+  await comesTo({ message: expect.stringContaining('nope') }, { message: expect.stringContaining('403') });
+  await control(dev, 'PUT', '/faults', {});
+  await dev.apply(keycloak('sso', spec));
   await comesTo();
 });
 

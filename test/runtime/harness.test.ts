@@ -38,13 +38,28 @@ test('the spec is as strict as in the app', async () => {
   expect(status.message).toBe('spec.size: unknown field');
 });
 
-test('a handler that sets Ready itself is told that it cannot', async () => {
-  const conditions = [{ type: 'Ready', status: 'False', reason: 'Mine', message: '' }];
-  const { status } = await harness(async () => ({ ...COMPLETE, conditions })).apply(WIDGET);
-  expect(status).toMatchObject({
-    phase: 'blocked',
-    message: expect.stringContaining('follows from the phase'),
-  });
+const CONDITION = { type: 'Quota', status: 'True', reason: 'Mine', message: '' };
+test.each([
+  [undefined, 'result: is required'],
+  [{ ...COMPLETE, phase: 'completed' }, 'result.phase: must be complete or'],
+  [{ ...COMPLETE, message: undefined }, 'result.message: is required'],
+  [{ ...COMPLETE, after: '30s' }, 'result.after: must be milliseconds'],
+  [
+    { ...COMPLETE, conditions: [{ ...CONDITION, status: true }] },
+    'result.conditions[0].status: must be True',
+  ],
+  [{ ...COMPLETE, conditions: [{ ...CONDITION, type: 'Ready' }] }, 'follows from the phase'],
+])('a handler that returns %j is told what is wrong', async (result, fault) => {
+  const { status } = await harness(async () => result).apply(WIDGET);
+  expect(status.conditions[0]).toMatchObject({ status: 'False', message: expect.stringContaining(fault) });
+});
+
+test('a delete that returns complete is done', async () => {
+  const done = async () => COMPLETE;
+  const app = testController({ kind: 'Widget', spec: z.object({}), createOrUpdate: done, delete: done });
+  await app.apply(WIDGET);
+  await app.delete(WIDGET);
+  expect(app.get(WIDGET)).toBeUndefined();
 });
 
 test('a controller that never rests is an error, not a hang', async () => {

@@ -12,6 +12,7 @@ export interface Cause {
   readonly affected: readonly Troubled[];
 }
 
+/** Of several that share a cause, the first speaks for all. */
 export function causesOf(troubled: readonly Troubled[]): Cause[] {
   const place = ({ kind, document }: Troubled, id = document.id): string =>
     JSON.stringify([kind.container, document.partitionKey, id]);
@@ -21,12 +22,11 @@ export function causesOf(troubled: readonly Troubled[]): Cause[] {
   );
 
   function explanation(resource: Troubled): Troubled | undefined {
-    const { causes = [], isEcho } = resource.trouble;
-    const cause = causes
+    const { blockers = [], isEcho } = resource.trouble;
+    const blocker = blockers
       .map((id) => byPlace.get(place(resource, id)))
-      // A blocked resource has read many others, and only one that is blocked too can be what it waits for.
-      .find((other) => other && !other.trouble.isEcho && (!isBlocked(resource) || isBlocked(other)));
-    return cause ?? (isEcho ? sourceOf.get(place(resource)) : undefined);
+      .find((other) => other?.detail.state === 'blocked');
+    return blocker ?? (isEcho ? sourceOf.get(place(resource)) : undefined);
   }
 
   function failedOwner(resource: Troubled): Troubled | undefined {
@@ -38,7 +38,7 @@ export function causesOf(troubled: readonly Troubled[]): Cause[] {
   const groups = new Map<Troubled | string, { origin: Troubled; members: Troubled[] }>();
   for (const each of troubled) {
     const origin = endOf(each, explanation);
-    const key = origin.trouble.awaits ?? origin;
+    const key = origin.trouble.cause ?? origin;
     const group = groups.get(key) ?? { origin, members: [] };
     group.members.push(each);
     groups.set(key, group);
@@ -47,10 +47,6 @@ export function causesOf(troubled: readonly Troubled[]): Cause[] {
     const subject = endOf(origin, failedOwner);
     return { origin, subject, affected: members.filter((each) => each !== subject) };
   });
-}
-
-function isBlocked({ detail }: Troubled): boolean {
-  return detail.state === 'blocked';
 }
 
 /** Documents can name each other in a circle, so it stops where it would come round. */

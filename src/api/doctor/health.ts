@@ -1,10 +1,11 @@
 // The one judgement of health. The status page, `idsync doctor` and the route for monitors all show it.
 import type { Check, Health, HealthProblem } from '../../contract/replies.ts';
 import { failed, passed } from '../../kind/checks.ts';
+import { KEY_VAULT } from '../../kind/failed-call.ts';
 import { messageOf } from '../../reconcile/errors.ts';
 import { firstFew } from '../../reconcile/text.ts';
 import type { Backend } from '../backend.ts';
-import { tickFor } from '../resources/describe.ts';
+import { tickFor } from '../resources/observe.ts';
 import { causesOf } from './causes.ts';
 import { checkCosmos, checkSettings, checkVaults, COSMOS, COSMOS_FIX } from './dependencies.ts';
 import { checkServers, failureOf, findServers, type Server } from './servers.ts';
@@ -79,12 +80,13 @@ async function examine(backend: Backend, thorough: boolean): Promise<Judgement> 
   const findings = new Map<Check, Finding>(checks.map((check) => [check, check]));
 
   const failures = servers.flatMap((server) => failureOf(server) ?? []);
-  const troubled = new Map([...troubles.resources, ...failures].map((each) => [each.detail.path, each]));
+  const probed = new Set(failures.map(({ detail }) => detail.path));
+  const troubled = [...failures, ...troubles.resources.filter(({ detail }) => !probed.has(detail.path))];
 
   /** Work that waits for a timer which has stopped, or is retried while a vault is out, adds no cause. */
-  function checkBehind({ kind, document, detail, trouble }: Troubled): Check | undefined {
+  function checkBehind({ kind, document, trouble }: Troubled): Check | undefined {
     if (trouble.waitingSince === undefined)
-      return detail.state === 'in-progress' ? vaults.find(({ ok }) => !ok) : undefined;
+      return trouble.cause === KEY_VAULT ? vaults.find(({ ok }) => !ok) : undefined;
     if ((trouble.dueAt ?? 0) > backend.runtime.clock.now()) return undefined;
     const passes = kind.keysOf(document).map(({ pass }) => pass);
     return triggers.find(({ pass, timer }) => !timer.ok && passes.includes(pass))?.timer;
@@ -92,16 +94,18 @@ async function examine(backend: Backend, thorough: boolean): Promise<Judgement> 
 
   const resources: Finding[] = [...troubles.leftovers];
   const heldUp = new Map<Check, Troubled[]>();
-  for (const { origin, subject, affected } of causesOf([...troubled.values()])) {
+  for (const { origin, subject, affected } of causesOf(troubled)) {
     const { message, fix, dueAt } = origin.trouble;
     const about = { path: subject.detail.path, retryAt: tickFor(backend, dueAt), affected: listed(affected) };
     const [own, behind] = [failures.find((each) => each === origin)?.check, checkBehind(origin)];
-    if (own) findings.set(own, { ...own, ...about });
-    else if (behind) heldUp.set(behind, [...(heldUp.get(behind) ?? []), subject, ...affected]);
+    if (behind) heldUp.set(behind, [...(heldUp.get(behind) ?? []), subject, ...affected]);
+    else if (own) findings.set(own, { ...own, ...about });
     else resources.push({ ...failed(labelOf(subject), message, fix), ...about });
   }
+  // A probe that fails for another's cause is named there.
+  for (const { check } of failures) if (findings.get(check)?.path === undefined) findings.delete(check);
   for (const [check, all] of heldUp) findings.set(check, { ...check, affected: listed(all) });
-  if (troubled.size + resources.length === 0)
+  if (troubled.length + resources.length === 0)
     resources.push(passed('resources', 'none is failed, blocked or overdue'));
   return { findings: [...findings.values(), ...resources], more: troubles.more, servers, triggers };
 }

@@ -2,18 +2,19 @@
 import pMap from 'p-map';
 import type { Check } from '../../contract/replies.ts';
 import { failed } from '../../kind/checks.ts';
+import { outageOf } from '../../kind/failed-call.ts';
 import type { Checkup } from '../../kind/kind.ts';
 import { messageOf } from '../../reconcile/errors.ts';
+import { timestamp } from '../../reconcile/time.ts';
 import { specHash } from '../../runtime/resources.ts';
 import type { Backend } from '../backend.ts';
-import { observe, type Observed } from '../resources/describe.ts';
+import { observe, type Observed } from '../resources/observe.ts';
 import { listFully } from '../resources/list.ts';
 import { labelOf, type Troubled } from './troubles.ts';
 
+/** One that fails a check is in trouble for that, whatever its status says. */
 export interface Server extends Observed {
   readonly checks: readonly Check[];
-  /** When a probe or a pass last had an answer from it. */
-  readonly reachedAt: number | undefined;
 }
 
 const MAX_SERVERS = 1000;
@@ -36,6 +37,16 @@ export function checkServers(
   return pMap(resources, (each) => checkServer(backend, each, thorough), { concurrency: 50 });
 }
 
+/** The same resources, with what the cached probe says of those that stand for a service. */
+export async function withProbes(
+  backend: Backend,
+  resources: readonly Observed[],
+): Promise<readonly Observed[]> {
+  return resources.some(({ kind }) => kind.checkUp !== undefined)
+    ? checkServers(backend, resources, false)
+    : resources;
+}
+
 async function checkServer(backend: Backend, resource: Observed, thorough: boolean): Promise<Server> {
   const { probes, runtime } = backend;
   const { kind, document, detail } = resource;
@@ -44,21 +55,29 @@ async function checkServer(backend: Backend, resource: Observed, thorough: boole
     if (checkup.isReached) probes.reachedAt.set(detail.path, runtime.clock.now());
     return checkup;
   }
-  const checks = await (
-    thorough ? checkUp() : probes.ask(`${detail.path} ${specHash(document)}`, checkUp)
-  ).then(
-    (checkup) => checkup.checks,
-    (error: unknown) => [
-      failed(labelOf(resource), messageOf(error), 'check that it is up; idsync doctor waits longer'),
-    ],
+  const asked = thorough ? checkUp() : probes.ask(`${detail.path} ${specHash(document)}`, checkUp);
+  const { checks, cause = outageOf(document.partitionKey, document.id) } = await asked.catch(
+    (error: unknown): Checkup => ({
+      checks: [
+        failed(labelOf(resource), messageOf(error), 'check that it is up; idsync doctor waits longer'),
+      ],
+    }),
   );
-  const times = [probes.reachedAt.get(detail.path) ?? 0, (await kind.lastReached?.(backend, document)) ?? 0];
-  return { ...resource, checks, reachedAt: Math.max(...times) || undefined };
+  const failure = checks.find(({ ok }) => !ok);
+  const dueAt = detail.passes.map(({ nextRunAt }) => Date.parse(nextRunAt ?? '')).find(Boolean);
+  const reachedAt = Math.max(
+    probes.reachedAt.get(detail.path) ?? 0,
+    (await kind.lastReached?.(backend, document)) ?? 0,
+  );
+  return {
+    ...resource,
+    checks,
+    detail: { ...detail, reachedAt: reachedAt > 0 ? timestamp(reachedAt) : undefined },
+    trouble: failure ? { message: failure.message, fix: failure.fix ?? '', dueAt, cause } : resource.trouble,
+  };
 }
 
-/** A server that fails a check is in trouble for that, whatever its status says. */
 export function failureOf(server: Server): (Troubled & { readonly check: Check }) | undefined {
   const check = server.checks.find(({ ok }) => !ok);
-  const dueAt = server.detail.passes.map(({ nextRunAt }) => Date.parse(nextRunAt ?? '')).find(Boolean);
-  return check && { ...server, check, trouble: { message: check.message, fix: check.fix ?? '', dueAt } };
+  return check && server.trouble && { ...server, trouble: server.trouble, check };
 }

@@ -8,7 +8,7 @@ import { keyOfRecord, scheduleOf } from '../../runtime/records.ts';
 import { findByIds, scan, type Clause, type Document, type Store } from '../../runtime/store.ts';
 import { ownKey } from '../../runtime/watch.ts';
 import type { ApiKind, Backend } from '../backend.ts';
-import { observe, type Observed } from '../resources/describe.ts';
+import { observe, type Observed } from '../resources/observe.ts';
 
 export type Troubled = Observed & { readonly trouble: Trouble };
 

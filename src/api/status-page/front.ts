@@ -6,7 +6,6 @@ import type { Check } from '../../contract/replies.ts';
 import { messageOf } from '../../reconcile/errors.ts';
 import type { Schedule } from '../../reconcile/schedule.ts';
 import { counted } from '../../reconcile/text.ts';
-import { timestamp } from '../../reconcile/time.ts';
 import type { Backend } from '../backend.ts';
 import { COSMOS } from '../doctor/dependencies.ts';
 import { healthOf, judge, type Judgement } from '../doctor/health.ts';
@@ -33,7 +32,7 @@ export async function frontPage(backend: Backend, visit: Visit, filter: Filter):
   const words = wordsFor(filter);
   try {
     const listings = await pMap(backend.kinds, (kind) => listingOf(backend, kind, filter, FIRST));
-    const sections = listings.map((listing) => listSection(visit, listing, filter, health));
+    const sections = listings.map((listing) => listSection(visit, listing, filter));
     if (words === undefined) {
       const passes = await passTable(backend, judgement);
       return {
@@ -71,10 +70,10 @@ function totals(visit: Visit, listings: readonly Listing[]): Html {
   </nav>`;
 }
 
-export function lastReached(visit: Visit, { reachedAt }: Server): Html | string {
+function lastReached(visit: Visit, { detail: { reachedAt } }: Server): Html | string {
   return reachedAt === undefined
     ? 'not on record'
-    : html`${ago(visit, timestamp(reachedAt))} <small>at ${timestamp(reachedAt)}</small>`;
+    : html`${ago(visit, reachedAt)} <small>at ${reachedAt}</small>`;
 }
 
 function outcome(checks: readonly Check[], well: string): Html {

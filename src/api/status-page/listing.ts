@@ -1,9 +1,10 @@
 // The resources of one kind: the first few on the front page, and all of them on pages of their own.
 import { html } from 'hono/html';
-import type { Detail, Health } from '../../contract/replies.ts';
+import type { Detail } from '../../contract/replies.ts';
 import { counted, quote } from '../../reconcile/text.ts';
 import type { ApiKind, Backend } from '../backend.ts';
-import { observe, type Observed } from '../resources/describe.ts';
+import { withProbes } from '../doctor/servers.ts';
+import { observe, type Observed } from '../resources/observe.ts';
 import { listFully } from '../resources/list.ts';
 import { ago, href, table, type Content, type Html, type Visit } from './frame.ts';
 
@@ -34,7 +35,7 @@ export async function listingOf(
   });
   const isAll = !q && name === undefined && from === undefined && continuation === undefined;
   const [resources, total] = await Promise.all([
-    observe(backend, kind, documents),
+    observe(backend, kind, documents).then((stored) => withProbes(backend, stored)),
     isAll ? documents.length : kind.count(backend.runtime.stores),
   ]);
   return { kind, resources, continuation, total };
@@ -71,33 +72,29 @@ export async function listPage(
   };
 }
 
-export function listSection(visit: Visit, listing: Listing, filter: Filter, health: Health): Html | false {
+export function listSection(visit: Visit, listing: Listing, filter: Filter): Html | false {
   const { kind, resources, continuation, total } = listing;
   const rest = wordsFor(filter) ? 'all that match' : `all ${counted(total, kind.singular, kind.plural)}`;
   return (
     resources.length > 0 &&
     html`<section id="${kind.plural}">
       <h2>${kind.kind}</h2>
-      ${rows(visit, listing, health)}
+      ${rows(visit, listing)}
       ${continuation && html`<p>These are the first ${resources.length}. <a href="${href(visit, kind.plural, filter)}">See ${rest}</a>.</p>`}
     </section>`
   );
 }
 
-function rows(visit: Visit, { resources }: Listing, health?: Health): Html {
-  const flagged = new Map(health?.problems.map((problem) => [problem.path, problem]));
+function rows(visit: Visit, { resources }: Listing): Html {
   return table(
     'resources',
     ['Name', 'State', 'Message', 'Last written'],
-    resources.map(({ detail, trouble }) => {
-      const problem = trouble ?? flagged.get(detail.path);
-      return [
-        html`<a href="${href(visit, detail.path)}">${detail.name}</a> <small>${placeOf(detail)}</small>`,
-        stateOf(detail, problem !== undefined),
-        problem?.message ?? detail.message,
-        ago(visit, detail.changedAt),
-      ];
-    }),
+    resources.map(({ detail, trouble }) => [
+      html`<a href="${href(visit, detail.path)}">${detail.name}</a> <small>${placeOf(detail)}</small>`,
+      stateOf(detail, trouble !== undefined),
+      trouble?.message ?? detail.message,
+      ago(visit, detail.changedAt),
+    ]),
   );
 }
 

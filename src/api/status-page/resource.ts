@@ -3,22 +3,16 @@ import { html } from 'hono/html';
 import type { Detail } from '../../contract/replies.ts';
 import { sectionsOf } from '../../contract/sections.ts';
 import type { Backend } from '../backend.ts';
-import { checkServers, failureOf } from '../doctor/servers.ts';
-import { describe, observe, tickFor } from '../resources/describe.ts';
+import { describe } from '../resources/describe.ts';
 import type { Found } from '../resources/related.ts';
 import { href, table, type Content, type Visit } from './frame.ts';
-import { lastReached } from './front.ts';
 import { stateOf } from './listing.ts';
 import { explanation } from './problems.ts';
 
 export async function resourcePage(backend: Backend, visit: Visit, found: Found): Promise<Content> {
-  const { kind, document } = found;
+  const { kind } = found;
   const detail = await describe(backend, found);
-  const [server] = kind.checkUp
-    ? await checkServers(backend, await observe(backend, kind, [document]), false)
-    : [];
-  const failure = server && failureOf(server)?.trouble;
-  const problem = failure ? { ...failure, retryAt: tickFor(backend, failure.dueAt) } : detail.problem;
+  const { problem } = detail;
   const { facts, tables } = sectionsOf(detail, visit.now);
 
   const body = html`<p><a href="${href(visit, kind.plural)}">${kind.kind}</a></p>
@@ -29,11 +23,6 @@ export async function resourcePage(backend: Backend, visit: Visit, found: Found)
       <dd>${stateOf(detail, problem !== undefined)}</dd>
       <dt>Message</dt>
       <dd>${detail.message}</dd>
-      ${
-        server &&
-        html`<dt>Last reached</dt>
-          <dd>${lastReached(visit, server)}</dd>`
-      }
       ${facts.map(
         ({ label, value, path }) =>
           html`<dt>${label}</dt>
@@ -59,7 +48,11 @@ export async function resourcePage(backend: Backend, visit: Visit, found: Found)
 function commandFor(singular: string, { name, namespace, resourceId }: Detail): string {
   const word = (text: string): string =>
     /^[\w./-]+$/.test(text) ? text : `'${text.replace(/\p{Cc}/gu, '?').replaceAll("'", "'\\''")}'`;
-  if (namespace !== undefined) return `idsync describe ${singular} ${word(name)} -n ${word(namespace)}`;
+  if (namespace !== undefined) {
+    return name.startsWith('-')
+      ? `idsync describe ${singular} -n ${word(namespace)} -- ${word(name)}`
+      : `idsync describe ${singular} ${word(name)} -n ${word(namespace)}`;
+  }
   // One whose resource id is malformed is named after its document, and found by that.
   return `idsync describe ${singular} ${word(resourceId?.includes(`/${name}`) ? resourceId : name)}`;
 }

@@ -2,6 +2,7 @@
 import { pathOf } from '../../contract/address.ts';
 import { CLUSTERS, SPCS, type KindNames } from '../../contract/kinds.ts';
 import type { Detail, IdentityHealth } from '../../contract/replies.ts';
+import { diagnoseCall } from '../../kind/failed-call.ts';
 import type { Observation, Trouble } from '../../kind/kind.ts';
 import { passHealth } from '../../kind/pass-health.ts';
 import type { Standing } from '../../kind/state.ts';
@@ -101,7 +102,7 @@ function troubleOf(
       return { message, fix: 'correct the field that the message names, and store the cluster again' };
     case 'failed': {
       const fix = 'mend what the message names; for a 403, grant Reader on the identity';
-      return { message, fix, dueAt: firstDue(inState('failing')) };
+      return { message, fix, ...diagnoseCall(message), dueAt: firstDue(inState('failing')) };
     }
     case 'in-progress': {
       const waiting = inState('waiting', 'throttled');
@@ -127,11 +128,12 @@ function troubleOf(
       if (ids.length === 0) return undefined;
       return {
         message: `${counted(ids.length, 'identity is', 'identities are')} missing: ${firstFew(ids)}`,
-        awaits: ids.join().toLowerCase(),
+        cause: ids.join().toLowerCase(),
         fix: 'create the identity, or correct its resource id; then idsync sync the cluster',
         dueAt: firstDue(passes.filter(({ pass }) => missing.some(({ role }) => fetcherOf(role) === pass))),
       };
     }
+    // A deletion is its owner's work, and can rightly take long.
     default:
       return undefined;
   }

@@ -34,7 +34,13 @@ export const actionKind: Kind = defineKind({
   hasChildren: true,
   whyForeign,
   // A refused action has no entry to be found by.
-  searchedBy: ['spec.params.username', 'spec.params.Username', 'spec.params.email', 'spec.params.Email'],
+  searchedBy: [
+    'spec.params.username',
+    'spec.params.userName',
+    'spec.params.Username',
+    'spec.params.email',
+    'spec.params.Email',
+  ],
   columns: (action) => ({ secretName: textAt(action, 'status', 'secretName') }),
   async facts({ runtime: { stores } }, action) {
     const params = parseParams(objectAt(action, 'spec', 'params'));

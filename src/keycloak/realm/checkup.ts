@@ -1,6 +1,7 @@
 // Whether a Keycloak resource's server answers, and lets idsync do its work. It changes nothing.
 import type { Check } from '../../contract/replies.ts';
 import { checked, failed, passed } from '../../kind/checks.ts';
+import { diagnoseCall, serviceIn } from '../../kind/failed-call.ts';
 import type { Checkup } from '../../kind/kind.ts';
 import { messageOf } from '../../reconcile/errors.ts';
 import { nameInId } from '../../reconcile/names.ts';
@@ -10,8 +11,10 @@ import { parseResource } from '../../runtime/resources.ts';
 import type { Document } from '../../runtime/store.ts';
 import { ownKey } from '../../runtime/watch.ts';
 import { readConnection, type Connection } from '../connection.ts';
+import { causeOn } from '../fixes.ts';
 import { KEYCLOAK } from '../kinds.ts';
-import { RefusedError, type RealmApi } from '../ports.ts';
+import { ConnectionError, RefusedError, type RealmApi } from '../ports.ts';
+import { CONNECTION_FAILED, REALM_NOT_FOUND } from '../user/plan/verdicts.ts';
 import { progressOf } from './progress.ts';
 import type { KeycloakOptions } from './server.ts';
 
@@ -27,24 +30,31 @@ export async function checkKeycloak(
     return { checks: [failed(name, resource.message, 'correct that field, and apply it again')] };
   const { connectionSecret: secret, realms } = resource.value.spec;
 
+  const causeOf = (reason: string): { cause?: string } =>
+    causeOn(document.partitionKey, document.id, { reason, message: '' });
+
   let connection: Connection;
   try {
     connection = await readConnection(options.configVault, secret, resource.value);
   } catch (error) {
+    const message = messageOf(error);
+    if (!(error instanceof ConnectionError)) {
+      const { cause, fix = 'mend what the message names' } = diagnoseCall(message);
+      return { checks: [failed(name, message, fix)], cause };
+    }
     const form = '{url, realm, clientId, clientSecret, environment, namespace}';
-    return {
-      checks: [failed(name, messageOf(error), `store ${form} as ${secret} in the configuration vault`)],
-    };
+    const fix = `store ${form} as ${secret} in the configuration vault`;
+    return { checks: [failed(name, message, fix)], ...causeOf(CONNECTION_FAILED) };
   }
   const server = options.connect(connection);
+  const unanswered = `check that the server is up, and the url and credentials in secret ${secret}`;
   let isReached = false;
   const checks = realms.slice(0, thorough ? undefined : 1).map(async ({ name: realm }) => {
     const title = `${name}, realm ${realm}`;
     if (connection.realms?.includes(realm) === false) {
       return failed(title, 'the connection secret does not allow it', `add it to realms in secret ${secret}`);
     }
-    const fix = `check that the server is up, and the url and credentials in secret ${secret}`;
-    return checked(title, fix, async () => {
+    return checked(title, unanswered, async () => {
       const api = server.realm(realm);
       const info = await unlessForbidden(api.describe());
       isReached = true;
@@ -58,12 +68,16 @@ export async function checkKeycloak(
       return checkRoles(title, granted, connection.realm === realm ? 'realm-management' : `${realm}-realm`);
     });
   });
+  const all = await Promise.all(checks);
+  const first = all.find(({ ok }) => !ok);
+  const connected = passed(name, `secret ${secret} is a connection that it may use`);
+  if (first?.fix !== unanswered)
+    return { checks: [connected, ...all], isReached, ...causeOf(REALM_NOT_FOUND) };
   return {
-    checks: [
-      passed(name, `secret ${secret} is a connection that it may use`),
-      ...(await Promise.all(checks)),
-    ],
+    // A server that is down is one problem, not one for each realm.
+    checks: [connected, ...all.filter((each) => each === first || each.fix !== unanswered)],
     isReached,
+    ...(serviceIn(first.message) === undefined && causeOf(CONNECTION_FAILED)),
   };
 }
 

@@ -7,7 +7,7 @@ import { requestRun } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { scan, type Clause, type Document, type Filter } from '../../runtime/store.ts';
 import { ownKey } from '../../runtime/watch.ts';
-import { fixFor } from '../fixes.ts';
+import { causeOn, fixFor } from '../fixes.ts';
 import { KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
 import { actionHasSeen } from '../user/kind.ts';
 import { checkKeycloak, lastAudited } from './checkup.ts';
@@ -22,9 +22,10 @@ export const keycloakKind = defineKind<KeycloakSpec, KindContext & { readonly ke
   needsVaults: true,
   checkUp: ({ keycloak }, document, thorough) => checkKeycloak(keycloak, document, thorough),
   lastReached: ({ keycloak }, document) => lastAudited(keycloak, document),
-  diagnose: ({ reason }) => ({
-    ...fixFor(reason),
-    isEcho: ['UsersFailed', WORKING, 'Deleting'].includes(reason),
+  diagnose: (verdict, { partitionKey, id }) => ({
+    ...fixFor(verdict.reason),
+    ...causeOn(partitionKey, id, verdict),
+    isEcho: ['UsersFailed', WORKING, 'Deleting'].includes(verdict.reason),
   }),
   async sources({ services }, keycloak) {
     const unsettled = entries(keycloak, ['status.phase', 'in', ['failed', 'in-progress']]);

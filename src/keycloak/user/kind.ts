@@ -6,7 +6,6 @@ import { isStorable } from '../../kind/find.ts';
 import { at, listAt, objectAt, textAt } from '../../reconcile/json.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { ownerOf } from '../../reconcile/resource.ts';
-import { RETRYING } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { timestamp } from '../../reconcile/time.ts';
 import type { Runtime } from '../../runtime/pass.ts';
@@ -14,21 +13,11 @@ import { readSchedule, requestRun } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import type { Document, Stores } from '../../runtime/store.ts';
 import { SLICE_LABEL } from '../action/entries.ts';
-import { fixFor } from '../fixes.ts';
+import { causeOn, fixFor } from '../fixes.ts';
 import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
 import { keycloakKey } from '../names.ts';
-import { CONNECTION_FAILED, QUEUED, REALM_NOT_FOUND } from './plan/verdicts.ts';
+import { QUEUED } from './plan/verdicts.ts';
 import { findRecords, type StoredRecord } from './record.ts';
-
-/** Reasons that every user of a realm has at once. */
-const OF_THE_SERVER = [
-  RETRYING,
-  CONNECTION_FAILED,
-  REALM_NOT_FOUND,
-  'RealmClaimed',
-  'RealmForbidden',
-  'Suspended',
-];
 
 export const userKind = defineKind({
   ...USERS,
@@ -41,12 +30,12 @@ export const userKind = defineKind({
     secretName: textAt(entry, 'status', 'secretName'),
   }),
   facts: ({ runtime }, entry) => factsOfEntry(runtime.stores, entry),
-  diagnose({ reason }, entry) {
+  diagnose(verdict, entry) {
     const owner = ownerOf(entry);
     const keycloak = documentId(KEYCLOAK.kind, textAt(entry, 'spec', 'keycloak') ?? '');
     return {
-      ...fixFor(reason),
-      ...(OF_THE_SERVER.includes(reason) && { causes: [keycloak] }),
+      ...fixFor(verdict.reason),
+      ...causeOn(entry.partitionKey, keycloak, verdict),
       echoedBy: [...(owner ? [documentId(owner.kind, owner.name)] : []), keycloak],
     };
   },

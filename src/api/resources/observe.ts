@@ -1,0 +1,40 @@
+// How resources are doing now, going by what is stored.
+import { Cron } from 'croner';
+import { span } from '../../contract/age.ts';
+import type { Observation, Trouble } from '../../kind/kind.ts';
+import { timestamp } from '../../reconcile/time.ts';
+import type { Document } from '../../runtime/store.ts';
+import type { ApiKind, Backend } from '../backend.ts';
+import type { Found } from './related.ts';
+
+export type Observed = Observation & Found;
+
+/** A resource that is only waiting is in trouble once that has lasted for `HEALTH_MAX_WAIT`. */
+export async function observe(
+  backend: Backend,
+  kind: ApiKind,
+  documents: readonly Document[],
+): Promise<Observed[]> {
+  const now = backend.runtime.clock.now();
+  function lasting(trouble: Trouble | undefined): Trouble | undefined {
+    if (trouble?.waitingSince === undefined) return trouble;
+    const waited = now - trouble.waitingSince;
+    return waited > backend.settings.healthMaxWait
+      ? { ...trouble, message: `for ${span(waited)}: ${trouble.message}` }
+      : undefined;
+  }
+  return (await kind.observe(backend, documents)).map((each) => ({
+    ...each,
+    kind,
+    trouble: lasting(each.trouble),
+  }));
+}
+
+/** A key that is due runs at the timer's next tick. */
+export function tickFor({ settings }: Backend, dueAt: number | undefined): string | undefined {
+  const due = new Date((dueAt ?? NaN) - 1);
+  const tick = Number.isNaN(due.getTime())
+    ? null
+    : new Cron(settings.schedule, { utcOffset: 0 }).nextRun(due);
+  return tick ? timestamp(tick.getTime()) : undefined;
+}
