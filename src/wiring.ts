@@ -5,10 +5,10 @@ import { armAs } from './adapters/arm.ts';
 import { cosmosAccount, type CosmosAccount, type CosmosAddress } from './adapters/cosmos.ts';
 import { dataPlane } from './adapters/data-plane.ts';
 import { appCredential, type TokenCredential } from './adapters/entra.ts';
-import { onStop, registerTriggers, type Binding } from './adapters/functions.ts';
+import { registerTriggers, type Binding } from './adapters/functions.ts';
 import { keyVault } from './adapters/key-vault.ts';
 import { keycloakServers } from './adapters/keycloak.ts';
-import { newTelemetry } from './adapters/telemetry.ts';
+import { newTelemetry, type ExportedTelemetry, type Flush } from './adapters/telemetry.ts';
 import { vaultCredentials } from './adapters/vault-credential.ts';
 import { newPacer } from './identity/pacer.ts';
 import { identityPasses } from './identity/passes.ts';
@@ -18,7 +18,7 @@ import { ConnectionError, type Vault } from './keycloak/ports.ts';
 import type { Clock, Pass, Runtime } from './runtime/pass.ts';
 import type { Environment } from './runtime/settings.ts';
 import type { Container } from './runtime/store.ts';
-import { triggersOf } from './runtime/triggers.ts';
+import { triggersOf, type Triggers } from './runtime/triggers.ts';
 import { readAppSettings, type AppSettings } from './settings.ts';
 
 export interface Placement extends Binding {
@@ -28,7 +28,7 @@ export interface Placement extends Binding {
 
 export interface App {
   readonly settings: AppSettings;
-  readonly runtime: Runtime;
+  readonly runtime: Runtime & { readonly telemetry: ExportedTelemetry };
   readonly containers: Readonly<Record<Container | 'leases', Placement>>;
   /** False when the clusters container is another service's. */
   readonly ownsClusters: boolean;
@@ -55,7 +55,7 @@ export function wire(env: Environment): App {
     state: state.account.store(state.database, state.container),
   };
   const telemetry = newTelemetry(() => exportTelemetry(settings, credential));
-  const runtime: Runtime = { stores, clock, settings, telemetry };
+  const runtime = { stores, clock, settings, telemetry };
 
   const vault = (name: string, url: string | undefined): Vault =>
     url === undefined
@@ -93,7 +93,13 @@ export function wire(env: Environment): App {
 
 /** Gives a pass its Cosmos trigger and its timer. */
 export function registerPass({ runtime, containers, settings }: App, pass: Pass): void {
-  registerTriggers(pass.name, triggersOf(runtime, pass), {
+  const { onChanges, onTick } = triggersOf(runtime, pass);
+  const { invocation } = runtime.telemetry;
+  const triggers: Triggers = {
+    onChanges: (documents) => invocation(() => onChanges(documents)),
+    onTick: () => invocation(onTick),
+  };
+  registerTriggers(pass.name, triggers, {
     watched: containers[pass.container],
     leases: containers.leases,
     feedPollDelay: settings.feedPollDelay,
@@ -101,11 +107,14 @@ export function registerPass({ runtime, containers, settings }: App, pass: Pass)
   });
 }
 
-async function exportTelemetry(settings: AppSettings, credential: TokenCredential): Promise<void> {
+async function exportTelemetry(
+  settings: AppSettings,
+  credential: TokenCredential,
+): Promise<Flush | undefined> {
   const { insights: connectionString, metricsInterval: interval } = settings;
-  if (connectionString === undefined) return;
+  if (connectionString === undefined) return undefined;
   const { exportToAzureMonitor } = await import('./adapters/azure-monitor.ts');
-  onStop(exportToAzureMonitor({ connectionString, credential, interval }));
+  return exportToAzureMonitor({ connectionString, credential, interval });
 }
 
 function placeContainers(settings: AppSettings, credential: TokenCredential): App['containers'] {

@@ -17,7 +17,7 @@ export interface ExportOptions {
 
 /**
  * Sends this process's spans and metrics to Application Insights. Nothing is instrumented automatically,
- * since a URL can be signed. The function that it returns sends what is left, and stops.
+ * since a URL can be signed. The function that it returns sends all that has been recorded, at once.
  */
 export function exportToAzureMonitor({ interval, ...target }: ExportOptions): () => Promise<void> {
   // The exporter's reports on itself begin with a call to the cloud metadata address. This is their only switch.
@@ -37,6 +37,6 @@ export function exportToAzureMonitor({ interval, ...target }: ExportOptions): ()
   trace.setGlobalTracerProvider(tracers);
   metrics.setGlobalMeterProvider(meters);
   return async () => {
-    await Promise.allSettled([tracers.shutdown(), meters.shutdown()]);
+    await Promise.allSettled([tracers.forceFlush(), meters.forceFlush()]);
   };
 }

@@ -1,14 +1,10 @@
 import type { TokenCredential } from '@azure/core-auth';
-import {
-  CosmosClient,
-  type Container as SdkContainer,
-  type CosmosClientOptions,
-  type SqlParameter,
-  type SqlQuerySpec,
-} from '@azure/cosmos';
+import { CosmosClient, type Container as SdkContainer, type CosmosClientOptions } from '@azure/cosmos';
 import { ConflictError } from '../reconcile/errors.ts';
-import type { Clause, Container, Document, Filter, Store } from '../runtime/store.ts';
+import { BadContinuationError, type Container, type Document, type Store } from '../runtime/store.ts';
 import { outside } from './calls.ts';
+import { count, queryPage, RangeGone } from './cosmos-query.ts';
+import { TokenError } from './entra.ts';
 import { failure } from './failures.ts';
 
 /** Strongest first. */
@@ -75,8 +71,14 @@ export function cosmosAccount(
     return client.database(database).container(name);
   }
 
+  /** A client keeps the ranges that it first saw. Calls that fail together replace it only once. */
+  async function discard(client: CosmosClient): Promise<void> {
+    if ((await opened?.catch(() => undefined))?.client === client) opened = undefined;
+  }
+
   return {
-    store: (database, name, atLeast) => storeOn(name, () => container(database, name, atLeast)),
+    store: (database, name, atLeast) =>
+      storeOn(name, { open: () => container(database, name, atLeast), discard, timeout }),
     consistency: async () => (await open()).level,
     async partitionKeyOf(database, name) {
       try {
@@ -101,7 +103,17 @@ export function cosmosAccount(
 /** "." and ".." would address the container, not a document in it. */
 const POSSIBLE_ID = /^(?!\.\.?$)[^/\\?#\p{Cs}]{1,255}$/u;
 
-function storeOn<C extends Container>(name: string, open: () => Promise<SdkContainer>): Store<C> {
+/** A query can take several requests, so it has the time of this many. */
+const CALLS_PER_QUERY = 4;
+
+interface Connection {
+  open(this: void): Promise<SdkContainer>;
+  /** The next `open` makes a new client. */
+  discard(this: void, client: CosmosClient): Promise<void>;
+  readonly timeout: number;
+}
+
+function storeOn<C extends Container>(name: string, { open, discard, timeout }: Connection): Store<C> {
   async function call<T>(operation: string, work: (container: SdkContainer) => Promise<T>): Promise<T> {
     const container = await open();
     try {
@@ -115,6 +127,26 @@ function storeOn<C extends Container>(name: string, open: () => Promise<SdkConta
         : translate(`${operation} in ${name}`, error);
     }
   }
+
+  /** After a split it is asked again, of a new client. */
+  function ask<T>(
+    operation: string,
+    query: (container: SdkContainer, deadline: number) => Promise<T>,
+  ): Promise<T> {
+    const deadline = Date.now() + CALLS_PER_QUERY * timeout;
+    async function attempt(container: SdkContainer): Promise<T> {
+      try {
+        return await query(container, deadline);
+      } catch (error) {
+        // Cosmos has not refused it, so the fault may be the client's.
+        if (statusOf(error) === undefined) await discard(container.database.client);
+        if (error instanceof RangeGone) return attempt(await open());
+        throw error;
+      }
+    }
+    return call(operation, attempt);
+  }
+
   const ifMatch = ({ _etag }: Document): object => ({
     accessCondition: { type: 'IfMatch', condition: _etag },
   });
@@ -154,72 +186,18 @@ function storeOn<C extends Container>(name: string, open: () => Promise<SdkConta
       }),
 
     query: (query) =>
-      call('query', async (container) => {
-        const iterator = container.items.query<Document>(sql('*', query, query.orderBy), {
-          partitionKey: query.partition,
-          maxItemCount: query.limit,
-          continuationToken: query.continuation,
-          // The code can be newer than the template, and then filters on a path that has no index yet.
-          enableScanInQuery: true,
-        });
-        for (;;) {
-          // A page can be empty while more follow.
-          const page = await iterator.fetchNext();
-          const { hasMoreResults, continuationToken } = page;
-          // Whatever its type says, this is undefined on an empty page.
-          const resources = (page.resources as Document[] | undefined) ?? [];
-          if (!hasMoreResults) return { documents: resources };
-          if (resources.length > 0)
-            return { documents: resources, continuation: continuationToken || undefined };
-        }
-      }),
+      ask('query', (container, deadline) =>
+        queryPage(container, query, deadline).catch((error: unknown) => {
+          throw query.continuation && statusOf(error) === 400 ? new BadContinuationError() : error;
+        }),
+      ),
 
-    count: (filter) =>
-      call('count', async (container) => {
-        const query = container.items.query<number>(sql('VALUE COUNT(1)', filter), {
-          partitionKey: filter.partition,
-        });
-        return (await query.fetchAll()).resources.reduce((sum, count) => sum + count, 0);
-      }),
+    count: (filter) => ask('count', (container, deadline) => count(container, filter, deadline)),
   };
 }
 
 function stored({ resource }: { resource?: unknown }): Document {
   return resource as Document;
-}
-
-/** Paths come from a fixed list, and every value is a parameter. So is the name of a label. */
-function sql<C extends Container>(select: string, { where }: Filter<C>, orderBy?: string): SqlQuerySpec {
-  const parameters: SqlParameter[] = [];
-  function parameter(value: Clause<C>[2]): string {
-    const name = `@p${parameters.length}`;
-    parameters.push({ name, value: typeof value === 'object' ? [...value] : value });
-    return name;
-  }
-  const conditions = where.map(([path, operator, operand]) => {
-    const value = parameter(operand);
-    switch (operator) {
-      case 'in':
-        return `ARRAY_CONTAINS(${value}, c.${path})`;
-      case 'equalsIgnoringCase':
-        return `STRINGEQUALS(c.${path}, ${value}, true)`;
-      case 'endsWithIgnoringCase':
-        return `ENDSWITH(c.${path}, ${value}, true)`;
-      case 'containsIgnoringCase':
-        return `CONTAINS(c.${path}, ${value}, true)`;
-      case 'startsWithIgnoringCase':
-        return `(${path.map((each) => `STARTSWITH(c.${each}, ${value}, true)`).join(' OR ')})`;
-      case 'labelIs':
-        return `c.metadata.labels[${parameter(path)}] = ${value}`;
-      default:
-        return `c.${path} ${operator} ${value}`;
-    }
-  });
-  const clauses = [
-    where.length > 0 && `WHERE ${conditions.join(' AND ')}`,
-    orderBy && `ORDER BY c.${orderBy}`,
-  ];
-  return { query: [`SELECT ${select} FROM c`, ...clauses].filter(Boolean).join(' '), parameters };
 }
 
 function statusOf(error: unknown): number | undefined {
@@ -233,6 +211,8 @@ function isAbsence(error: unknown): boolean {
 }
 
 function translate(what: string, error: unknown): Error {
+  if (error instanceof BadContinuationError) return error;
+  if (error instanceof TokenError) return new TokenError(`Cosmos, ${what}: ${error.message}`);
   const { code, name, retryAfterInMs } = error as { code?: unknown; name?: string; retryAfterInMs?: number };
   const status = statusOf(error);
   return failure(`Cosmos, ${what}`, {

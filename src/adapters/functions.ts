@@ -48,11 +48,6 @@ export function registerTriggers(pass: string, triggers: Triggers, options: Trig
   });
 }
 
-/** Runs when the host shuts this process down in good order. */
-export function onStop(work: () => Promise<void>): void {
-  app.hook.appTerminate(work);
-}
-
 /** The host logs what a function throws. */
 function rethrowPlain(error: unknown): never {
   throw new Error(messageOf(error));

@@ -5,6 +5,7 @@ import { LRUCache } from 'lru-cache';
 import { RefusedError, type Connect, type Grant, type RealmApi } from '../keycloak/ports.ts';
 import { listAt } from '../reconcile/json.ts';
 import { digest } from '../runtime/digest.ts';
+import { pages } from '../runtime/pages.ts';
 import { fromProfile, isAskedFor, toGroup, toRole, toRoles, toAccount } from './keycloak-shapes.ts';
 import { adminSession, SignInRealmGone, type AdminCall } from './keycloak-session.ts';
 
@@ -43,17 +44,16 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     }
   }
 
-  async function* pages<T>(what: string, request: Paged<T>): AsyncGenerator<T[]> {
-    for (let first = 0; ; first += PAGE) {
-      const page = await call(what, (admin) => request(admin, { realm, first, max: PAGE }));
-      yield page;
-      if (page.length < PAGE) return;
-    }
+  function paged<T>(what: string, request: Paged<T>): AsyncGenerator<T[]> {
+    return pages<T[], number>(
+      (first = 0) => call(what, (admin) => request(admin, { realm, first, max: PAGE })),
+      (page, first = 0) => (page.length < PAGE ? undefined : first + PAGE),
+    );
   }
 
   async function all<T>(what: string, request: Paged<T>): Promise<T[]> {
     const items: T[] = [];
-    for await (const page of pages(what, request)) items.push(...page);
+    for await (const page of paged(what, request)) items.push(...page);
     return items;
   }
 
@@ -123,7 +123,7 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
 
     async *accounts() {
       // Any filter, even `exact`, would bring service accounts in.
-      for await (const page of pages('list users', (admin, at) =>
+      for await (const page of paged('list users', (admin, at) =>
         admin.users.find({ ...at, briefRepresentation: false }),
       )) {
         yield page.map(toAccount);
@@ -252,7 +252,7 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
           return (await admin.roles.findUsersWithRole({ ...at, name: grant.name }, THROW_404)) ?? [];
         return admin.clients.findUsersWithRole({ ...at, id: grant.client.id, roleName: grant.name });
       };
-      for await (const page of pages('list members', request)) yield page.map((user) => user.id ?? '');
+      for await (const page of paged('list members', request)) yield page.map((user) => user.id ?? '');
     },
 
     rolesOf: async (id) =>

@@ -1,4 +1,5 @@
 import { metrics, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import pTimeout from 'p-timeout';
 import { messageOf } from '../reconcile/errors.ts';
 import { keyText } from '../reconcile/wakes.ts';
 import type { Telemetry } from '../runtime/pass.ts';
@@ -6,17 +7,60 @@ import { listenToCalls, type CallListener } from './calls.ts';
 
 const COSMOS_READS = new Set(['read', 'query', 'count']);
 
+/** Sends all that has been recorded. It never fails. */
+export type Flush = () => Promise<void>;
+
+export interface ExportedTelemetry extends Telemetry {
+  /** Wraps one call from the host. Flex can end the process without notice once that returns, so it sends first. */
+  invocation(this: void, work: () => Promise<void>): Promise<void>;
+}
+
+const LONGEST_FLUSH = 3000;
+
 /**
  * Spans, metrics, and one log line for each run that did something or failed. `startExport` registers
  * the providers. It runs at the first use, so that loading the app does not wait for it.
  */
-export function newTelemetry(startExport = (): Promise<void> => Promise.resolve()): Telemetry {
-  let started: Promise<Telemetry> | undefined;
+export function newTelemetry(startExport: () => Promise<Flush | void>): ExportedTelemetry {
+  let started: Promise<{ record: Telemetry; flush: Flush }> | undefined;
+  const atWork = { invocations: 0, runs: 0 };
   // An instrument that is made before its provider is registered never records.
-  const ready = (): Promise<Telemetry> => (started ??= startExport().catch(logNoExport).then(instrumented));
+  const ready = (): NonNullable<typeof started> =>
+    (started ??= startExport()
+      .catch(logNoExport)
+      .then((flush) => ({ record: instrumented(), flush: flush ? unlessSlow(flush) : async () => {} })));
+
   return {
-    overdue: (pass, ms) => void ready().then((telemetry) => telemetry.overdue(pass, ms)),
-    run: async (pass, key, work) => (await ready()).run(pass, key, work),
+    overdue: (pass, ms) => void ready().then(({ record }) => record.overdue(pass, ms)),
+    async run(pass, key, work) {
+      const { record, flush } = await ready();
+      atWork.runs++;
+      return record.run(pass, key, work).finally(() => {
+        // A run can outlast the call that began it.
+        if (--atWork.runs === 0 && atWork.invocations === 0) void flush();
+      });
+    },
+    async invocation(work) {
+      atWork.invocations++;
+      await work().finally(async () => {
+        atWork.invocations--;
+        await (await started)?.flush();
+      });
+    },
+  };
+}
+
+/** While one flush is overdue no other is begun, so that an outage of Application Insights holds up no work. */
+function unlessSlow(flush: Flush): Flush {
+  let overdue = 0;
+  return async () => {
+    if (overdue > 0) return;
+    const sending = flush();
+    function fallback(): void {
+      overdue++;
+      void sending.finally(() => overdue--);
+    }
+    await pTimeout(sending, { milliseconds: LONGEST_FLUSH, fallback });
   };
 }
 

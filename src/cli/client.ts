@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { MAX_PAGE } from '../contract/limits.ts';
 import type { List } from '../contract/replies.ts';
 import { textAt } from '../reconcile/json.ts';
+import { continued } from '../runtime/pages.ts';
 import { readDevFile } from './dev-file.ts';
 import type { Common } from './options.ts';
 
@@ -110,12 +111,9 @@ export function clientOf(url: string, key: string | undefined): Client {
 
   async function list<T>(path: string, query: Query): Promise<T[]> {
     const items: T[] = [];
-    let continuation: string | undefined;
-    do {
-      const page: List<T> = await call('GET', path, { ...query, limit: MAX_PAGE, continuation });
-      items.push(...page.items);
-      continuation = page.continuation;
-    } while (continuation);
+    const read = (continuation?: string): Promise<List<T>> =>
+      call('GET', path, { ...query, limit: MAX_PAGE, continuation });
+    for await (const page of continued(read)) items.push(...page.items);
     return items;
   }
 

@@ -1,4 +1,5 @@
 import type { Summary, SyncProgress, SyncStart } from '../contract/replies.ts';
+import { continued } from '../runtime/pages.ts';
 import { connect, type Client } from './client.ts';
 import { kindArgument, kindsAt } from './kinds.ts';
 import { pathNamed, summaryAt, unlessGone } from './lookup.ts';
@@ -49,11 +50,12 @@ export async function sync(
 
 /** Returns the app's time at the start. */
 async function request(client: Client, path: string): Promise<number> {
-  const first = await client.call<SyncStart>('POST', `sync/${path}`);
-  for (let { continuation } = first; continuation;) {
-    ({ continuation } = await client.call<SyncStart>('POST', `sync/${path}`, { continuation }));
-  }
-  return first.since;
+  let since = Infinity;
+  for await (const page of continued((continuation) =>
+    client.call<SyncStart>('POST', `sync/${path}`, { continuation }),
+  ))
+    since = Math.min(since, page.since);
+  return since;
 }
 
 /** Stays on each page until it is done, so the cost does not grow with the wait. */
@@ -66,8 +68,8 @@ function answered(client: Client, path: string, since: number, deadline: number)
       );
       if (page?.done === false) return false;
       continuation = page?.continuation;
-    } while (continuation);
-    return true;
+    } while (continuation && Date.now() < deadline);
+    return !continuation;
   }
   return pollUntil(isOver, () => deadline);
 }

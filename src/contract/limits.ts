@@ -1,6 +1,7 @@
 export const MAX_FILE_BYTES = 16 * 2 ** 20;
 export const MAX_DOCUMENT_BYTES = 2 ** 20;
-export const MAX_DEPTH = 64;
+/** The Functions host cannot parse a deeper document, and its feed stops there. */
+export const MAX_DEPTH = 63;
 /** Validation keeps a record of each wrong value, so their number bounds its memory. */
 export const MAX_VALUES = 50_000;
 export const MAX_PAGE = 500;

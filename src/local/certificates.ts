@@ -42,6 +42,10 @@ async function makeCertificates(): Promise<Certificates> {
   const [authority, leaf] = await Promise.all([makeKeyPair(), makeKeyPair()]);
   const issuer = `idsync local cloud ${randomBytes(4).toString('hex')}`;
 
+  const authorityKeyId = forge.pki.getPublicKeyFingerprint(forge.pki.publicKeyFromPem(authority.publicKey), {
+    encoding: 'binary',
+  });
+
   function issue(name: string, publicKey: string, extensions: object[] = []): string {
     const certificate = forge.pki.createCertificate();
     certificate.publicKey = forge.pki.publicKeyFromPem(publicKey);
@@ -50,7 +54,13 @@ async function makeCertificates(): Promise<Certificates> {
     certificate.validity.notAfter = new Date(Date.now() + 3650 * DAY);
     certificate.setSubject([{ name: 'commonName', value: name }]);
     certificate.setIssuer([{ name: 'commonName', value: issuer }]);
-    certificate.setExtensions([{ name: 'basicConstraints', cA: name === issuer }, ...extensions]);
+    // Python, from 3.13 on, refuses a certificate without the two key ids.
+    certificate.setExtensions([
+      { name: 'basicConstraints', cA: name === issuer, critical: true },
+      { name: 'subjectKeyIdentifier' },
+      { name: 'authorityKeyIdentifier', keyIdentifier: authorityKeyId },
+      ...extensions,
+    ]);
     // node-forge's own RSA is fifty times slower than Node's.
     const signer = {
       sign: (): string => {

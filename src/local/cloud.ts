@@ -11,13 +11,14 @@ import { openSecrets } from './azure/secrets.ts';
 import { vaultApp } from './azure/vault.ts';
 import { loadCertificates } from './certificates.ts';
 import { controlApp } from './control.ts';
+import { ACCOUNT_KEY } from './cosmos/access.ts';
 import { DATABASE, openAccount } from './cosmos/account.ts';
-import { ACCOUNT_KEY, cosmosApp } from './cosmos/app.ts';
+import { cosmosApp } from './cosmos/app.ts';
 import { zeroCounters } from './counters.ts';
 import { faultsFrom } from './faults.ts';
 import { openJournal } from './journal.ts';
 import { startStandIn, useRealServer, type KeycloakAccess } from './keycloak/start.ts';
-import { listen } from './listen.ts';
+import { listen, type Tls } from './listen.ts';
 import { lockDirectory } from './lock.ts';
 import { signedTokens } from './tokens.ts';
 
@@ -34,6 +35,8 @@ export interface Cloud {
   /** All that the app needs to run against this cloud. */
   settings: Record<string, string>;
   controlUrl: string;
+  /** Cosmos over TLS, where it also takes Entra tokens. */
+  cosmosUrl: string;
   keycloak: KeycloakAccess;
   close: () => Promise<void>;
 }
@@ -91,7 +94,7 @@ async function startServices(options: CloudOptions, stops: Stop[]): Promise<Omit
 
   const certificates = await loadCertificates(dir);
   const tls = { cert: certificates.server, key: certificates.key };
-  async function serve(name: (typeof SERVICES)[number], app: Hono, secure?: typeof tls): Promise<string> {
+  async function serve(name: (typeof SERVICES)[number], app: Hono, secure?: Tls): Promise<string> {
     const own = port && port + 1 + SERVICES.indexOf(name);
     const listener = await listen(name, own, getRequestListener(app.fetch), secure);
     stops.push(() => listener.close());
@@ -106,12 +109,13 @@ async function startServices(options: CloudOptions, stops: Stop[]): Promise<Omit
   configSecrets.ensure('mi-mock', certificates.mock + certificates.key);
 
   const shared = { certificates, tokens, identities, counters: zeroCounters(), faults: faultsFrom({}) };
+  const account = openAccount(journal);
   const cosmos = cosmosApp({
     ...shared,
-    account: openAccount(journal),
+    account,
     onWrite: (document) => identitiesDeclaredIn(document).forEach((id) => identities.get(id)),
   });
-  const controlUrl = await serve('control', controlApp({ ...shared, configSecrets }));
+  const controlUrl = await serve('control', controlApp({ ...shared, account, configSecrets }));
   const azure = { ...shared, authority: await serve('Entra', entraApp(shared), tls) };
 
   const surroundings = { ...shared, serve: (app: Hono) => serve('Keycloak', app) };
@@ -123,8 +127,10 @@ async function startServices(options: CloudOptions, stops: Stop[]): Promise<Omit
     JSON.stringify({ ...connection, environment: 'dev', namespace: 'default' }),
   );
 
+  // The connection string stays plain, for programs that do not trust the cloud's certificate.
+  const cosmosUrl = await serve('Cosmos', cosmos, { ...tls, optional: true });
   const settings = {
-    COSMOS: `AccountEndpoint=${await serve('Cosmos', cosmos)}/;AccountKey=${ACCOUNT_KEY};`,
+    COSMOS: `AccountEndpoint=${cosmosUrl.replace('https:', 'http:')}/;AccountKey=${ACCOUNT_KEY};`,
     COSMOS_DATABASE: DATABASE,
     IDENTITY_SOURCE: 'dataplane',
     AZURE_AUTHORITY_HOST: azure.authority,
@@ -145,5 +151,5 @@ async function startServices(options: CloudOptions, stops: Stop[]): Promise<Omit
     NODE_EXTRA_CA_CERTS: certificates.caPath,
     ...LOCAL_TIMING,
   };
-  return { settings, controlUrl, keycloak };
+  return { settings, controlUrl, cosmosUrl, keycloak };
 }

@@ -2,18 +2,23 @@ import { Hono, type Context } from 'hono';
 import { z } from 'zod';
 import { parseIdentityId, type Identities, type Identity } from './azure/identities.ts';
 import type { Secrets } from './azure/secrets.ts';
+import { DATABASE, type Account } from './cosmos/account.ts';
 import { zeroCounters, type Counters } from './counters.ts';
 import { faultsFrom, faultsSchema, type Faults } from './faults.ts';
 import { refusal } from './refusal.ts';
 
+/** The host polls each range for each feed. */
+const MAX_RANGES = 100;
+
 /** What tests and people use to watch the cloud, and to change it behind the app's back. */
 export function controlApp(cloud: {
+  account: Account;
   counters: Counters;
   faults: Faults;
   identities: Identities;
   configSecrets: Secrets;
 }): Hono {
-  const { counters, faults, identities, configSecrets } = cloud;
+  const { account, counters, faults, identities, configSecrets } = cloud;
   const ids = ({ clientId, principalId }: Identity): object => ({ clientId, principalId });
 
   return new Hono()
@@ -39,12 +44,28 @@ export function controlApp(cloud: {
       Object.assign(faults, faultsFrom(plan.data));
       return c.json(plan.data);
     })
+    .post('/cosmos/split', (c) => {
+      const ranges = (): string[] => account.ranges(`dbs/${DATABASE}/colls/state`).map(({ id }) => id);
+      const only = c.req.query('range');
+      if (only !== undefined && !ranges().includes(only))
+        return c.json({ error: `range must be one of ${ranges().join(', ')}` }, 400);
+      if (ranges().length * 2 > MAX_RANGES)
+        return c.json(
+          { error: `there are ${ranges().length} ranges, and the host could not poll more` },
+          409,
+        );
+      account.split(only);
+      return c.json({ ranges: ranges() });
+    })
     .put('/secrets/:name', async (c) => {
       configSecrets.set(c.req.param('name'), { value: await c.req.text() });
       return c.body(null, 204);
     })
     .notFound((c) =>
-      c.json({ error: 'the routes are /requests, /identities?id=, /faults and /secrets/NAME' }, 404),
+      c.json(
+        { error: 'the routes are /requests, /identities?id=, /faults, /cosmos/split and /secrets/NAME' },
+        404,
+      ),
     );
 }
 

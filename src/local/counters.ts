@@ -27,6 +27,8 @@ export interface SubscriptionCounts {
 }
 
 export interface Detail {
+  /** All that Cosmos was sent but the host's own: query plans too, and one for each range that a query visits. */
+  cosmosRequests: number;
   containers: Record<string, ContainerCounts>;
   subscriptions: Record<string, SubscriptionCounts>;
   /** ARM calls by the client id that made them. */
@@ -55,6 +57,7 @@ export function zeroCounters(): Counters {
       keycloak: 0,
     },
     detail: {
+      cosmosRequests: 0,
       containers: Object.create(null),
       subscriptions: Object.create(null),
       armCallers: Object.create(null),

@@ -69,6 +69,16 @@ export function holdsMoreThan(value: unknown, limit: number): boolean {
   return false;
 }
 
+/** How many maps and lists lie within each other. Level by level, so that no depth overflows the stack. */
+export function depthOf(value: unknown): number {
+  const nesting = (values: readonly unknown[]): object[] =>
+    values.filter((each) => typeof each === 'object' && each !== null);
+  let depth = 0;
+  for (let level = nesting([value]); level.length > 0; depth++)
+    level = nesting(level.flatMap((each) => Object.values(each)));
+  return depth;
+}
+
 function definedKeys(object: JsonObject): string[] {
   return Object.keys(object).filter((key) => object[key] !== undefined);
 }

@@ -1,7 +1,7 @@
 // How far a pass's two triggers are behind.
 import type { Pass, Runtime } from './pass.ts';
 import { scheduleOf } from './records.ts';
-import type { Clause, Document, Store } from './store.ts';
+import { scan, type Store } from './store.ts';
 
 /** All in milliseconds, and 0 when there is nothing to do. */
 export interface Backlog {
@@ -37,21 +37,23 @@ export async function timerBacklog({ stores, clock, settings }: Runtime, pass: P
 
 /**
  * When a change was made, up to `cutoff`, that the feed has not brought. A batch can die with its process, so a change
- * counts only while the feed has brought no later one.
+ * counts only while the feed has brought no later one. Each range has a feed of its own, so that one must be of the
+ * same partition.
  */
 export async function missedByFeed(
-  { stores }: Runtime,
+  { stores: { state } }: Runtime,
   pass: Pass,
   cutoff: number,
 ): Promise<number | undefined> {
-  async function any(...where: Clause<'state'>[]): Promise<Document | undefined> {
-    return (await stores.state.query({ where: [...where, ['pass', '=', pass.name]], limit: 1 })).documents[0];
+  const ofPass = ['pass', '=', pass.name] as const;
+  const fedUntil = new Map<string, number>();
+  for await (const missed of scan(state, { where: [['missedAt', '<=', cutoff], ofPass] })) {
+    const [partition, missedAt] = [missed.partitionKey, Number(missed.missedAt)];
+    if (missedAt <= (fedUntil.get(partition) ?? 0)) continue;
+    const where = [['fedAt', '>', missedAt - 1], ofPass] as const;
+    const [later] = (await state.query({ partition, where, limit: 1 })).documents;
+    if (later === undefined) return missedAt;
+    fedUntil.set(partition, Number(later.fedAt));
   }
-  for (let fedAt = 0; ;) {
-    const missed = await any(['missedAt', '>', fedAt], ['missedAt', '<=', cutoff]);
-    if (missed === undefined) return undefined;
-    const later = await any(['fedAt', '>', Number(missed.missedAt) - 1]);
-    if (later === undefined) return Number(missed.missedAt);
-    fedAt = Number(later.fedAt);
-  }
+  return undefined;
 }

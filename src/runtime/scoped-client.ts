@@ -1,5 +1,6 @@
+import { MAX_DEPTH, TOO_DEEP } from '../contract/limits.ts';
 import { BlockedError } from '../reconcile/errors.ts';
-import { objectAt, sameJson, type JsonObject } from '../reconcile/json.ts';
+import { depthOf, objectAt, sameJson, type JsonObject } from '../reconcile/json.ts';
 import { documentId } from '../reconcile/names.ts';
 import {
   API_VERSION,
@@ -89,6 +90,7 @@ export class ScopedClient {
       throw new BlockedError(
         `${kind} ${name} cannot be labelled for another environment; leave that label out`,
       );
+    if (depthOf({ spec }) > MAX_DEPTH) throw new BlockedError(`${kind} ${name} ${TOO_DEEP}`);
     const before = objectAt(existing, 'metadata');
     const labels = existing && given === undefined ? before.labels : { ...given, environment };
     const isSameSpec = sameJson(existing?.spec, spec);

@@ -1,5 +1,6 @@
 import { isConflict } from '../reconcile/errors.ts';
 import { sameJson, type JsonObject } from '../reconcile/json.ts';
+import { continued } from './pages.ts';
 
 /** A document that has not been stored yet. */
 export interface Draft extends JsonObject {
@@ -86,6 +87,15 @@ export interface Page {
   readonly continuation?: string;
 }
 
+/** Cosmos does not promise that a token stays good. The query must start again. */
+export class BadContinuationError extends Error {
+  override readonly name: string = 'BadContinuationError';
+
+  constructor() {
+    super('Cosmos, query: its continuation token was refused');
+  }
+}
+
 /** One Cosmos container. Every write that loses a race throws `ConflictError`. */
 export interface Store<C extends Container> {
   read(partition: string, id: string): Promise<Document | undefined>;
@@ -104,12 +114,8 @@ export async function* scan<C extends Container>(
   store: Store<C>,
   filter: Filter<C>,
 ): AsyncGenerator<Document> {
-  let continuation: string | undefined;
-  do {
-    const page = await store.query({ ...filter, limit: 1000, continuation });
+  for await (const page of continued((continuation) => store.query({ ...filter, limit: 1000, continuation })))
     yield* page.documents;
-    continuation = page.continuation;
-  } while (continuation !== undefined);
 }
 
 export async function findAll<C extends Container>(store: Store<C>, filter: Filter<C>): Promise<Document[]> {

@@ -2,11 +2,11 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { isConflict } from '../reconcile/errors.ts';
 import { isIdle, keyText } from '../reconcile/wakes.ts';
-import { advance, nextWindow, type Watermark } from '../reconcile/watermark.ts';
+import { advance, nextWindow, type Watermark, type Window } from '../reconcile/watermark.ts';
 import { dueKeys } from './due.ts';
 import type { Pass, Runtime, Watched } from './pass.ts';
 import { readSchedules, scheduleOf } from './records.ts';
-import { save, type Document, type Store } from './store.ts';
+import { BadContinuationError, save, type Document, type Page, type Store } from './store.ts';
 import { newWorker, type Task } from './worker.ts';
 
 /** The two ways into a pass. Both only produce keys. */
@@ -79,16 +79,23 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
     await Promise.race([batch, clock.sleep(settings.feedBudget)]);
   }
 
+  /** A stored token may be refused. The window is then read from its start, and what was handled is no news. */
+  async function changesIn({ after, through, continuation }: Window): Promise<Page> {
+    try {
+      const where = [['_ts', '>', after], ['_ts', '<=', through], ...pass.filter] as const;
+      return await watched.query({ where, limit: PAGE, continuation });
+    } catch (error) {
+      if (error instanceof BadContinuationError) return changesIn({ after, through });
+      throw error;
+    }
+  }
+
   async function catchUp(stored: Document | undefined, deadline: number): Promise<void> {
     let mark: Watermark = watermarkSchema.safeParse(stored).data ?? { through: 0 };
     do {
       const window = nextWindow(mark, clock.now(), settings.catchUpDelay);
       if (window === undefined) return;
-      const page = await watched.query({
-        where: [['_ts', '>', window.after], ['_ts', '<=', window.through], ...pass.filter],
-        limit: PAGE,
-        continuation: window.continuation,
-      });
+      const page = await changesIn(window);
       if (page.documents.length === 0 && page.continuation === undefined && mark.partial === undefined)
         return;
       const found = await worker.tasksFor(page.documents);

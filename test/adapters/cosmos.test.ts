@@ -6,6 +6,7 @@ import { cosmosAccount } from '../../src/adapters/cosmos.ts';
 import { classify, ConflictError } from '../../src/reconcile/errors.ts';
 import { findAll } from '../../src/runtime/store.ts';
 import { useCloud } from '../support/cloud.ts';
+import { scriptedServer } from '../support/scripted-server.ts';
 import { memoryStore } from '../../src/testing/memory-store.ts';
 
 const cloud = useCloud();
@@ -19,7 +20,7 @@ async function newStore(connectionString, database = 'contract') {
 }
 
 /** What every `Store` must do. Each test works in a partition of its own, and on a kind of its own. */
-function contract(connect, { keepsPartitionsApart = true, canIgnoreCase = true } = {}) {
+function contract(connect, { keepsPartitionsApart = true, canIgnoreCase = true, plansQueries = true } = {}) {
   let store;
   beforeAll(async () => {
     store = await connect();
@@ -111,14 +112,14 @@ function contract(connect, { keepsPartitionsApart = true, canIgnoreCase = true }
     let continuation;
     do {
       const page = await store.query({ where: [ofKind, ['_ts', '>', 0]], limit: 2, continuation });
-      expect(page.documents.length).toBeLessThanOrEqual(2);
+      expect(page.documents.length).toBe(Math.min(2, 5 - ids.length));
       ids.push(...idsIn(page.documents));
       ({ continuation } = page);
     } while (continuation !== undefined);
     expect(ids.sort()).toEqual(['0', '1', '2', '3', '4']);
   });
 
-  test('a sorted query across partitions gives the first few', async () => {
+  test.runIf(plansQueries)('a sorted query across partitions gives the first few', async () => {
     const { ofKind } = await seed([30, -1, 20].map((visitAt) => ({ partitionKey: `p${visitAt}`, visitAt })));
     const page = await store.query({ where: [ofKind], orderBy: 'visitAt', limit: 2 });
     expect(idsIn(page.documents)).toEqual(['1', '2']);
@@ -144,7 +145,7 @@ describe('on @vercel/cosmosdb-server', () => {
     await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
     return newStore(`AccountEndpoint=http://127.0.0.1:${(server.address() as any).port}/;AccountKey=a2V5;`);
   }
-  contract(connect, { keepsPartitionsApart: false, canIgnoreCase: false });
+  contract(connect, { keepsPartitionsApart: false, canIgnoreCase: false, plansQueries: false });
 });
 
 const { TEST_COSMOS } = process.env;
@@ -153,6 +154,47 @@ describe.runIf(TEST_COSMOS)('on a real account (skipped unless TEST_COSMOS is it
   afterAll(() => new CosmosClient(TEST_COSMOS!).database(database).delete());
   contract(() => newStore(TEST_COSMOS, database));
 });
+
+describe('after a split', () => {
+  const TEN = [...Array(10).keys()];
+  const sorted = async (store) =>
+    (await store.query({ where: [], orderBy: 'visitAt', limit: 10 })).documents.map(({ visitAt }) => visitAt);
+
+  test.each([
+    ['a sorted query', sorted, TEN],
+    ['a count', (store) => store.count({ where: [] }), 20],
+  ])(
+    '%s is whole, whether one range has split or all',
+    async (_, ask, answer) => {
+      const store = await newStore(cloud.settings.COSMOS, randomUUID());
+      for (let visitAt = 0; visitAt < 20; visitAt++)
+        await store.create({ id: 'a', partitionKey: `p${visitAt}`, visitAt });
+      expect(await ask(store)).toEqual(answer);
+      // The first time, range 2 is one of three in every container.
+      await cloud
+        .control('POST', '/cosmos/split?range=2')
+        .catch(() => cloud.control('POST', '/cosmos/split'));
+      expect(await Promise.all([ask(store), ask(store)])).toEqual([answer, answer]);
+    },
+    20_000,
+  );
+});
+
+test.each([
+  ['a query', (store) => store.query({ where: [], limit: 1 })],
+  ['a count', (store) => store.count({ partition: 'p', where: [] })],
+])(
+  '%s that gets empty pages for ever gives up',
+  async (_, ask) => {
+    const { origin } = await scriptedServer(cloud, () => ({
+      headers: { 'x-ms-continuation': 'more' },
+      body: { Documents: [], writableLocations: [], readableLocations: [], userConsistencyPolicy: {} },
+    }));
+    const store = open(`AccountEndpoint=${origin}/;AccountKey=a2V5;`, 500).store('idsync', 'state');
+    await expect(ask(store)).rejects.toThrow('in state: timed out');
+  },
+  20_000,
+);
 
 describe('when Cosmos is at fault', () => {
   const fault = (cosmos) => cloud.control('PUT', '/faults', { cosmos });

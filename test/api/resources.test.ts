@@ -110,7 +110,7 @@ describe('PUT', () => {
 
   test.each([
     ['{"a":', 400, 'must be JSON'],
-    [`${'['.repeat(100_000)}${']'.repeat(100_000)}`, 400, 'more than 64 levels'],
+    [`${'['.repeat(100_000)}${']'.repeat(100_000)}`, 400, 'more than 63 levels'],
     [JSON.stringify({ a: 'x'.repeat(2 ** 20) }), 413, 'larger than 1 MB'],
     [JSON.stringify({ a: Array(480_000).fill(1) }), 400, 'more than 50000 values'],
     ['{"a": 1e999}', 400, 'a number that JSON cannot carry'],

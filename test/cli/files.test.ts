@@ -69,8 +69,8 @@ test.each([
     'line 1: the document is larger than 1 MB',
   ],
   ['a list without end', `[${'1,'.repeat(2 ** 22)}]`, 'more than 100000 documents'],
-  ['65 levels', nested(65), 'more than 64 levels'],
-  ['a million levels', '['.repeat(1e6), 'more than 64 levels'],
+  ['64 levels', nested(64), 'more than 63 levels'],
+  ['a million levels', '['.repeat(1e6), 'more than 63 levels'],
   ['aliases that multiply', `a0: &a0 x\n${laughs.join('\n')}`, 'more than 5000 anchors'],
   [
     'many merges of a large map',
@@ -87,7 +87,7 @@ test.each([
   ['30,000 anchors', anchors(30_000), 'line 1: it has more than 5000 anchors and aliases'],
   ['as many in several documents', Array(10).fill(anchors(3000)).join('\n---\n'), 'more than 5000 anchors'],
   ['60,000 values', `a: [${'1,'.repeat(60_000)}]`, 'more than 50000 values'],
-  ['an alias of itself', '&a {b: *a}', 'more than 64 levels'],
+  ['an alias of itself', '&a {b: *a}', 'more than 63 levels'],
   ['a repeated key', '{"a": 1,\n"a": 2}', 'line 2: the key "a" is repeated'],
   ['an unknown tag', 'a: !secret b', 'Unresolved tag'],
   ['broken YAML', `${yaml('a')}---\na: [1\nb: 2`, 'in.yaml, line 6'],
@@ -118,8 +118,8 @@ test('takes any number of documents with a few anchors each', () => {
   expect(parseDocuments(Array(600).fill(anchors(10)).join('\n---\n'), 'f')).toHaveLength(600);
 });
 
-test('takes 64 levels, and a list of documents that is over 1 MB in all', () => {
-  expect(parseDocuments(`[${nested(64)}]`, 'f')).toHaveLength(1);
+test('takes 63 levels, and a list of documents that is over 1 MB in all', () => {
+  expect(parseDocuments(`[${nested(63)}]`, 'f')).toHaveLength(1);
   expect(parseDocuments(JSON.stringify(Array(30).fill({ a: 'x'.repeat(1e5) })), 'f')).toHaveLength(30);
 });
 

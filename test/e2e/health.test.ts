@@ -99,7 +99,9 @@ test.each([
 
 test("a vault's outage is not blamed on the connection secret", async () => {
   await control(dev, 'PUT', '/faults', { keyVault: { errors: [{ status: 503 }] } });
-  await comesTo({ name: 'configuration vault', affected: { count: 1 } }, { name: "users' vault" });
+  // Users whose writes failed earlier are still checked now and then, and are affected too.
+  const first = expect.arrayContaining([expect.objectContaining({ name: 'keycloak default/sso' })]);
+  await comesTo({ name: 'configuration vault', affected: { first } }, { name: "users' vault" });
   await control(dev, 'PUT', '/faults', {});
   await comesTo();
 });

@@ -137,6 +137,8 @@ test("in another service's container, on a Session account, it waits for that se
 
 test('an idle tick costs the same with 100 clusters as with none', async () => {
   const app = await start('mock');
+  // The first tick also reads the account and its ranges.
+  await app.invoke(TIMERS);
   const empty = await app.counted(() => app.invoke(TIMERS));
   const declare = (_, n) => app.clusters.create(clusterDocument({ name: `c${n}`, data: null }));
   await Promise.all(Array.from({ length: 100 }, declare));

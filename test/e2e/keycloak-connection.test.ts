@@ -1,5 +1,6 @@
 // The Keycloak resource: its connection, its claims on realms, and its deletion.
 import { describe, expect, test } from 'vitest';
+import { findAll } from '../../src/runtime/store.ts';
 import { control } from '../support/cloud.ts';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { eventually, namespaceFor } from '../support/keycloak-tenant.ts';
@@ -11,6 +12,12 @@ describe.concurrent('the connection', () => {
     const t = await app.tenant();
     await t.action('alice');
     await t.reaches('action', 'alice', 'complete');
+    // A run of hers that is still owed would be refused too.
+    const owed = async () =>
+      (await findAll(app.state, { partition: t.namespace, where: [['type', '=', 'schedule']] })).filter(
+        (record) => String(record.key).startsWith('KeycloakUser:') && record.dueAt !== null,
+      );
+    await expect.poll(owed, { timeout: 60_000 }).toEqual([]);
     app.confidential.add('not-the-client-secret');
     await t.connect({ clientSecret: 'not-the-client-secret' });
     await t.action('bob');

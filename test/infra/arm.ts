@@ -1,11 +1,9 @@
 // Works out what a compiled template would deploy. It knows the functions that ours use, and refuses the rest.
+import { APP } from '../../src/local/azure/directory.ts';
 
 export const SUBSCRIPTION = '/subscriptions/00000000-0000-4000-8000-000000000001';
 export const GROUP = `${SUBSCRIPTION}/resourceGroups/idsync`;
-export const IDENTITY = {
-  clientId: '00000000-0000-4000-8000-0000000000c1',
-  principalId: '00000000-0000-4000-8000-0000000000a1',
-};
+export const IDENTITY = APP;
 
 /** What Azure would fill in, by resource type. */
 const ASSIGNED = {

@@ -1,5 +1,8 @@
 import { ChangeFeedStartFrom, CosmosClient } from '@azure/cosmos';
-import { afterEach, beforeEach, expect, test } from 'vitest';
+import { afterEach, beforeEach, describe, expect, test } from 'vitest';
+import { appCredential } from '../../src/adapters/entra.ts';
+import { ACCOUNT_KEY } from '../../src/local/cosmos/access.ts';
+import { authorization } from '../../src/local/cosmos/protocol.ts';
 import { useCloud } from '../support/cloud.ts';
 
 const cloud = useCloud();
@@ -25,6 +28,7 @@ const spec = (query, values = {}) => ({
 const all = async (query, values?, options?) =>
   (await container.items.query(spec(query, values), options).fetchAll()).resources;
 const ids = (documents) => documents.map(({ id }) => id);
+const sortedIds = (documents) => ids(documents).sort((a, b) => a.localeCompare(b));
 
 test('a write with a stale etag is refused, and _rid tells a re-created document from a replaced one', async () => {
   const id = 'é %41+:b';
@@ -59,17 +63,16 @@ test('answers each supported query form, also after its indexes have seen change
     'a',
     'b',
   ]);
-  expect(ids(await all('SELECT * FROM c WHERE ARRAY_CONTAINS(@l, c.id)', { l: ['c', 'a', 'A'] }))).toEqual([
-    'a',
-    'c',
-  ]);
+  expect(
+    sortedIds(await all('SELECT * FROM c WHERE ARRAY_CONTAINS(@l, c.id)', { l: ['c', 'a', 'A'] })),
+  ).toEqual(['a', 'c']);
   expect(
     ids(await all('SELECT * FROM c WHERE c.at <= @t ORDER BY c.at', { t: 3 }, { maxItemCount: 1 })),
   ).toEqual(['b', 'a']);
   expect(await all('SELECT c.id, c.at FROM c WHERE c.at > @t', { t: 1 })).toEqual([{ id: 'a', at: 3 }]);
   expect(await all('SELECT VALUE COUNT(1) FROM c')).toEqual([3]);
   expect(await all('SELECT VALUE COUNT(1) FROM c', {}, { partitionKey: 'q' })).toEqual([1]);
-  expect(ids(await all('SELECT * FROM c', {}, { forceQueryPlan: true }))).toEqual(['a', 'b', 'c']);
+  expect(sortedIds(await all('SELECT * FROM c', {}, { forceQueryPlan: true }))).toEqual(['a', 'b', 'c']);
   expect(await all('SELECT * FROM c WHERE c._ts > @t', { t: a._ts - 1 })).toHaveLength(3);
   expect(await all('SELECT * FROM c WHERE c._ts > @t', { t: a._ts + 60 })).toEqual([]);
 
@@ -93,7 +96,11 @@ test('paging neither skips nor repeats when documents change between pages', asy
   for (const id of 'abcde') await create({ id, kind: 'k' });
   const page = (continuationToken?) =>
     container.items
-      .query(spec('SELECT * FROM c WHERE c.kind = @k', { k: 'k' }), { maxItemCount: 2, continuationToken })
+      .query(spec('SELECT * FROM c WHERE c.kind = @k', { k: 'k' }), {
+        partitionKey: 'p',
+        maxItemCount: 2,
+        continuationToken,
+      })
       .fetchNext();
   const first = await page();
   await container.item('b', 'p').delete();
@@ -113,6 +120,88 @@ test('the change feed merges versions and shows no deletes', async () => {
   });
   expect((await feed.readNext()).result).toMatchObject([{ id: 'c' }, { id: 'a', n: 2 }]);
   expect((await feed.readNext()).statusCode).toBe(304);
+});
+
+describe('with several ranges', () => {
+  const RANGE = 'x-ms-documentdb-partitionkeyrangeid';
+  const rangeIds = async () => ids((await container.readPartitionKeyRanges().fetchAll()).resources);
+  async function send(headers, query?) {
+    const [method, date] = [query ? 'POST' : 'GET', new Date().toUTCString()];
+    const path = `/dbs/tests/colls/${container.id}/docs/`;
+    const signature = encodeURIComponent(authorization(ACCOUNT_KEY, method, path, date));
+    const response = await fetch(cloud.cosmosUrl + path, {
+      method,
+      headers: {
+        ...headers,
+        'x-ms-date': date,
+        authorization: signature,
+        ...(query && { 'x-ms-documentdb-isquery': 'true' }),
+      },
+      body: query && JSON.stringify({ query }),
+    });
+    const body = JSON.parse((await response.text()) || '{}');
+    return { status: response.status, substatus: response.headers.get('x-ms-substatus'), ...body };
+  }
+  const feedOf = (range) => send({ 'a-im': 'Incremental feed', [RANGE]: range });
+  const fill = () => Promise.all(Array.from({ length: 30 }, (_, n) => create({ id: 'a', pk: `p${n}`, n })));
+
+  test.each(['SELECT * FROM c ORDER BY c.n', 'SELECT VALUE COUNT(1) FROM c'])(
+    'the gateway refuses %s with a plan, and a range answers it',
+    async (query) => {
+      const refusal = await send({}, query);
+      expect(refusal).toMatchObject({ status: 400, substatus: '1004' });
+      expect(JSON.parse(refusal.additionalErrorInfo).queryInfo.rewrittenQuery).toContain('"item"');
+      expect(await send({ [RANGE]: (await rangeIds())[0] }, query)).toMatchObject({ status: 200 });
+    },
+  );
+
+  test("each document is in one range's feed, before a split and after it, and an old range is gone", async () => {
+    await fill();
+    const sizes = async () =>
+      (await Promise.all((await rangeIds()).map(feedOf))).map(({ _count = 0 }) => _count);
+    const [old] = await rangeIds();
+    const before = await sizes();
+    await cloud.control('POST', '/cosmos/split');
+    const after = await sizes();
+    expect([before.length, after.length]).toEqual([3, 6]);
+    expect(before).not.toContain(0);
+    expect(before.map((_, n) => after[2 * n] + after[2 * n + 1])).toEqual(before);
+    expect(before.reduce((sum, size) => sum + size)).toBe(30);
+    for (const answer of [await feedOf(old), await send({ [RANGE]: old }, 'SELECT * FROM c')])
+      expect(answer).toMatchObject({ status: 410, substatus: '1002' });
+  });
+
+  test('paging goes on over a split', async () => {
+    await fill();
+    const query = container.items.query('SELECT * FROM c', { maxItemCount: 4 });
+    const found = (await query.fetchNext()).resources;
+    await cloud.control('POST', '/cosmos/split');
+    while (query.hasMoreResults()) found.push(...(await query.fetchNext()).resources);
+    expect(found.map(({ n }) => n).sort((a, b) => a - b)).toEqual([...Array(30).keys()]);
+  });
+});
+
+describe('an Entra token', () => {
+  const aadCredentials = () => appCredential({ managed: true, clientId: undefined }, 30_000);
+  const connectionPolicy = { enableEndpointDiscovery: false };
+  const open = (options = {}) =>
+    new CosmosClient({
+      endpoint: cloud.cosmosUrl,
+      aadCredentials: aadCredentials(),
+      connectionPolicy,
+      ...options,
+    });
+
+  test('writes documents, and creates no database', async () => {
+    const { items } = open().database('tests').container(container.id);
+    expect((await items.create({ id: 'a', pk: 'p' })).statusCode).toBe(201);
+    await expect(open().databases.create({ id: 'another' })).rejects.toMatchObject({ code: 403 });
+  });
+
+  test('for another service is refused', async () => {
+    const stranger = open({ aadScope: 'https://vault.azure.net/.default' });
+    await expect(stranger.database('tests').read()).rejects.toMatchObject({ code: 401 });
+  });
 });
 
 test('a weaker account says so, and refuses a stronger read', async () => {

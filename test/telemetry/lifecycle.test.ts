@@ -1,5 +1,5 @@
-import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { onStop } from '../../src/adapters/functions.ts';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { newTelemetry } from '../../src/adapters/telemetry.ts';
 import { wire } from '../../src/wiring.ts';
 import { useCloud } from '../support/cloud.ts';
 import { startIngestion } from './ingestion.ts';
@@ -7,15 +7,39 @@ import { startIngestion } from './ingestion.ts';
 vi.mock('../../src/adapters/functions.ts');
 
 const cloud = useCloud();
-beforeEach(() => void vi.mocked(onStop).mockClear());
 
 const telemetryWith = (settings) => wire({ ...cloud.settings, ...settings }).runtime.telemetry;
 const run = (telemetry) =>
   telemetry.run('Pass', { partition: 'p', name: 'n' }, async () => ({ type: 'done' }));
 
-test('nothing is exported without a connection string', async () => {
-  await run(telemetryWith({}));
-  expect(onStop).not.toHaveBeenCalled();
+test('a run that outlasts its invocation is flushed when it ends', async () => {
+  const flush = vi.fn(async () => {});
+  const telemetry = newTelemetry(async () => flush);
+  const { promise, resolve } = Promise.withResolvers<any>();
+  let running;
+  await telemetry.invocation(
+    async () => void (running = telemetry.run('Pass', { partition: 'p', name: 'n' }, () => promise)),
+  );
+  flush.mockClear();
+  resolve({ type: 'done' });
+  await running;
+  expect(flush).toHaveBeenCalledOnce();
+});
+
+test('a flush that hangs holds up one invocation for a while, and no other', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const { promise, resolve } = Promise.withResolvers<void>();
+  const flush = vi.fn(() => promise);
+  const telemetry = newTelemetry(async () => flush);
+  const tick = () => telemetry.invocation(async () => telemetry.overdue('Pass', 0));
+  await Promise.all([tick(), vi.advanceTimersByTimeAsync(3000)]);
+  await tick();
+  expect(flush).toHaveBeenCalledOnce();
+  resolve();
+  await vi.advanceTimersByTimeAsync(0);
+  await tick();
+  expect(flush).toHaveBeenCalledTimes(2);
 });
 
 test('a connection string with no key is a bad setting, and is not repeated', () => {
@@ -34,20 +58,17 @@ test('passes run on when the exporter refuses to start, and that is logged once'
   expect(logged.mock.calls).toEqual([[expect.stringContaining('telemetry is not exported')]]);
 });
 
-test('the export starts with the first run, loses nothing of it, and is flushed when the host stops', async () => {
+test('the export starts with the first run, loses nothing of it, and is flushed before the invocation returns', async () => {
   const ingestion = await startIngestion(cloud.dir);
   onTestFinished(ingestion.close);
   const telemetry = telemetryWith({
     APPLICATIONINSIGHTS_CONNECTION_STRING: ingestion.connectionString,
     METRICS_INTERVAL: '1h',
   });
-  await vi.dynamicImportSettled();
-  expect(onStop).not.toHaveBeenCalled();
-
-  telemetry.overdue('Pass', 1500);
-  await run(telemetry);
-  const [[stop]] = vi.mocked(onStop).mock.calls;
-  await stop();
+  await telemetry.invocation(async () => {
+    telemetry.overdue('Pass', 1500);
+    await run(telemetry);
+  });
 
   const arrived = ingestion.envelopes.flatMap(({ data }) => data.baseData.metrics ?? data.baseData);
   expect(arrived).toContainEqual(expect.objectContaining({ name: 'Pass', success: true }));

@@ -1,6 +1,7 @@
 // Whether each pass's timer and feed keep up.
 import { Cron } from 'croner';
 import { span } from '../../contract/age.ts';
+import { MAX_DEPTH } from '../../contract/limits.ts';
 import type { Check } from '../../contract/replies.ts';
 import { failed, passed } from '../../kind/checks.ts';
 import { missedByFeed, timerBacklog } from '../../runtime/backlog.ts';
@@ -52,7 +53,7 @@ export async function checkTriggers(backend: Backend, pass: Pass): Promise<Trigg
     return failed(
       feedName,
       `it has not brought a change that was made ${span(now - missedAt)} ago`,
-      `check that the function ${feedFunction} reaches the leases container, and see its log; until then, changes wait for the timer`,
+      `check that the function ${feedFunction} reaches the leases container, and that no document is more than ${MAX_DEPTH} levels deep; until then, changes wait for the timer`,
     );
   }
 

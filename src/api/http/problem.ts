@@ -2,9 +2,12 @@ import { STATUS_CODES } from 'node:http';
 import type { ProblemReply } from '../../contract/replies.ts';
 import { Refusal } from '../../kind/refusal.ts';
 import { classify, messageOf } from '../../reconcile/errors.ts';
+import { BadContinuationError } from '../../runtime/store.ts';
 
 /** Anything but a refusal is a service behind the API that failed. */
 export function asRefusal(error: unknown): Refusal {
+  if (error instanceof BadContinuationError)
+    return new Refusal(400, 'continuation: is no longer good; start again from the first page');
   return error instanceof Refusal ? error : new Refusal(503, messageOf(error));
 }
 

@@ -48,6 +48,8 @@ export function queryOf<T>(c: Context, schema: z.ZodType<T>): T {
 /** Undefined for an empty body. */
 export async function bodyOf(c: Context): Promise<unknown> {
   const bytes = await c.req.arrayBuffer();
+  if (bytes.byteLength === 0 && c.req.header('transfer-encoding'))
+    throw new Refusal(411, 'the Functions host drops a chunked body; send it with a Content-Length');
   if (bytes.byteLength === 0) return undefined;
   if (bytes.byteLength > MAX_DOCUMENT_BYTES) throw new Refusal(413, `the body ${TOO_LARGE}`);
   let body: unknown;

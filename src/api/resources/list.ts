@@ -1,6 +1,7 @@
 import type { Selection } from '../../kind/kind.ts';
 import { Refusal } from '../../kind/refusal.ts';
-import type { Page } from '../../runtime/store.ts';
+import { continued } from '../../runtime/pages.ts';
+import type { Page, Document } from '../../runtime/store.ts';
 import type { ApiKind, Backend } from '../backend.ts';
 
 // Cosmos's tokens are JSON, which callers would have to escape, and which goes back to it in a header.
@@ -15,13 +16,12 @@ export async function list({ runtime }: Backend, kind: ApiKind, selection: Selec
 
 /** One page that is full, unless it is the last. */
 export async function listFully(backend: Backend, kind: ApiKind, selection: Selection): Promise<Page> {
-  let page = await list(backend, kind, selection);
-  while (page.continuation !== undefined && page.documents.length < selection.limit) {
-    const limit = selection.limit - page.documents.length;
-    const next = await list(backend, kind, { ...selection, limit, continuation: page.continuation });
-    page = { ...next, documents: [...page.documents, ...next.documents] };
-  }
-  return page;
+  const documents: Document[] = [];
+  let last: Page | undefined;
+  const read = (continuation = selection.continuation): Promise<Page> =>
+    list(backend, kind, { ...selection, limit: selection.limit - documents.length, continuation });
+  for await (last of continued(read)) if (documents.push(...last.documents) >= selection.limit) break;
+  return { documents, continuation: last?.continuation };
 }
 
 function unwrap(continuation: string): string {

@@ -1,6 +1,7 @@
 import type { Address } from '../../contract/address.ts';
+import { MAX_DEPTH, TOO_DEEP } from '../../contract/limits.ts';
 import { Refusal } from '../../kind/refusal.ts';
-import { isObject, sameJson } from '../../reconcile/json.ts';
+import { depthOf, isObject, sameJson } from '../../reconcile/json.ts';
 import { save, type Draft, type Store } from '../../runtime/store.ts';
 import type { ApiKind, Backend } from '../backend.ts';
 import { checkPreconditions, checkWritable, untilWritten, type Preconditions } from './preconditions.ts';
@@ -28,6 +29,9 @@ export async function put(
     const stored = await store.read(partition, id);
     checkPreconditions(options, stored);
     const { draft, warning } = kind.declare(address, input, stored, clock.now());
+    // One that is too deep already must stay open to changes, such as a lock-out.
+    if (depthOf(draft) > Math.max(MAX_DEPTH, depthOf(stored)))
+      throw new Refusal(422, `as it would be stored, the document ${TOO_DEEP}`);
     const result = !stored ? 'created' : sameJson(stored, draft) ? 'unchanged' : 'changed';
     const document = options.dryRun ? draft : await save<never>(store, stored, draft);
     return { result, document, warning };

@@ -1,6 +1,7 @@
 import type { Journal } from '../journal.ts';
 import { openContainer, type Container, type Row } from './container.ts';
 import { cosmosError } from './errors.ts';
+import { FIRST_RANGES, split, type Range } from './ranges.ts';
 
 export const DATABASE = 'idsync';
 const CONTAINERS = {
@@ -20,10 +21,14 @@ export interface Account {
   define(link: string, definition: Definition): Definition;
   definition(link: string): Definition;
   container(link: string): Container;
+  ranges(link: string): Range[];
+  /** Halves every container's ranges, or only those with this id. */
+  split(only?: string): void;
 }
 
 export function openAccount(journal: Journal): Account {
   const definitions = journal.table<Definition>('cosmos');
+  const ranges = journal.table<Range[]>('ranges');
   const containers = new Map<string, Container>();
   const open = (link: string): void =>
     void containers.set(link, openContainer(journal.table<Row>(link.replaceAll('/', '.'))));
@@ -46,6 +51,10 @@ export function openAccount(journal: Journal): Account {
       const container = containers.get(link);
       if (!container) throw cosmosError(404, `Owner resource does not exist: ${link}`, 1003);
       return container;
+    },
+    ranges: (link) => ranges.rows.get(link) ?? FIRST_RANGES,
+    split(only) {
+      for (const link of containers.keys()) ranges.set(link, split(account.ranges(link), only));
     },
   };
 

@@ -1,15 +1,15 @@
 import { Hono, type Context, type MiddlewareHandler } from 'hono';
 import { z } from 'zod';
+import type { EntraTokens } from '../azure/directory.ts';
 import type { Counters } from '../counters.ts';
 import { CONSISTENCY_LEVELS, injectFaults, type Faults } from '../faults.ts';
+import { checkAccess } from './access.ts';
 import type { Account } from './account.ts';
 import type { Document } from './container.ts';
 import { documentRoutes, operationOf, readBody, resourceId } from './documents.ts';
 import { cosmosError } from './errors.ts';
-import { authorization, HOST_HEADER } from './protocol.ts';
-
-/** Not a secret: it opens only this stand-in, and is fixed so that a sample settings file can hold it. */
-export const ACCOUNT_KEY = Buffer.from('idsync local cloud: not a secret').toString('base64');
+import { leadsToNextRange } from './gateway.ts';
+import { HOST_HEADER, RANGE_HEADER } from './protocol.ts';
 
 const databaseBody = z.object({ id: resourceId });
 const containerBody = databaseBody.extend({ partitionKey: z.object({ paths: z.tuple([z.string()]) }) });
@@ -18,6 +18,7 @@ export function cosmosApp(cloud: {
   account: Account;
   counters: Counters;
   faults: Faults;
+  tokens: EntraTokens;
   onWrite: (document: Document) => void;
 }): Hono {
   const { account, counters, faults } = cloud;
@@ -25,9 +26,27 @@ export function cosmosApp(cloud: {
   const strength = (level = ''): number => CONSISTENCY_LEVELS.findIndex((known) => known === level);
   const inject = injectFaults(faults, 'cosmos', (code, message) => ({ code, message }));
 
+  const linkOf = (c: Context): string => `dbs/${c.req.param('db')}/colls/${c.req.param('coll')}`;
+
+  /** With what SDKs expect of a container besides what it was created with. */
+  function described(link: string): object {
+    const { partitionKey, ...rest } = account.definition(link);
+    const _rid = Buffer.from(link).toString('base64url');
+    return { ...rest, partitionKey: { kind: 'Hash', ...partitionKey }, _rid, _self: `${link}/` };
+  }
+
+  /** A query is one operation, however many ranges it visits. */
+  function isFurtherRange(c: Context): boolean {
+    const range = c.req.header(RANGE_HEADER);
+    return range
+      ? range !== account.ranges(linkOf(c))[0]?.id
+      : leadsToNextRange(c.req.header('x-ms-continuation'));
+  }
+
   const observe: MiddlewareHandler = async (c, next) => {
     const operation = operationOf(c);
     if (c.req.header(HOST_HEADER) || operation === 'plan' || operation === 'feed') return next();
+    if (operation === 'query' && isFurtherRange(c)) return inject(c, next);
     const name = c.req.param('coll') ?? '';
     const counts = (counters.detail.containers[name] ??= { reads: 0, queries: 0, writes: 0, stored: 0 });
     const [total, own] = COUNTED_AS[operation];
@@ -39,9 +58,10 @@ export function cosmosApp(cloud: {
     });
   };
 
-  return new Hono()
+  return new Hono({ strict: false })
     .use(async (c, next) => {
-      checkSignature(c);
+      checkAccess(c, cloud.tokens);
+      if (!c.req.header(HOST_HEADER)) counters.detail.cosmosRequests++;
       const wanted = c.req.header('x-ms-consistency-level');
       if (c.req.path !== '/' && strength(wanted) > strength(consistency())) {
         throw cosmosError(
@@ -71,15 +91,14 @@ export function cosmosApp(cloud: {
       const definition = await readBody(c, containerBody);
       return c.json(account.define(`dbs/${database.id}/colls/${definition.id}`, definition), 201);
     })
-    .get('/dbs/:db/colls/:coll', (c) =>
-      c.json(account.definition(`dbs/${c.req.param('db')}/colls/${c.req.param('coll')}`)),
-    )
-    .get('/dbs/:db/colls/:coll/pkranges', (c) =>
-      c.json({
-        PartitionKeyRanges: [{ id: '0', minInclusive: '', maxExclusive: 'FF', parents: [] }],
-        _count: 1,
-      }),
-    )
+    .get('/dbs/:db/colls/:coll', (c) => c.json(described(linkOf(c))))
+    .get('/dbs/:db/colls/:coll/pkranges', (c) => {
+      const ranges = account.ranges(linkOf(c));
+      // Some SDKs read them as a feed, until nothing is new.
+      const etag = `"${ranges.map(({ id }) => id).join('-')}"`;
+      if (c.req.header('if-none-match') === etag) return c.body(null, 304, { etag });
+      return c.json({ PartitionKeyRanges: ranges, _count: ranges.length }, 200, { etag });
+    })
     .use('/dbs/:db/colls/:coll/docs/*', observe)
     .route('/dbs/:db/colls/:coll/docs', documentRoutes(account, cloud.onWrite))
     .notFound((c) =>
@@ -98,14 +117,3 @@ const COUNTED_AS = {
   query: ['cosmosQueries', 'queries'],
   write: ['cosmosWrites', 'writes'],
 } as const;
-
-function checkSignature(c: Context): void {
-  const path = decodeURIComponent(new URL(c.req.url).pathname);
-  const expected = authorization(ACCOUNT_KEY, c.req.method, path, c.req.header('x-ms-date') ?? '');
-  if (decodeURIComponent(c.req.header('authorization') ?? '') !== expected) {
-    throw cosmosError(
-      401,
-      "The input authorization token can't serve the request. The wrong key is being used or the expected payload is not built as per the protocol.",
-    );
-  }
-}

@@ -3,10 +3,14 @@ import { z } from 'zod';
 import type { Account } from './account.ts';
 import type { Container, Document, Row } from './container.ts';
 import { cosmosError } from './errors.ts';
+import { acrossRanges, planOf } from './gateway.ts';
+import { RANGE_HEADER } from './protocol.ts';
 import { runQuery } from './query.ts';
+import { EVERYTHING, holds, type Bounds } from './ranges.ts';
 import { parseQuery, valueAt, type Path } from './sql.ts';
 
 const MAX_DOCUMENT_BYTES = 2 * 1024 * 1024;
+const RANGE_GONE = 1002;
 
 export const resourceId = z
   .string()
@@ -17,21 +21,6 @@ const querySpec = z.object({
   query: z.string(),
   parameters: z.array(z.object({ name: z.string(), value: z.unknown().optional() })).optional(),
 });
-
-// There is one partition range, which sorts and counts for itself, so the SDK has nothing to merge.
-const QUERY_PLAN = {
-  partitionedQueryExecutionInfoVersion: 2,
-  queryInfo: {
-    distinctType: 'None',
-    orderBy: [],
-    groupByExpressions: [],
-    aggregates: [],
-    groupByAliasToAggregateType: {},
-    rewrittenQuery: '',
-    hasSelectValue: false,
-  },
-  queryRanges: [{ min: '', max: 'FF', isMinInclusive: true, isMaxInclusive: false }],
-};
 
 export function operationOf(c: Context): 'read' | 'query' | 'write' | 'plan' | 'feed' {
   if (c.req.header('a-im')) return 'feed';
@@ -56,6 +45,16 @@ export function documentRoutes(account: Account, onWrite: (document: Document) =
   const containerOf = (c: Context): Container => account.container(link(c));
   const keyPath = (c: Context): Path =>
     account.definition(link(c)).partitionKey?.paths[0]?.split('/').slice(1) ?? [];
+
+  /** Undefined if the request names neither a partition nor a range. */
+  function boundsOf(c: Context): Bounds | undefined {
+    if (c.req.header(PARTITION_HEADER)) return EVERYTHING;
+    // Some SDKs put the container's id before the range's.
+    const id = c.req.header(RANGE_HEADER)?.split(',').at(-1);
+    const range = account.ranges(link(c)).find((each) => each.id === id);
+    if (id && !range) throw cosmosError(410, 'The requested partition key range is gone.', RANGE_GONE);
+    return range;
+  }
 
   function existing(c: Context): Row {
     const row = containerOf(c).get(partitionOf(c), c.req.param('id') ?? '');
@@ -90,21 +89,24 @@ export function documentRoutes(account: Account, onWrite: (document: Document) =
     const spec = await readBody(c, querySpec);
     const container = containerOf(c);
     const parsed = parseQuery(spec.query, spec.parameters ?? []);
-    if (operationOf(c) === 'plan') return c.json(QUERY_PLAN);
+    if (operationOf(c) === 'plan') return c.json(planOf(spec.query, parsed));
     if (c.req.header(PARTITION_HEADER)) {
       const [value] = JSON.parse(partitionOf(c)) as unknown[];
       parsed.where.push({ test: '=', path: keyPath(c), value });
     }
-    const { results, continuation } = runQuery(container, parsed, {
-      size: pageSize(c),
-      continuation: c.req.header('x-ms-continuation'),
-    });
+    const paging = { size: pageSize(c), continuation: c.req.header('x-ms-continuation') };
+    const bounds = boundsOf(c);
+    const { results, continuation } = bounds
+      ? runQuery(container, bounds, parsed, paging)
+      : acrossRanges(container, account.ranges(link(c)), spec.query, parsed, paging);
     if (continuation) c.header('x-ms-continuation', continuation);
     return c.json({ Documents: results, _count: results.length });
   }
 
   function changeFeed(c: Context): Response {
     const container = containerOf(c);
+    const bounds = boundsOf(c);
+    if (!bounds) throw cosmosError(400, 'A change feed request must name a partition or a range.');
     const from = c.req.header('if-none-match') ?? '0';
     let position = from === '*' ? container.latestLsn() : Number(from.replaceAll('"', ''));
     const partition = c.req.header(PARTITION_HEADER) && partitionOf(c);
@@ -112,7 +114,8 @@ export function documentRoutes(account: Account, onWrite: (document: Document) =
     const documents = [];
     for (const row of container.changedSince(position)) {
       position = row.lsn;
-      if (!partition || row.partition === partition) documents.push({ ...row.document, _lsn: row.lsn });
+      if (partition ? row.partition === partition : holds(bounds, row.partition))
+        documents.push({ ...row.document, _lsn: row.lsn });
       if (documents.length === size) break;
     }
     c.header('etag', `"${position}"`);

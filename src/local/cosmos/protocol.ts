@@ -3,6 +3,11 @@ import { createHmac } from 'node:crypto';
 /** Marks the host's own requests, which are neither counted nor given faults. */
 export const HOST_HEADER = 'x-idsync-host';
 
+export const RANGE_HEADER = 'x-ms-documentdb-partitionkeyrangeid';
+
+/** What precedes an Entra token in `Authorization`. */
+export const ENTRA_PREFIX = 'type=aad&ver=1.0&sig=';
+
 /** The `Authorization` value, before URL encoding, of a request signed with an account key. */
 export function authorization(key: string, method: string, path: string, date: string): string {
   const segments = path.split('/').filter(Boolean);

@@ -1,5 +1,6 @@
-import type { Container, Row } from './container.ts';
+import type { Container, Document, Row } from './container.ts';
 import { cosmosError } from './errors.ts';
+import { holds, type Bounds } from './ranges.ts';
 import { compare, matches, valueAt, type Condition, type Query } from './sql.ts';
 
 export interface Page {
@@ -13,10 +14,16 @@ interface Position {
   created: number;
 }
 
+export interface Paging {
+  size: number;
+  continuation?: string;
+}
+
 export function runQuery(
   container: Container,
-  { select, where, orderBy }: Query,
-  paging: { size: number; continuation?: string },
+  bounds: Bounds,
+  { select, where, orderBy, forMerging }: Query,
+  paging: Paging,
 ): Page {
   const after = paging.continuation ? parseContinuation(paging.continuation) : undefined;
   // One more than a page, to tell whether another follows. Cheaper than sorting every match.
@@ -25,7 +32,8 @@ export function runQuery(
 
   for (const source of candidates(container, where)) {
     for (const row of source) {
-      if (!where.every((condition) => matches(row.document, condition))) continue;
+      if (!holds(bounds, row.partition) || !where.every((condition) => matches(row.document, condition)))
+        continue;
       count++;
       const found = { by: orderBy && valueAt(row.document, orderBy), created: row.created, row };
       if (after && !precedes(after, found)) continue;
@@ -35,14 +43,18 @@ export function runQuery(
       if (first.length > paging.size + 1) first.pop();
     }
   }
-  if (select === 'count') return { results: [count] };
+  if (select === 'count') return { results: [forMerging ? [{ item: count }] : count] };
 
+  const selected = (document: Document): object =>
+    select === '*' ? document : Object.fromEntries(select.map((field) => [field, document[field]]));
   const last = first.length > paging.size ? first[paging.size - 1] : undefined;
   return {
     results: first
       .slice(0, paging.size)
-      .map(({ row: { document } }) =>
-        select === '*' ? document : Object.fromEntries(select.map((field) => [field, document[field]])),
+      .map(({ by, row: { document } }) =>
+        forMerging
+          ? { _rid: document._rid, orderByItems: [{ item: by }], payload: selected(document) }
+          : selected(document),
       ),
     continuation:
       last && Buffer.from(JSON.stringify({ by: last.by, created: last.created })).toString('base64'),

@@ -20,6 +20,8 @@ export interface Query {
   select: '*' | 'count' | string[];
   where: Condition[];
   orderBy?: Path;
+  /** It is a plan's rewritten query, whose results have the form in which an SDK merges them. */
+  forMerging: boolean;
 }
 
 const PATH = String.raw`c((?:\.[A-Za-z_]\w*)+)`;
@@ -30,6 +32,8 @@ const ON_TEXT = new RegExp(
   String.raw`^(${Object.keys(TEXT_TESTS).join('|')})\(${PATH}, ?(@\w+), ?true\)$`,
   'i',
 );
+const COUNT_FOR_MERGING = 'VALUE [{"item": COUNT(1)}]';
+const SORTED_FOR_MERGING = /^c\._rid, \[\{"item": [\w.]+\}\] AS orderByItems, (?:c|\{(.+)\}) AS payload$/;
 // Cosmos refuses a keyword after a dot.
 const KEYWORD =
   /^(and|array|as|asc|between|by|desc|distinct|escape|exists|from|group|in|join|left|like|limit|not|offset|or|order|right|select|top|udf|value|where)$/i;
@@ -80,20 +84,38 @@ export function parseQuery(text: string, parameters: { name: string; value?: unk
 
   function selection(part: string): Query['select'] {
     if (part === '*') return '*';
-    if (part.toUpperCase() === 'VALUE COUNT(1)') return 'count';
+    if (part.toUpperCase() === 'VALUE COUNT(1)' || part === COUNT_FOR_MERGING) return 'count';
     return part.split(/ ?, ?/).flatMap((field) => {
       if (!/^c\.[A-Za-z_]\w*$/.test(field)) throw unsupported(field);
       return path(field);
     });
   }
 
-  const [, select, where, orderBy] = STATEMENT.exec(text.trim().replace(/\s+/g, ' ')) ?? [];
+  const [, select, where, orderBy] = clausesOf(text);
   if (!select) throw unsupported(text);
+  const sorted = SORTED_FOR_MERGING.exec(select);
+  const asked = sorted ? (sorted[1]?.replace(/"\w+": /g, '') ?? '*') : select;
+  const conditions = where?.split(/ AND /i) ?? [];
   return {
-    select: selection(select),
-    where: where?.split(/ AND /i).map(condition) ?? [],
+    select: selection(asked),
+    where: conditions.filter((each) => each !== '(true)').map(condition),
     orderBy: orderBy ? path(orderBy) : undefined,
+    forMerging: sorted !== null || select === COUNT_FOR_MERGING,
   };
+}
+
+/** The query that an SDK must send to each range, or '' if it is the one given. */
+export function rewritten(text: string): string {
+  const [, select = '', where, orderBy] = clausesOf(text);
+  if (/^VALUE /i.test(select)) return `SELECT ${COUNT_FOR_MERGING} FROM c${where ? ` WHERE ${where}` : ''}`;
+  if (!orderBy) return '';
+  const payload = select === '*' ? 'c' : `{${select.replace(/c\.(\w+)/g, '"$1": $&')}}`;
+  const filter = [where, '({documentdb-formattableorderbyquery-filter})'].filter(Boolean).join(' AND ');
+  return `SELECT c._rid, [{"item": c${orderBy}}] AS orderByItems, ${payload} AS payload FROM c WHERE ${filter} ORDER BY c${orderBy}`;
+}
+
+function clausesOf(text: string): (string | undefined)[] {
+  return STATEMENT.exec(text.trim().replace(/\s+/g, ' ')) ?? [];
 }
 
 export function valueAt(document: unknown, path: Path): unknown {

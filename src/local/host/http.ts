@@ -39,7 +39,9 @@ export function httpApp(functions: LoadedFunction[], keys: Keys): Hono {
 }
 
 async function call(c: Context, fn: LoadedFunction, params: Record<string, string>): Promise<Response> {
-  const body = { bytes: Buffer.from(await c.req.arrayBuffer()) };
+  const sent = Buffer.from(await c.req.arrayBuffer());
+  // The real host forwards no body whose length it was not told.
+  const body = c.req.header('content-length') ? { bytes: sent } : undefined;
   const http = { url: c.req.url, method: c.req.method, headers: c.req.header(), params, body };
   try {
     const output = (await fn.call({ http })) as HttpOutput | undefined;

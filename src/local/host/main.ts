@@ -6,17 +6,16 @@ import { feedTrigger } from './feed.ts';
 import { httpApp } from './http.ts';
 import type { Command, Launch, Launched, Reply } from './messages.ts';
 import { timerTrigger } from './timer.ts';
-import { fireUntil, withoutOverlap, type Trigger } from './trigger.ts';
-import { loadApps, messageOf, type LoadedFunction, type Worker } from './worker.ts';
+import type { Trigger } from './trigger.ts';
+import { loadApps, messageOf, type LoadedFunction } from './worker.ts';
 
 const triggers = new Map<string, Trigger>();
 const stopping = new AbortController();
 let loops: Promise<void>[] = [];
-let worker: Worker | undefined;
 
 async function launch({ apps, port, keys, manual, only, timersOnly }: Launch): Promise<Launched> {
-  worker = await loadApps(apps);
-  await worker.runHooks('appStart');
+  const worker = await loadApps(apps);
+  await worker.start();
   const functions = worker.functions.map((fn) => fn.metadata);
   const unknown = only?.find((name) => !functions.some((fn) => fn.name === name));
   if (unknown) {
@@ -35,8 +34,8 @@ async function launch({ apps, port, keys, manual, only, timersOnly }: Launch): P
     if (timersOnly && type === 'cosmosDBTrigger') process.env[disabled] = 'true';
     if (/^(true|1)$/i.test(process.env[disabled] ?? '')) continue;
     if (type === 'httpTrigger') http.push(fn);
-    else if (type === 'timerTrigger') triggers.set(name, withoutOverlap(timerTrigger(fn)));
-    else if (type === 'cosmosDBTrigger') triggers.set(name, withoutOverlap(await feedTrigger(fn)));
+    else if (type === 'timerTrigger') triggers.set(name, timerTrigger(fn));
+    else if (type === 'cosmosDBTrigger') triggers.set(name, await feedTrigger(fn));
     else
       throw new Error(
         `function ${name} has a ${type}; the local host fires only Cosmos, timer and HTTP triggers`,
@@ -47,7 +46,7 @@ async function launch({ apps, port, keys, manual, only, timersOnly }: Launch): P
   const handle = getRequestListener(httpApp(http, keys).fetch, { overrideGlobalObjects: false });
   const { origin } = await listen("the app's API", port, handle);
   setMaxListeners(0, stopping.signal);
-  if (!manual) loops = [...triggers.values()].map((trigger) => fireUntil(stopping.signal, trigger));
+  if (!manual) loops = [...triggers.values()].map((trigger) => trigger.run(stopping.signal));
   return { apiUrl: origin, functions };
 }
 
@@ -64,11 +63,9 @@ async function obey(command: Command): Promise<unknown> {
     }
     case 'memory':
       return process.resourceUsage().maxRSS * 1024;
-    case 'stop':
+    case 'drain':
       stopping.abort();
-      await Promise.all(loops);
-      await worker?.runHooks('appTerminate');
-      return process.exit(0);
+      return void (await Promise.all(loops));
   }
 }
 

@@ -40,6 +40,6 @@ export interface Launched {
 }
 
 export type Command =
-  { do: 'launch'; launch: Launch } | { do: 'invoke'; name: string } | { do: 'memory' } | { do: 'stop' };
+  { do: 'launch'; launch: Launch } | { do: 'invoke'; name: string } | { do: 'memory' } | { do: 'drain' };
 
 export type Reply = { id: number; result?: unknown; error?: string };

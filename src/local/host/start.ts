@@ -2,6 +2,7 @@ import { fork } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
+import pTimeout from 'p-timeout';
 import type { Command, Keys, Launched, Reply } from './messages.ts';
 
 export interface HostOptions {
@@ -23,13 +24,13 @@ export interface HostOptions {
 
 export interface Host extends Launched {
   pid: number;
-  /** One timer tick, or one poll of a feed. Gives the number of documents delivered; fails if the function does. */
+  /** One timer tick, or one poll of each range of a feed. Gives the number of documents delivered; fails if the function does. */
   invoke(name: string): Promise<number>;
   /** Peak resident memory, in bytes. */
   memory(): Promise<number>;
   /** Says how the process ended, once it has. */
   exited: Promise<string>;
-  /** Gives running functions a moment to finish. */
+  /** Gives running functions a moment to finish, and then sends SIGTERM, as Flex does. */
   close(): Promise<void>;
   /** SIGKILL. */
   kill(): Promise<void>;
@@ -79,10 +80,14 @@ export async function startHost(options: HostOptions): Promise<Host> {
   }
 
   async function close(): Promise<void> {
-    const deadline = setTimeout(() => void kill(), GRACE_MS);
-    child.send({ id: 0, do: 'stop' }, () => {});
-    await exited;
-    clearTimeout(deadline);
+    const grace = { milliseconds: GRACE_MS, message: false } as const;
+    await pTimeout(
+      ask({ do: 'drain' }).catch(() => {}),
+      grace,
+    );
+    child.kill('SIGTERM');
+    await pTimeout(exited, grace);
+    await kill();
   }
 
   try {

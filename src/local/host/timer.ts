@@ -1,5 +1,5 @@
 import { Cron } from 'croner';
-import type { Trigger } from './trigger.ts';
+import { fireUntil, withoutOverlap, type Trigger } from './trigger.ts';
 import { messageOf, type LoadedFunction } from './worker.ts';
 
 export function timerTrigger(fn: LoadedFunction): Trigger {
@@ -13,13 +13,13 @@ export function timerTrigger(fn: LoadedFunction): Trigger {
       { cause: error },
     );
   }
-  return {
-    async fire() {
-      await fn.call({
-        json: JSON.stringify({ Schedule: { AdjustForDST: true }, ScheduleStatus: null, IsPastDue: false }),
-      });
-      return 0;
-    },
-    pause: (delivered) => (delivered === undefined && runOnStartup ? 0 : (cron.msToNext() ?? Infinity)),
-  };
+  const fire = withoutOverlap(async () => {
+    await fn.call({
+      json: JSON.stringify({ Schedule: { AdjustForDST: true }, ScheduleStatus: null, IsPastDue: false }),
+    });
+    return 0;
+  });
+  const pause = (delivered?: number): number | undefined =>
+    delivered === undefined && runOnStartup ? 0 : (cron.msToNext() ?? undefined);
+  return { fire, run: (signal) => fireUntil(signal, fire, pause) };
 }

@@ -22,7 +22,8 @@ export interface LoadedFunction {
 
 export interface Worker {
   functions: LoadedFunction[];
-  runHooks(name: 'appStart' | 'appTerminate'): Promise<void>;
+  /** Runs the `appStart` hooks. As on Flex, `appTerminate` hooks never run. */
+  start(): Promise<void>;
 }
 
 export function log(level: string, message: string, name?: string): void {
@@ -38,7 +39,7 @@ export function messageOf(error: unknown): string {
 /** Imports the apps with our own `@azure/functions-core`, which collects what they register. */
 export async function loadApps(apps: string[]): Promise<Worker> {
   const functions: LoadedFunction[] = [];
-  const hooks: { name: string; run: (context: object) => unknown }[] = [];
+  const startHooks: ((context: object) => unknown)[] = [];
   let model: ProgrammingModel;
 
   const core = {
@@ -51,9 +52,9 @@ export async function loadApps(apps: string[]): Promise<Worker> {
     },
     registerHook(name: string, run: (context: object) => unknown): void {
       if (name !== 'appStart' && name !== 'appTerminate') {
-        throw new Error(`the local host runs only appStart and appTerminate hooks, not ${name}`);
+        throw new Error(`the local host takes only appStart and appTerminate hooks, not ${name}`);
       }
-      hooks.push({ name, run });
+      if (name === 'appStart') startHooks.push(run);
     },
     log(level: string, _category: string, message: string): void {
       if (level !== 'debug') log(level, message);
@@ -70,8 +71,8 @@ export async function loadApps(apps: string[]): Promise<Worker> {
   const context = { hookData: {}, appHookData: {}, functionAppDirectory: process.cwd() };
   return {
     functions,
-    async runHooks(name) {
-      for (const hook of hooks) if (hook.name === name) await hook.run(context);
+    async start() {
+      for (const hook of startHooks) await hook(context);
     },
   };
 }

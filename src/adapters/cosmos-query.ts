@@ -1,0 +1,125 @@
+// Queries, and their pages. A page of Cosmos's can be short or empty, and the SDK can give such pages for ever.
+import { setImmediate } from 'node:timers/promises';
+import type {
+  Container as SdkContainer,
+  FeedOptions,
+  QueryIterator,
+  SqlParameter,
+  SqlQuerySpec,
+} from '@azure/cosmos';
+import { TimeoutError } from 'p-timeout';
+import type { Clause, Container, Document, Filter, Page, Query } from '../runtime/store.ts';
+
+/** The client asked a range that has split. It never learns of the new ones, so it is of no more use. */
+export class RangeGone extends Error {
+  override readonly name: string = 'RangeGone';
+}
+
+/** The page is full unless it is the last, or the deadline passed with some of it read. */
+export async function queryPage<C extends Container>(
+  container: SdkContainer,
+  query: Query<C>,
+  deadline: number,
+): Promise<Page> {
+  const { limit, orderBy } = query;
+  const spec = sql('*', query, orderBy);
+  const documents: Document[] = [];
+  if (orderBy) {
+    const iterator = container.items.query<Document>(spec, {
+      ...optionsFor(query, true),
+      maxItemCount: limit,
+    });
+    while (iterator.hasMoreResults() && documents.length < limit)
+      documents.push(...(await nextFilled(iterator, deadline)).items);
+    return { documents: documents.slice(0, limit) };
+  }
+
+  let { continuation } = query;
+  do {
+    // An iterator's page size is fixed, and a token cannot point into a page.
+    const paging = { maxItemCount: limit - documents.length, continuationToken: continuation };
+    const iterator = container.items.query<Document>(spec, { ...optionsFor(query, false), ...paging });
+    const page = await nextFilled(iterator, deadline);
+    documents.push(...page.items);
+    ({ continuation } = page);
+  } while (continuation !== undefined && documents.length < limit && Date.now() < deadline);
+  return { documents, continuation };
+}
+
+export async function count<C extends Container>(
+  container: SdkContainer,
+  filter: Filter<C>,
+  deadline: number,
+): Promise<number> {
+  const iterator = container.items.query<number>(sql('VALUE COUNT(1)', filter), optionsFor(filter, true));
+  let total = 0;
+  while (iterator.hasMoreResults())
+    for (const part of (await nextFilled(iterator, deadline)).items) total += part;
+  return total;
+}
+
+function optionsFor({ partition }: { partition?: string }, needsMerging: boolean): FeedOptions {
+  return {
+    partitionKey: partition,
+    // The gateway would refuse it, so the SDK may as well go to the ranges at once.
+    forceQueryPlan: needsMerging && partition === undefined,
+    // The code can be newer than the template, and then filters on a path that has no index yet.
+    enableScanInQuery: true,
+  };
+}
+
+/** The next page that has anything in it, or else the last. */
+async function nextFilled<T>(
+  iterator: QueryIterator<T>,
+  deadline: number,
+): Promise<{ items: T[]; continuation?: string }> {
+  while (Date.now() < deadline) {
+    const { resources, hasMoreResults, continuationToken, diagnostics } = await iterator.fetchNext();
+    // The SDK swallows the 410, and would give a count of the other ranges, or empty pages.
+    if (
+      diagnostics.clientSideRequestStatistics.gatewayStatistics.some(({ statusCode }) => statusCode === 410)
+    )
+      throw new RangeGone();
+    // Whatever its type says, this is undefined on an empty page.
+    const items = (resources as T[] | undefined) ?? [];
+    if (!hasMoreResults) return { items };
+    if (items.length > 0) return { items, continuation: continuationToken || undefined };
+    // The SDK can make an empty page without a request, which would starve all other work.
+    await setImmediate();
+  }
+  throw new TimeoutError();
+}
+
+/** Paths come from a fixed list, and every value is a parameter. So is the name of a label. */
+function sql<C extends Container>(select: string, { where }: Filter<C>, orderBy?: string): SqlQuerySpec {
+  const parameters: SqlParameter[] = [];
+  function parameter(value: Clause<C>[2]): string {
+    const name = `@p${parameters.length}`;
+    parameters.push({ name, value: typeof value === 'object' ? [...value] : value });
+    return name;
+  }
+  const conditions = where.map(([path, operator, operand]) => {
+    const value = parameter(operand);
+    switch (operator) {
+      case 'in':
+        return `ARRAY_CONTAINS(${value}, c.${path})`;
+      case 'equalsIgnoringCase':
+        return `STRINGEQUALS(c.${path}, ${value}, true)`;
+      case 'endsWithIgnoringCase':
+        return `ENDSWITH(c.${path}, ${value}, true)`;
+      case 'containsIgnoringCase':
+        return `CONTAINS(c.${path}, ${value}, true)`;
+      case 'startsWithIgnoringCase':
+        return `(${path.map((each) => `STARTSWITH(c.${each}, ${value}, true)`).join(' OR ')})`;
+      case 'labelIs':
+        return `c.metadata.labels[${parameter(path)}] = ${value}`;
+      default:
+        return `c.${path} ${operator} ${value}`;
+    }
+  });
+  const clauses = [
+    where.length > 0 && `WHERE ${conditions.join(' AND ')}`,
+    orderBy && `ORDER BY c.${orderBy}`,
+  ];
+  return { query: [`SELECT ${select} FROM c`, ...clauses].filter(Boolean).join(' '), parameters };
+}
