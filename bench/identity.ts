@@ -178,23 +178,83 @@ function oneCluster(source) {
   });
 }
 
+const functionsOf = (type) => IDENTITY_PASSES.map((pass) => pass + type);
+const spread = (values) => [...new Set([Math.min(...values), Math.max(...values)])].join(' to ');
+
+/** One new cluster after another. Each feed polls in a process of its own; then each timer ticks once. */
+function liveClusters(count) {
+  return withRig({}, async (rig) => {
+    const timers = await rig.host({ ...MANUAL, only: functionsOf('Timer') });
+    for (const name of functionsOf('Feed')) await rig.host({ only: [name] });
+    await rig.slowDown();
+    const all: any[] = [];
+    // The first also pays for tokens and connections.
+    for (let index = 0; index <= count; index++) {
+      await rig.resetCounts();
+      await sleep(Math.random() * 1000);
+      await seed(rig, [cluster(index)]);
+      await until('the cluster', async () => (await rig.counts()).detail.containers.clusters?.stored >= 4);
+      await sleep(2500);
+      await Promise.all(functionsOf('Timer').map((name) => timers.invoke(name)));
+      all.push(await rig.counts());
+    }
+    await verifyFleet(rig, count + 1);
+    return all.slice(1);
+  });
+}
+
+/** Rechecks of a settled fleet, with each function in a process of its own. Every tick and every echo is counted. */
+function rechecks(count) {
+  return withRig({}, async (rig) => {
+    const settings = { IDENTITY_RECHECK_INTERVAL: '1m' };
+    await seed(
+      rig,
+      range(count).map((index) => cluster(index)),
+    );
+    await rig.slowDown();
+    await rig.resetCounts();
+    for (const name of [...functionsOf('Feed'), ...functionsOf('Timer')])
+      await rig.host({ only: [name], settings });
+    await fleetResolved(rig, count);
+    await sleep(4 * TICK);
+    await rig.resetCounts();
+    await sleep(6 * TICK);
+    const counts = await rig.counts();
+    // Each fetch pass writes its new time.
+    const done = counts.detail.containers.clusters.stored / 2;
+    return { operations: cosmosOperations(counts) / done, requests: counts.detail.cosmosRequests / done };
+  });
+}
+
 export async function counts() {
-  const [viaDataPlane, viaArm] = [await oneCluster('dataplane'), await oneCluster('arm')];
-  const { dataplane, containers } = viaDataPlane.detail;
-  const measured = [
-    dataplane.authenticated,
-    viaDataPlane.arm,
-    containers.clusters.stored,
-    cosmosOperations(viaDataPlane),
-  ];
+  // The cluster's own creation is the benchmark's write.
+  const live = (await liveClusters(20)).map((each) => ({
+    dataPlane: each.detail.dataplane.authenticated,
+    arm: each.arm,
+    writes: each.detail.containers.clusters.stored - 1,
+    operations: cosmosOperations(each) - 1,
+    requests: each.detail.cosmosRequests - 1,
+  }));
+  const of = (field) => live.map((each) => each[field]);
+  const most = { dataPlane: 2, arm: 3, writes: 3, operations: 26 };
+  const viaArm = await oneCluster('arm');
+  const recheck = await rechecks(200);
   return [
     row(
-      'A new cluster, `dataplane`',
-      'at most 2 data-plane requests, 3 ARM calls, 3 writes, 35 Cosmos operations',
-      measured.join(', '),
-      [2, 3, 3, 35].every((most, index) => measured[index] <= most),
+      'A new cluster, `dataplane`, with live polling',
+      'at most 2 data-plane requests, 3 ARM calls, 3 writes, 26 Cosmos operations',
+      `${Object.keys(most)
+        .map((field) => spread(of(field)))
+        .join(', ')} (${spread(of('requests'))} requests)`,
+      Object.entries(most).every(([field, limit]) => Math.max(...of(field)) <= limit),
     ),
     row('A new cluster, `arm`', 'at most 4 ARM calls', String(viaArm.arm), viaArm.arm <= 4),
+    row(
+      'A recheck that changes nothing, among 200',
+      'at most 16 Cosmos operations',
+      `${number(recheck.operations, 1)} (${number(recheck.requests, 1)} requests)`,
+      recheck.operations <= 16,
+    ),
   ];
 }
 

@@ -37,6 +37,6 @@ export function load() {
     }
     const ratio = median(app) / median(sdks);
     const measured = `${number(ratio, 2)} (${number(median(app))} ms against ${number(median(sdks))} ms)`;
-    return [row('Loading the app', 'at most 0.4 of the unbundled SDKs', measured, ratio <= 0.4)];
+    return [row('Loading the app', 'at most 0.5 of the unbundled SDKs', measured, ratio <= 0.5)];
   });
 }

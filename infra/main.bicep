@@ -9,8 +9,8 @@ param name string = 'idsync'
 param location string = resourceGroup().location
 param tags object = {}
 
-@description('Where the ids of managed identities come from.')
-param identitySource types.identitySource = { type: 'arm' }
+@description('Where the ids of managed identities come from. By default arm, but with existingClusters it must be stated.')
+param identitySource types.identitySource?
 
 @description('Ids of the resource groups or subscriptions that hold the managed identities. The app gets Reader there, which the arm source needs.')
 param identityScopes string[] = []
@@ -34,6 +34,19 @@ param actionGroups string[] = []
 
 @allowed([512, 2048, 4096])
 param instanceMemoryMB int = 512
+
+@description('Functions that always have an instance. An idle feed otherwise has none, and can take minutes to wake.')
+param alwaysReady string[] = ['SharedServiceActionFeed', 'KeycloakFeed']
+
+@description('Logs and metrics beyond this many GB in a day are dropped. -1 is no cap.')
+@minValue(-1)
+param dailyLogCapGB int = 1
+
+// Another service's identities are most often in its customers' subscriptions, where the arm source gets only 403s.
+// This Bicep has no fail(), but ARM stops at a property that does not exist, and shows its name.
+var defaultSources = { own: { type: 'arm' } }
+var defaultFor = existingClusters == null || identitySource != null ? 'own' : 'with existingClusters, identitySource must be stated'
+var source = identitySource ?? defaultSources[defaultFor]
 
 // A vault's name has at most 24 characters.
 var uniqueName = '${name}${take(uniqueString(resourceGroup().id), 8)}'
@@ -79,8 +92,14 @@ module userVault 'modules/vault.bicep' = {
 }
 
 module monitoring 'modules/monitoring.bicep' = {
-  name: '${name}-monitoring'
-  params: { name: uniqueName, location: location, tags: tags, principalId: identity.properties.principalId }
+name: '${name}-monitoring'
+  params: {
+    name: uniqueName
+    location: location
+    tags: tags
+    principalId: identity.properties.principalId
+    dailyCapGB: dailyLogCapGB
+  }
 }
 
 module alerts 'modules/alerts.bicep' = {
@@ -126,17 +145,17 @@ module subscriptionReaders 'modules/subscription-reader.bicep' = [
   }
 ]
 
-var sourceSettings = identitySource.type == 'dataplane'
+var sourceSettings = source.type == 'dataplane'
   ? {
-      FIRST_PARTY_CLIENT_ID: identitySource.clientId
-      FIRST_PARTY_CERTIFICATE_SECRET: identitySource.certificateSecret
+      FIRST_PARTY_CLIENT_ID: source.clientId
+      FIRST_PARTY_CERTIFICATE_SECRET: source.certificateSecret
     }
-  : identitySource.type == 'mock'
+  : source.type == 'mock'
       ? {
-          MI_MOCK_CLIENT_ID: identitySource.clientId
-          MI_MOCK_PRINCIPAL_ID: identitySource.principalId
-          MI_MOCK_TENANT_ID: identitySource.tenantId
-          MI_MOCK_CERTIFICATE_SECRET: identitySource.certificateSecret
+          MI_MOCK_CLIENT_ID: source.clientId
+          MI_MOCK_PRINCIPAL_ID: source.principalId
+          MI_MOCK_TENANT_ID: source.tenantId
+          MI_MOCK_CERTIFICATE_SECRET: source.certificateSecret
         }
       : {}
 
@@ -149,6 +168,7 @@ module app 'modules/app.bicep' = {
     identityId: identity.id
     packageUrl: storage.outputs.packageUrl
     instanceMemoryMB: instanceMemoryMB
+    alwaysReady: alwaysReady
     settings: union(
       {
         AZURE_CLIENT_ID: identity.properties.clientId
@@ -166,7 +186,7 @@ module app 'modules/app.bicep' = {
         // With local authentication off this is an address, and opens nothing.
         APPLICATIONINSIGHTS_CONNECTION_STRING: monitoring.outputs.connectionString
         APPLICATIONINSIGHTS_AUTHENTICATION_STRING: 'Authorization=AAD;ClientId=${identity.properties.clientId}'
-        IDENTITY_SOURCE: identitySource.type
+        IDENTITY_SOURCE: source.type
       },
       existingClusters == null
         ? {}

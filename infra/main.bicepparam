@@ -3,7 +3,8 @@ using 'main.bicep'
 // azd sets this to whoever deploys.
 param operators = filter([readEnvironmentVariable('AZURE_PRINCIPAL_ID', '')], id => !empty(id))
 
-param identitySource = { type: 'arm' }
+// Left out, the source is { type: 'arm' }. With existingClusters it must be stated.
+// param identitySource = { type: 'dataplane', clientId: 'ID', certificateSecret: 'NAME' }
 
 // Where the clusters' managed identities live:
 // '/subscriptions/ID/resourceGroups/NAME', or '/subscriptions/ID' for all of a subscription.

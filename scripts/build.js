@@ -1,6 +1,5 @@
 import { readdir, rm } from 'node:fs/promises';
 import { build } from 'esbuild';
-import { quickToLoad } from './quick-to-load.js';
 
 const bundle = {
   bundle: true,
@@ -16,6 +15,14 @@ const bundle = {
   logLevel: 'warning',
 };
 
+// Half of a cold start goes on parsing the bundle. Names stay, so that a stack trace can be read.
+const compact = {
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 500,
+  mainFields: ['module', 'main'],
+};
+
 /** Chunks are named by their content, so those of an earlier build are removed. */
 async function buildChunks(outdir, options) {
   const { metafile } = await build({ ...bundle, ...options, outdir, splitting: true, metafile: true });
@@ -26,7 +33,7 @@ async function buildChunks(outdir, options) {
 await Promise.all([
   // Each command is a chunk of its own, so that a plain one loads no SDK.
   buildChunks('dist/cli', { entryPoints: ['src/cli/idsync.ts'] }),
-  build({ ...bundle, ...quickToLoad, entryPoints: ['functions/index.ts'], outfile: 'dist/app.js' }),
+  build({ ...bundle, ...compact, entryPoints: ['functions/index.ts'], outfile: 'dist/app.js' }),
   build({ ...bundle, entryPoints: ['src/local/host/main.ts'], outfile: 'dist/host.js' }),
   // The library shares its dependencies with the app that installs it.
   buildChunks('dist/lib', {

@@ -1,7 +1,7 @@
 // The one place where adapters meet passes.
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { armAs } from './adapters/arm.ts';
+import { ANY_ABSENCE, armAs } from './adapters/arm.ts';
 import { cosmosAccount, type CosmosAccount, type CosmosAddress } from './adapters/cosmos.ts';
 import { dataPlane } from './adapters/data-plane.ts';
 import { appCredential, type TokenCredential } from './adapters/entra.ts';
@@ -77,6 +77,8 @@ export function wire(env: Environment): App {
   const passes = [
     ...identityPasses({
       clock,
+      clusters: stores.clusters,
+      log: (line) => console.log(JSON.stringify({ level: 'info', ...line })),
       source: identitySource(settings, credential, configVault),
       pacer: newPacer(stores.state, clock, armRateShare === 'off' ? undefined : armRateShare),
       ownsContainer: ownsClusters,
@@ -149,7 +151,8 @@ function placeContainers(settings: AppSettings, credential: TokenCredential): Ap
 function identitySource(settings: AppSettings, credential: TokenCredential, configVault: Vault): Source {
   const { source, authorityHost, callTimeout: timeout } = settings;
   const arm = { endpoint: settings.armEndpoint, timeout };
-  if (source.type === 'arm') return { type: 'arm', arm: armAs(credential, 'own', arm) };
+  if (source.type === 'arm')
+    return { type: 'arm', arm: armAs(credential, 'own', { ...arm, absence: ANY_ABSENCE }) };
 
   const inTenant = vaultCredentials(configVault, { ...source, authorityHost }, timeout);
   if (source.type === 'mock') {

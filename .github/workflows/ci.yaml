@@ -11,12 +11,12 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       # test/upgrade builds the released command line from the history.
       - uses: actions/checkout@v4
         with: { fetch-depth: 0 }
-      # The oldest Node that the package supports. The scripts bring their own 22.
+      # The oldest Node on which a checkout installs. The scripts bring their own 22.
       - uses: actions/setup-node@v4
         with: { node-version: 20, cache: npm }
       - uses: actions/setup-java@v4

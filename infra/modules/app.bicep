@@ -4,6 +4,7 @@ param tags object
 param identityId string
 param packageUrl string
 param instanceMemoryMB int
+param alwaysReady string[]
 param settings object
 
 resource plan 'Microsoft.Web/serverfarms@2023-12-01' = {
@@ -29,7 +30,11 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
     siteConfig: { minTlsVersion: '1.2' }
     functionAppConfig: {
       runtime: { name: 'node', version: '22' }
-      scaleAndConcurrency: { instanceMemoryMB: instanceMemoryMB, maximumInstanceCount: 40 }
+      scaleAndConcurrency: {
+        instanceMemoryMB: instanceMemoryMB
+        maximumInstanceCount: 40
+        alwaysReady: map(alwaysReady, each => { name: 'function:${each}', instanceCount: 1 })
+      }
       deployment: {
         storage: {
           type: 'blobContainer'

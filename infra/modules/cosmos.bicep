@@ -55,6 +55,9 @@ var containers = [
   { name: 'leases', key: '/id', paths: [] }
 ]
 
+// Every tick asks for the keys of one pass that are due.
+var dueIndex = [{ path: '/pass', order: 'ascending' }, { path: '/visitAt', order: 'ascending' }]
+
 resource account 'Microsoft.DocumentDB/databaseAccounts@2024-05-15' = {
   name: name
   location: location
@@ -94,6 +97,7 @@ resource container 'Microsoft.DocumentDB/databaseAccounts/sqlDatabases/container
             path => { path: endsWith(path, '*') ? '/${path}' : '/${path}/?' }
           )
           excludedPaths: [{ path: '/*' }]
+          compositeIndexes: each.name == 'state' ? [dueIndex] : []
         }
       }
     }

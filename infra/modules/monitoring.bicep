@@ -1,6 +1,7 @@
 param name string
 param location string
 param tags object
+param dailyCapGB int
 
 @description('Of the app.')
 param principalId string
@@ -14,6 +15,7 @@ resource workspace 'Microsoft.OperationalInsights/workspaces@2022-10-01' = {
   properties: {
     sku: { name: 'PerGB2018' }
     retentionInDays: 30
+    workspaceCapping: { dailyQuotaGb: dailyCapGB }
     features: { disableLocalAuth: true }
   }
 }

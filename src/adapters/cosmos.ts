@@ -1,5 +1,6 @@
 import type { TokenCredential } from '@azure/core-auth';
 import { CosmosClient, type Container as SdkContainer, type CosmosClientOptions } from '@azure/cosmos';
+import { TimeoutError } from 'p-timeout';
 import { ConflictError } from '../reconcile/errors.ts';
 import { BadContinuationError, type Container, type Document, type Store } from '../runtime/store.ts';
 import { outside } from './calls.ts';
@@ -78,7 +79,12 @@ export function cosmosAccount(
 
   return {
     store: (database, name, atLeast) =>
-      storeOn(name, { open: () => container(database, name, atLeast), discard, timeout }),
+      storeOn(name, {
+        open: () => container(database, name, atLeast),
+        discard,
+        isStrong: async () => (await open()).level === 'Strong',
+        timeout,
+      }),
     consistency: async () => (await open()).level,
     async partitionKeyOf(database, name) {
       try {
@@ -110,10 +116,14 @@ interface Connection {
   open(this: void): Promise<SdkContainer>;
   /** The next `open` makes a new client. */
   discard(this: void, client: CosmosClient): Promise<void>;
+  isStrong(this: void): Promise<boolean>;
   readonly timeout: number;
 }
 
-function storeOn<C extends Container>(name: string, { open, discard, timeout }: Connection): Store<C> {
+function storeOn<C extends Container>(
+  name: string,
+  { open, discard, isStrong, timeout }: Connection,
+): Store<C> {
   async function call<T>(operation: string, work: (container: SdkContainer) => Promise<T>): Promise<T> {
     const container = await open();
     try {
@@ -167,6 +177,16 @@ function storeOn<C extends Container>(name: string, { open, discard, timeout }: 
         return resource;
       });
     },
+
+    readMany: (partition, ids) =>
+      ask('read', async (container, deadline) => {
+        const filter = { partition, where: [['id', 'in', ids]], limit: ids.length } as const;
+        const { documents, continuation } = await queryPage(container, filter, deadline);
+        if (continuation && documents.length < ids.length) throw new TimeoutError();
+        return ids.map((id) => documents.find((document) => document.id === id));
+      }),
+
+    isStrong,
 
     create: (draft) => call('create', async (container) => stored(await container.items.create(draft))),
 

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { tenantInChallenge } from '../identity/challenge.ts';
 import type { DataPlane } from '../identity/ports.ts';
+import { idKey } from '../identity/resource-id.ts';
 import { textAt } from '../reconcile/json.ts';
 import { validate } from '../runtime/validation.ts';
 import { armAs, type ArmOptions } from './arm.ts';
@@ -106,9 +107,7 @@ export function dataPlane({ audience, endpoint, firstParty, arm, timeout }: Data
 
     async actAs(identityUrl, resourceId) {
       const identities = await request(identityUrl, [resourceId]);
-      const identity = identities.find(
-        (each) => each.resource_id?.toLowerCase() === resourceId.toLowerCase(),
-      );
+      const identity = identities.find((each) => idKey(each.resource_id ?? '') === idKey(resourceId));
       const { tenant_id: tenantId, client_id: clientId, client_secret: certificate } = identity ?? {};
       const authorityHost = identity?.authentication_endpoint;
       if (!tenantId || !clientId || !certificate || !authorityHost) {

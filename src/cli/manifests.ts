@@ -4,7 +4,7 @@ import { pathOf, type Address } from '../contract/address.ts';
 import { CLUSTERS, FIRST_KINDS, kindNamed, SPCS, type KindNames } from '../contract/kinds.ts';
 import { typeOf } from '../identity/documents.ts';
 import { clusterAddress } from '../identity/kind/address.ts';
-import { CLUSTER_TYPE, resourceIdForm, SPC_TYPE } from '../identity/resource-id.ts';
+import { CLUSTER_TYPE, plainId, resourceIdForm, SPC_TYPE } from '../identity/resource-id.ts';
 import { isObject, textAt, type JsonObject } from '../reconcile/json.ts';
 import { counted, quote } from '../reconcile/text.ts';
 import { nearest } from '../runtime/nearest.ts';
@@ -73,7 +73,7 @@ export function refuseIfAny(errors: readonly string[]): void {
 function isResource(document: unknown): boolean {
   if (!isObject(document)) return false;
   const isCluster = 'resourceType' in document || 'resourceID' in document || 'properties' in document;
-  return 'apiVersion' in document || !(isCluster || textAt(document, 'id')?.startsWith('/'));
+  return 'apiVersion' in document || !(isCluster || plainId(textAt(document, 'id') ?? '').startsWith('/'));
 }
 
 function kindIn(document: unknown, kinds: readonly KindNames[]): KindNames | undefined {

@@ -6,6 +6,8 @@ import { durationArgument, nameArgument, portArgument, repeated } from './option
 
 const KIND_HELP = `${FIRST_KINDS.map(({ singular }) => singular).join(', ')}, a controller's own`;
 const NAME_HELP = "for a cluster, its resource id or that id's last segment";
+/** On Flex an idle feed can take two minutes to wake. */
+const PATIENCE = '5m';
 
 export function program(): Command {
   const root = new Command('idsync')
@@ -33,7 +35,7 @@ export function program(): Command {
     new Option('--timeout <duration>', description)
       .argParser(durationArgument)
       .default(durationArgument(text), text);
-  const patience = (): Option => timeout('give up when nothing has settled for this long', '60s');
+  const patience = (): Option => timeout('give up when nothing has settled for this long', PATIENCE);
 
   command('dev', 'Run the app on a local cloud of stand-ins', [
     'dev --apply examples',
@@ -126,7 +128,7 @@ export function program(): Command {
     .argument('<name>', 'the retired username, as get retired lists it', nameArgument)
     .option('--realm <name>', 'if several realms have such a user')
     .option('--keycloak <name>', 'if several Keycloak resources have such a user')
-    .addOption(timeout('stop waiting for the deletion after this long', '2m'))
+    .addOption(timeout('stop waiting for the deletion after this long', PATIENCE))
     .action(async (_kind, name: string, _, self: Command) =>
       (await import('./retired.ts')).purge(name, self.optsWithGlobals()),
     );
@@ -141,7 +143,7 @@ export function program(): Command {
         .choices(['complete', 'failed', 'blocked', 'deleted'])
         .makeOptionMandatory(),
     )
-    .addOption(timeout('give up after this long', '60s'))
+    .addOption(timeout('give up after this long', PATIENCE))
     .action(async (kind: string, name: string, _, self: Command) =>
       (await import('./wait.ts')).wait(kind, name, self.optsWithGlobals()),
     );

@@ -1,11 +1,16 @@
+/** A scheme, or one of its parameters. A quoted value may hold anything, commas and other schemes too. */
+const PART = /([^\s,="]+)(?:\s*=(?:\s*"((?:[^"\\]|\\.)*)"|([^\s,]*)))?/g;
+const AUTHORITY = /^https:\/\/[^/"\s]+\/([0-9a-z][0-9a-z.-]{0,252})\/?$/i;
+
 /** The tenant in `Bearer authorization="https://AUTHORITY/TENANT"`. Nothing else in a challenge is trusted. */
 export function tenantInChallenge(header: string): string {
-  const parameters = /^\s*bearer\s(.*)$/is.exec(header)?.[1] ?? '';
-  const tenant = /(?:^|[\s,])authorization="https:\/\/[^/"\s]+\/([0-9a-z][0-9a-z.-]{0,252})\/?"/i.exec(
-    parameters,
-  )?.[1];
-  if (tenant === undefined) {
-    throw new Error('the data plane\'s challenge is not Bearer authorization="https://AUTHORITY/TENANT"');
+  let scheme = '';
+  for (const [, name = '', quoted, bare] of header.matchAll(PART)) {
+    const value = quoted ?? bare;
+    if (value === undefined) scheme = name;
+    const isAuthority = /^bearer authorization$/i.test(`${scheme} ${name}`);
+    const tenant = isAuthority ? AUTHORITY.exec(value ?? '')?.[1] : undefined;
+    if (tenant !== undefined) return tenant;
   }
-  return tenant;
+  throw new Error('the data plane\'s challenge is not Bearer authorization="https://AUTHORITY/TENANT"');
 }

@@ -1,9 +1,16 @@
 import { z } from 'zod';
-import { at, objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
+import { at, isObject, objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
 import type { Draft } from '../runtime/store.ts';
 import { invalid, validate, type Validated } from '../runtime/validation.ts';
-import { clusterKey, cosmosId } from './documents.ts';
-import { CLUSTER_TYPE, IDENTITY_TYPE, distinctIds, matchResourceId, resourceIdForm } from './resource-id.ts';
+import { clusterKey, cosmosId, storedUnder } from './documents.ts';
+import {
+  CLUSTER_TYPE,
+  IDENTITY_TYPE,
+  distinctIds,
+  matchResourceId,
+  plainId,
+  resourceIdForm,
+} from './resource-id.ts';
 
 export const MAX_IDENTITIES = 200;
 
@@ -23,7 +30,7 @@ export const IDENTITY_MAP_PATH = ['properties', 'identity', 'userAssignedIdentit
 
 export const identityIdSchema = z
   .string()
-  .refine((id) => matchResourceId(id, IDENTITY_TYPE) !== undefined, resourceIdForm(IDENTITY_TYPE));
+  .refine((id) => matchResourceId(plainId(id), IDENTITY_TYPE) !== undefined, resourceIdForm(IDENTITY_TYPE));
 
 export type OperatorGroup = 'controlPlaneOperators' | 'dataPlaneOperators';
 
@@ -56,7 +63,7 @@ export function addressOf(cluster: Draft): Validated<string> {
   if (!matchResourceId(resourceId, CLUSTER_TYPE)) {
     return invalid([{ field: 'resourceID', message: resourceIdForm(CLUSTER_TYPE) }]);
   }
-  if (cluster.id !== cosmosId(resourceId)) {
+  if (storedUnder(cluster) === undefined) {
     return invalid([{ field: 'id', message: `must be ${cosmosId(resourceId)}, the UUID of resourceID` }]);
   }
   if (cluster.partitionKey !== clusterKey(resourceId).partition) {
@@ -95,7 +102,7 @@ export function wantedOf(cluster: JsonObject, group: OperatorGroup): Validated<W
     ok: true,
     value: {
       operators: distinctIds(named.map(({ id }) => String(id))),
-      service: textAt(declared, 'serviceManagedIdentity') || undefined,
+      service: plainId(textAt(declared, 'serviceManagedIdentity') ?? '') || undefined,
       identityUrl: textAt(cluster, ...IDENTITY_URL_PATH) || undefined,
     },
   };
@@ -103,6 +110,17 @@ export function wantedOf(cluster: JsonObject, group: OperatorGroup): Validated<W
 
 export function checkIdentityMap(cluster: JsonObject): Validated<unknown> {
   return validate(identityMapSchema, cluster);
+}
+
+/** Whether it declares identities, and holds the ids of none. Until it has an SPC there is nothing to copy or clear. */
+export function isBlank(cluster: JsonObject): boolean {
+  const values = Object.values(objectAt(cluster, ...IDENTITY_MAP_PATH));
+  return (
+    isObject(at(cluster, ...DECLARED_PATH)) &&
+    !isBeingDeleted(cluster) &&
+    checkIdentityMap(cluster).ok &&
+    values.every((value) => Object.keys(objectAt(value)).length === 0)
+  );
 }
 
 function countIdentities(declared: unknown): number {

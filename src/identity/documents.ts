@@ -2,14 +2,14 @@ import { v5 as uuidV5 } from 'uuid';
 import { at, textAt, withValue, type JsonObject } from '../reconcile/json.ts';
 import type { Key } from '../reconcile/wakes.ts';
 import type { Draft } from '../runtime/store.ts';
-import { CLUSTER_TYPE, SPC_TYPE } from './resource-id.ts';
+import { CLUSTER_TYPE, lowercase, SPC_TYPE, storedKeys } from './resource-id.ts';
 
 const ID_NAMESPACE = 'bf1ee0a1-0147-41ed-a083-d3cbbf7bea99';
 export const SPC_SUFFIX = '/serviceProviderClusters/default';
 
 export function cosmosId(resourceId: string): string {
   // As bytes, since uuid throws on text with half a character in it.
-  return uuidV5(new TextEncoder().encode(resourceId.toLowerCase()), ID_NAMESPACE);
+  return uuidV5(new TextEncoder().encode(lowercase(resourceId)), ID_NAMESPACE);
 }
 
 export function typeOf(document: JsonObject): 'cluster' | 'spc' | undefined {
@@ -20,7 +20,7 @@ export function typeOf(document: JsonObject): 'cluster' | 'spc' | undefined {
 
 /** A cluster's key is its lowercased resource id, in its subscription's partition. */
 export function clusterKey(resourceId: string): Key {
-  const name = resourceId.toLowerCase();
+  const name = lowercase(resourceId);
   return { partition: name.split('/')[2] ?? '', name };
 }
 
@@ -29,18 +29,25 @@ export function clusterKey(resourceId: string): Key {
  * `resourceID` is keyed by its document id, so that it can be found and reported as Blocked.
  */
 export function keyOf(document: Draft): Key | undefined {
-  const resourceId = textAt(document, 'resourceID')?.toLowerCase() ?? '';
-  const addressed = resourceId.startsWith('/') && cosmosId(resourceId) === document.id;
+  const resourceId = storedUnder(document);
   const partition = document.partitionKey;
   switch (typeOf(document)) {
     case 'cluster':
-      return { partition, name: addressed ? resourceId : document.id };
+      return { partition, name: resourceId ?? document.id };
     case 'spc':
-      if (!addressed || !resourceId.endsWith(SPC_SUFFIX.toLowerCase())) return undefined;
+      if (!resourceId?.endsWith(SPC_SUFFIX.toLowerCase())) return undefined;
       return { partition, name: resourceId.slice(0, -SPC_SUFFIX.length) };
     default:
       return undefined;
   }
+}
+
+/** The lowercased `resourceID` of which the document's id is the UUID, if it is. */
+export function storedUnder(document: Draft): string | undefined {
+  const resourceId = textAt(document, 'resourceID') ?? '';
+  return resourceId.startsWith('/')
+    ? storedKeys(resourceId).find((key) => cosmosId(key) === document.id)
+    : undefined;
 }
 
 /** The document ids of a key's cluster and SPC. */

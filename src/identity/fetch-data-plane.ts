@@ -1,5 +1,3 @@
-import { combine } from '../reconcile/errors.ts';
-import { counted } from '../reconcile/text.ts';
 import type { Pass } from '../runtime/pass.ts';
 import type { Wanted } from './cluster.ts';
 import { fetchPass, type IdentityOptions } from './fetch.ts';
@@ -29,6 +27,7 @@ export function fetchDataPlaneIdentities(options: IdentityOptions): Pass<'cluste
       name: FETCH_DATA_PLANE,
       group: 'dataPlaneOperators',
       path: DATA_PLANE_PATH,
+      isSlower: true,
       lacksUrl(wanted) {
         if (wanted.operators.length === 0) return false;
         requireService(wanted);
@@ -38,14 +37,8 @@ export function fetchDataPlaneIdentities(options: IdentityOptions): Pass<'cluste
         return false;
       },
       covers: dataPlaneCovers,
-      async fetch(wanted, previous, recheckTime) {
-        const { section, failures } = dataPlaneSection(previous, await lookUp(wanted), recheckTime);
-        if (failures.length === 0) return { section };
-        return {
-          section,
-          failure: combine(`could not get ${counted(failures.length, 'identity', 'identities')}`, failures),
-        };
-      },
+      fetch: async (wanted, previous, recheckTime) =>
+        dataPlaneSection(previous, await lookUp(wanted), recheckTime),
     },
     options,
   );

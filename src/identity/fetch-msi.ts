@@ -4,17 +4,9 @@ import type { Wanted } from './cluster.ts';
 import { fetchPass, type IdentityOptions } from './fetch.ts';
 import { checkIdentityUrl } from './identity-url.ts';
 import type { Pacer } from './pacer.ts';
-import type { Answer, Arm, Ids } from './ports.ts';
-import { IDENTITY_TYPE, parseResourceId } from './resource-id.ts';
-import {
-  matchAnswers,
-  msiCovers,
-  msiIds,
-  msiSection,
-  MSI_PATH,
-  noProperties,
-  requireService,
-} from './sections.ts';
+import type { Answer, Arm, Lookup } from './ports.ts';
+import { IDENTITY_TYPE, idKey, lowercase, parseResourceId } from './resource-id.ts';
+import { matchAnswers, msiCovers, msiIds, msiSection, MSI_PATH, requireService } from './sections.ts';
 
 export const FETCH_MSI = 'FetchMSIIdentitiesInfo';
 
@@ -22,13 +14,13 @@ export const FETCH_MSI = 'FetchMSIIdentitiesInfo';
 export function fetchMsiIdentities(options: IdentityOptions): Pass<'clusters'> {
   const { source, pacer } = options;
 
-  async function resolve(wanted: Wanted): Promise<Map<string, Ids>> {
+  async function resolve(wanted: Wanted): Promise<Map<string, Lookup>> {
     const ids = msiIds(wanted);
     switch (source.type) {
       case 'dataplane':
         return matchAnswers(ids, await source.dataPlane.describe(wanted.identityUrl ?? '', ids));
       case 'mock':
-        return new Map(ids.map((id) => [id.toLowerCase(), source.ids]));
+        return new Map(ids.map((id) => [idKey(id), { type: 'found', ids: source.ids }]));
       case 'arm':
         return resolveInArm(source.arm, pacer, ids);
     }
@@ -46,36 +38,33 @@ export function fetchMsiIdentities(options: IdentityOptions): Pass<'clusters'> {
         return false;
       },
       covers: msiCovers,
-      fetch: async (wanted, previous, recheckTime) => ({
-        section: msiSection(previous, wanted, await resolve(wanted), recheckTime),
-      }),
+      fetch: async (wanted, previous, recheckTime) =>
+        msiSection(previous, wanted, await resolve(wanted), recheckTime),
     },
     options,
   );
 }
 
 /** Lists each resource group that holds several of the identities, and Gets the rest. */
-async function resolveInArm(arm: Arm, pacer: Pacer, ids: readonly string[]): Promise<Map<string, Ids>> {
+async function resolveInArm(arm: Arm, pacer: Pacer, ids: readonly string[]): Promise<Map<string, Lookup>> {
   const groups = new Map<string, string[]>();
   for (const id of ids) {
     const { subscription, resourceGroup } = parseResourceId(id, IDENTITY_TYPE);
-    const group = `${subscription}/${resourceGroup}`.toLowerCase();
+    const group = lowercase(`${subscription}/${resourceGroup}`);
     groups.set(group, [...(groups.get(group) ?? []), id]);
   }
   const shared = [...groups.values()].flatMap(([first, second]) => (first && second ? [first] : []));
   const listings = await pacer.lists(arm, shared);
 
-  const resolved = new Map<string, Ids>();
+  const resolved = new Map<string, Lookup>();
   for (const { resourceId, ...found } of listings.flatMap(unlessRefused)) {
-    if (resourceId && found.clientId && found.principalId) resolved.set(resourceId.toLowerCase(), found);
+    if (resourceId && found.clientId && found.principalId)
+      resolved.set(idKey(resourceId), { type: 'found', ids: found });
   }
   // A listing can lag, so only a Get may say that an identity does not exist.
-  const lacking = ids.filter((id) => !resolved.has(id.toLowerCase()));
-  for (const [id, lookup] of await pacer.gets(arm, lacking, { underWay: shared.length > 0 })) {
-    if (lookup.type === 'error') throw lookup.error;
-    if (lookup.type === 'empty') throw noProperties(id);
-    resolved.set(id.toLowerCase(), lookup.type === 'found' ? lookup.ids : {});
-  }
+  const lacking = ids.filter((id) => !resolved.has(idKey(id)));
+  for (const [id, lookup] of await pacer.gets(arm, lacking, { underWay: shared.length > 0 }))
+    resolved.set(idKey(id), lookup);
   return resolved;
 }
 

@@ -6,7 +6,7 @@ import type { Clock } from '../runtime/pass.ts';
 import { save, type Document, type Store } from '../runtime/store.ts';
 import { book, SUBSCRIPTION_GAP, TENANT_RATE, type Call, type Operation } from './calendar.ts';
 import type { Answer, Arm, Lookup } from './ports.ts';
-import { IDENTITY_TYPE, parseResourceId } from './resource-id.ts';
+import { IDENTITY_TYPE, idKey, parseResourceId } from './resource-id.ts';
 
 /** The key must come back later, and give its place to another subscription's. */
 export class Throttled extends Error {
@@ -150,7 +150,7 @@ export function newPacer(state: Store<'state'>, clock: Clock, share: number | un
       new Map(
         await paced(arm, 'get', ids, options?.underWay ?? false, async (id) => {
           const lookup = await arm.get(id);
-          if (lookup.type === 'error') heed(id, lookup.error);
+          if ('error' in lookup) heed(id, lookup.error);
           return [id, lookup] as const;
         }),
       ),
@@ -167,6 +167,6 @@ export function newPacer(state: Store<'state'>, clock: Clock, share: number | un
 }
 
 function callOn(id: string, operation: Operation): Call {
-  const { subscription, resourceGroup, name } = parseResourceId(id.toLowerCase(), IDENTITY_TYPE);
+  const { subscription, resourceGroup, name } = parseResourceId(idKey(id), IDENTITY_TYPE);
   return { subscription, resource: digest(subscription, resourceGroup, operation === 'get' ? name : '') };
 }

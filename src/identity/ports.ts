@@ -11,10 +11,12 @@ export interface Answer extends Ids {
 
 export type Lookup =
   | { readonly type: 'found'; readonly ids: Ids }
-  /** ARM's `ResourceNotFound`. */
+  /** ARM says that it does not exist. */
   | { readonly type: 'missing'; readonly message: string }
   /** A 200 with no `properties`. */
   | { readonly type: 'empty' }
+  /** ARM told us to come back later, or there was no token to ask with. That says nothing of the identity. */
+  | { readonly type: 'deferred'; readonly error: Error }
   /** The error's text is the same whenever the fault is. */
   | { readonly type: 'error'; readonly error: Error };
 

@@ -17,6 +17,26 @@ const FORM = new RegExp(
   'iu',
 );
 
+/** As Go does it, each character by itself. JavaScript gives İ a combining dot, and a last Σ its final form. */
+export function lowercase(text: string): string {
+  return text.replaceAll('İ', 'i').replaceAll('Σ', 'σ').toLowerCase();
+}
+
+/** Without the `azure://` that Cluster API puts before it. */
+export function plainId(id: string): string {
+  return id.replace(/^azure:\/\/+/i, '/');
+}
+
+/** Equal for two spellings of one resource id. */
+export function idKey(id: string): string {
+  return lowercase(plainId(id));
+}
+
+/** The keys that an id may be stored under: its own, and that of format 1, which lowercased as JavaScript does. */
+export function storedKeys(id: string): string[] {
+  return [...new Set([idKey(id), plainId(id).toLowerCase()])];
+}
+
 /** The parts of a resource id of the given type, in the casing that it was written in. */
 export function matchResourceId(id: string, type: string): ResourceId | undefined {
   const [, subscription, resourceGroup, actual, name] = FORM.exec(id) ?? [];
@@ -37,6 +57,6 @@ export function resourceIdForm(type: string): string {
 
 /** Each id once, sorted, in the casing of its first mention. */
 export function distinctIds(ids: readonly string[]): string[] {
-  const first = new Map(ids.toReversed().map((id) => [id.toLowerCase(), id]));
+  const first = new Map(ids.toReversed().map((id) => [idKey(id), plainId(id)]));
   return [...first].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, id]) => id);
 }

@@ -1,27 +1,19 @@
 // The rules for the two sections of an SPC's status. Each fetch pass owns one.
-import { BlockedError, messageOf, RetryableError } from '../reconcile/errors.ts';
+import { BlockedError, combine, messageOf, RetryableError } from '../reconcile/errors.ts';
 import { at, isObject, objectAt, sameJson, textAt, type JsonObject } from '../reconcile/json.ts';
-import { quote, truncate } from '../reconcile/text.ts';
+import { counted, quote, truncate } from '../reconcile/text.ts';
 import { DECLARED_PATH, type Wanted } from './cluster.ts';
 import type { Answer, Ids, Lookup } from './ports.ts';
-import { distinctIds } from './resource-id.ts';
+import { distinctIds, idKey, storedKeys } from './resource-id.ts';
 
 export const MSI_PATH = ['properties', 'status', 'msiManagedIdentities'];
 export const DATA_PLANE_PATH = ['properties', 'status', 'dataPlaneOperatorsManagedIdentities'];
 
-/** NaN when there is none. */
-export function recheckTimeOf(section: unknown): number {
-  return Date.parse(textAt(section, 'earliestRecheckTime') ?? '');
-}
-
-/** How many entries of either section lack their ids. */
-export function countUnresolved(section: unknown): number {
-  const entries = [
-    ...Object.values(objectAt(section, 'controlPlaneOperatorsIdentities')),
-    ...Object.values(objectAt(section, 'identities')),
-    at(section, 'serviceManagedIdentity'),
-  ];
-  return entries.filter((entry) => isObject(entry) && !(entry.clientId && entry.principalId)).length;
+export interface Fetched {
+  /** With a failure it has no recheck time, so that the retry asks again. */
+  readonly section: JsonObject;
+  /** Thrown once the section is stored. */
+  readonly failure?: Error;
 }
 
 export function requireService(wanted: Wanted): string {
@@ -34,10 +26,9 @@ export function msiIds(wanted: Wanted): string[] {
 }
 
 export function msiCovers(section: unknown, wanted: Wanted): boolean {
-  const service = textAt(section, 'serviceManagedIdentity', 'resourceId');
   return (
     sameIds(objectAt(section, 'controlPlaneOperatorsIdentities'), wanted.operators) &&
-    service?.toLowerCase() === wanted.service?.toLowerCase()
+    serviceEntry(section, wanted.service ?? '') !== undefined
   );
 }
 
@@ -46,100 +37,154 @@ export function dataPlaneCovers(section: unknown, wanted: Wanted): boolean {
 }
 
 function sameIds(entries: JsonObject, ids: readonly string[]): boolean {
-  return sameJson(Object.keys(entries).sort(), ids.map((id) => id.toLowerCase()).sort());
+  return sameJson(Object.keys(entries).sort(), ids.map(idKey).sort());
 }
 
-/** Pairs each id that was asked for with its answer, by lowercased id. Throws unless they pair off exactly. */
-export function matchAnswers(asked: readonly string[], answers: readonly Answer[]): Map<string, Ids> {
+export function operatorEntry(
+  section: unknown,
+  map: 'controlPlaneOperatorsIdentities' | 'identities',
+  id: string,
+): JsonObject | undefined {
+  return storedKeys(id)
+    .map((key) => at(section, map, key))
+    .find(isObject);
+}
+
+/** The service identity's entry, if it is this identity's. */
+export function serviceEntry(section: unknown, id: string): JsonObject | undefined {
+  const entry = objectAt(section, 'serviceManagedIdentity');
+  return typeof entry.resourceId === 'string' && idKey(entry.resourceId) === idKey(id) ? entry : undefined;
+}
+
+/** The ids that either section holds, by `idKey`. */
+function idsIn(section: unknown): Map<string, { identity: string; ids: Ids }> {
+  const entries = [
+    ...Object.entries(objectAt(section, 'controlPlaneOperatorsIdentities')),
+    ...Object.entries(objectAt(section, 'identities')),
+    [textAt(section, 'serviceManagedIdentity', 'resourceId'), at(section, 'serviceManagedIdentity')] as const,
+  ];
+  return new Map(
+    entries.flatMap(([key, entry]) => {
+      if (key === undefined || !isObject(entry)) return [];
+      const identity = textAt(entry, 'resourceId') ?? textAt(entry, 'resourceID') ?? key;
+      const ids = { clientId: textAt(entry, 'clientId'), principalId: textAt(entry, 'principalId') };
+      return [[idKey(identity), { identity, ids }] as const];
+    }),
+  );
+}
+
+/** The identities of either section that lack their ids. */
+export function unresolvedIn(section: unknown): string[] {
+  return [...idsIn(section)].flatMap(([key, { ids }]) => (ids.clientId && ids.principalId ? [] : key)).sort();
+}
+
+/** The identities that both versions of a section have, with other ids. */
+export function changedIds(before: unknown, after: unknown): { identity: string; old: Ids; new: Ids }[] {
+  const earlier = idsIn(before);
+  return [...idsIn(after)].flatMap(([key, { identity, ids }]) => {
+    const old = earlier.get(key)?.ids;
+    return old && !sameJson(old, ids) ? { identity, old, new: ids } : [];
+  });
+}
+
+/** Pairs each id that was asked for with its answer. Throws unless they pair off exactly. */
+export function matchAnswers(asked: readonly string[], answers: readonly Answer[]): Map<string, Lookup> {
   if (answers.length !== asked.length) {
     throw new RetryableError(`the data plane gave ${answers.length} answers for ${asked.length} identities`);
   }
-  const matched = new Map<string, Ids>();
+  const matched = new Map<string, Lookup>();
   for (const { resourceId, ...ids } of answers) {
     if (!resourceId) throw new RetryableError('the data plane gave an answer with no resource id');
-    matched.set(resourceId.toLowerCase(), ids);
+    matched.set(idKey(resourceId), { type: 'found', ids });
   }
-  const missing = asked.find((id) => !matched.has(id.toLowerCase()));
+  const missing = asked.find((id) => !matched.has(idKey(id)));
   if (missing !== undefined) throw new RetryableError(`the data plane gave no answer for ${quote(missing)}`);
   return matched;
 }
 
+/** `lookups` is by `idKey`. An error proves neither presence nor absence, so that entry stays as it was. */
 export function msiSection(
   previous: JsonObject,
   wanted: Wanted,
-  answers: ReadonlyMap<string, Ids>,
-  earliestRecheckTime: string,
-): JsonObject {
-  function entry(resourceId: string, before: JsonObject): JsonObject {
-    const ids = answers.get(resourceId.toLowerCase());
+  lookups: ReadonlyMap<string, Lookup>,
+  recheckTime: string,
+): Fetched {
+  function entry(resourceId: string, before: JsonObject | undefined): JsonObject | undefined {
+    const lookup = lookups.get(idKey(resourceId));
+    if (lookup?.type !== 'found' && lookup?.type !== 'missing') return before;
+    const { clientId, principalId }: Ids = lookup.type === 'found' ? lookup.ids : {};
     return {
       ...before,
       resourceId,
-      clientId: ids?.clientId || undefined,
-      principalId: ids?.principalId || undefined,
+      clientId: clientId || undefined,
+      principalId: principalId || undefined,
+      // Only another writer leaves one here.
+      retrievalError: clientId && principalId ? undefined : before?.retrievalError,
     };
   }
-  const operators = wanted.operators.map((id) => {
-    const key = id.toLowerCase();
-    return [key, entry(id, objectAt(previous, 'controlPlaneOperatorsIdentities', key))] as const;
-  });
-  return {
+  const service = requireService(wanted);
+  const operators = wanted.operators.map(
+    (id) => [idKey(id), entry(id, operatorEntry(previous, 'controlPlaneOperatorsIdentities', id))] as const,
+  );
+  const section = {
     ...previous,
     controlPlaneOperatorsIdentities: mapOrAbsent(operators),
-    serviceManagedIdentity: entry(requireService(wanted), objectAt(previous, 'serviceManagedIdentity')),
-    earliestRecheckTime,
+    serviceManagedIdentity: entry(service, serviceEntry(previous, service)),
   };
+  return concluded(section, lookups, recheckTime);
 }
 
-/** With any failure the recheck time goes, so that the retry asks again. */
+/** `lookups` is by each id as the cluster spells it. */
 export function dataPlaneSection(
   previous: JsonObject,
   lookups: ReadonlyMap<string, Lookup>,
-  earliestRecheckTime: string,
-): { section: JsonObject; failures: Error[] } {
-  const failures: Error[] = [];
+  recheckTime: string,
+): Fetched {
   const entries = [...lookups].map(([resourceID, lookup]) => {
     if (lookup.type === 'empty') throw noProperties(resourceID);
-    if (lookup.type === 'error') failures.push(lookup.error);
     const { clientId, principalId }: Ids = lookup.type === 'found' ? lookup.ids : {};
     const fault =
       lookup.type === 'found'
         ? undefined
-        : lookup.type === 'error'
-          ? messageOf(lookup.error)
-          : lookup.message;
+        : lookup.type === 'missing'
+          ? lookup.message
+          : messageOf(lookup.error);
     const retrievalError = fault && truncate(fault, 1024);
-    const key = resourceID.toLowerCase();
-    return [
-      key,
-      { ...objectAt(previous, 'identities', key), resourceID, clientId, principalId, retrievalError },
-    ] as const;
+    const before = operatorEntry(previous, 'identities', resourceID);
+    return [idKey(resourceID), { ...before, resourceID, clientId, principalId, retrievalError }] as const;
   });
-  const recheck = failures.length === 0 ? earliestRecheckTime : undefined;
-  return {
-    section: { ...previous, identities: mapOrAbsent(entries), earliestRecheckTime: recheck },
-    failures,
-  };
+  return concluded({ ...previous, identities: mapOrAbsent(entries) }, lookups, recheckTime);
 }
 
-export function noProperties(resourceId: string): Error {
+/** Throws, so that nothing is written, if ARM has put off any of the calls. */
+function concluded(section: JsonObject, lookups: ReadonlyMap<string, Lookup>, recheckTime: string): Fetched {
+  const errors = [...lookups].flatMap(([id, lookup]) =>
+    lookup.type === 'empty' ? noProperties(id) : 'error' in lookup ? lookup.error : [],
+  );
+  if (errors.length === 0) return { section: { ...section, earliestRecheckTime: recheckTime } };
+  const failure = combine(`could not get ${counted(errors.length, 'identity', 'identities')}`, errors);
+  if ([...lookups.values()].some(({ type }) => type === 'deferred')) throw failure;
+  return { section: { ...section, earliestRecheckTime: undefined }, failure };
+}
+
+function noProperties(resourceId: string): Error {
   return new RetryableError(`ARM returned ${quote(resourceId)} without properties`);
 }
 
-function mapOrAbsent(entries: readonly (readonly [string, JsonObject])[]): JsonObject | undefined {
-  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+function mapOrAbsent(
+  entries: readonly (readonly [string, JsonObject | undefined])[],
+): JsonObject | undefined {
+  const present = entries.filter(([, entry]) => entry !== undefined);
+  return present.length > 0 ? Object.fromEntries(present) : undefined;
 }
 
 /** A cluster's identity map with the same keys, and each value as the MSI section has it. */
 export function resolvedIdentities(identities: JsonObject, section: unknown): JsonObject {
-  const service = at(section, 'serviceManagedIdentity');
   return Object.fromEntries(
     Object.entries(identities).map(([key, value]) => {
-      const isService = textAt(service, 'resourceId')?.toLowerCase() === key.toLowerCase();
       const match =
-        at(section, 'controlPlaneOperatorsIdentities', key.toLowerCase()) ??
-        (isService ? service : undefined);
-      if (!isObject(match)) return [key, {}];
+        operatorEntry(section, 'controlPlaneOperatorsIdentities', key) ?? serviceEntry(section, key);
+      if (match === undefined) return [key, {}];
       const ids = { clientId: textAt(match, 'clientId'), principalId: textAt(match, 'principalId') };
       return [key, { ...objectAt(value), ...ids }];
     }),

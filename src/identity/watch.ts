@@ -1,6 +1,6 @@
 import { BlockedError } from '../reconcile/errors.ts';
-import { at, objectAt, type JsonObject } from '../reconcile/json.ts';
-import type { Key } from '../reconcile/wakes.ts';
+import type { JsonObject } from '../reconcile/json.ts';
+import type { Key, Wake } from '../reconcile/wakes.ts';
 import { digest } from '../runtime/digest.ts';
 import { versionOf } from '../runtime/inputs.ts';
 import type { Pass } from '../runtime/pass.ts';
@@ -12,7 +12,9 @@ import { idsOf, isTombstone, keyOf, typeOf } from './documents.ts';
 export function watching(
   inCluster: (cluster: JsonObject) => unknown,
   inSpc: (spc: JsonObject) => unknown,
-): Pick<Pass<'clusters'>, 'container' | 'filter' | 'fingerprint' | 'wakes'> {
+): Pick<Pass<'clusters'>, 'container' | 'filter' | 'fingerprint' | 'isCheapToRepeat'> & {
+  wakes(this: void, document: Document): Wake[];
+} {
   function fingerprint(document: Document): string {
     const type = typeOf(document);
     const parts = type === 'spc' ? inSpc(document) : [isBeingDeleted(document), inCluster(document)];
@@ -21,6 +23,7 @@ export function watching(
   return {
     container: 'clusters',
     filter: [],
+    isCheapToRepeat: true,
     fingerprint,
     wakes(document) {
       const key = keyOf(document);
@@ -29,31 +32,27 @@ export function watching(
   };
 }
 
-/** A section without the spelling of its time, which the Cosmos trigger changes on the way. */
-export function sectionContent(spc: JsonObject, path: readonly string[]): unknown {
-  const time = at(spc, ...path, 'earliestRecheckTime');
-  return {
-    ...objectAt(spc, ...path),
-    earliestRecheckTime: typeof time === 'string' ? Date.parse(time) : undefined,
-  };
+export interface LiveCluster {
+  readonly type: 'live';
+  readonly cluster: Document;
+  readonly resourceId: string;
+  readonly spc: Document | undefined;
 }
 
 export type ClusterState =
-  | { readonly type: 'gone' }
-  | { readonly type: 'deleting' }
-  | { readonly type: 'live'; readonly cluster: Document; readonly resourceId: string };
+  LiveCluster | { readonly type: 'deleting' } | { readonly type: 'gone'; readonly spc: Document | undefined };
 
+/** A key's cluster and its SPC, as they were at one moment. */
 export async function readCluster(store: Store<'clusters'>, key: Key): Promise<ClusterState> {
-  const cluster = await store.read(key.partition, idsOf(key).cluster);
-  if (cluster === undefined || isTombstone(cluster) || typeOf(cluster) !== 'cluster') return { type: 'gone' };
+  const ids = idsOf(key);
+  const [cluster, spc] = await store.readMany(key.partition, [ids.cluster, ids.spc]);
+  if (cluster === undefined || isTombstone(cluster) || typeOf(cluster) !== 'cluster')
+    return { type: 'gone', spc };
   // A document is handled under one key only, and that changes when its `resourceID` is broken or mended.
-  if (keyOf(cluster)?.name !== key.name) return { type: key.name.startsWith('/') ? 'deleting' : 'gone' };
+  if (keyOf(cluster)?.name !== key.name)
+    return key.name.startsWith('/') ? { type: 'deleting' } : { type: 'gone', spc };
   if (isBeingDeleted(cluster)) return { type: 'deleting' };
   const address = addressOf(cluster);
   if (!address.ok) throw new BlockedError(address.message);
-  return { type: 'live', cluster, resourceId: address.value };
-}
-
-export function readSpc(store: Store<'clusters'>, key: Key): Promise<Document | undefined> {
-  return store.read(key.partition, idsOf(key).spc);
+  return { type: 'live', cluster, resourceId: address.value, spc };
 }

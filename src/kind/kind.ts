@@ -19,6 +19,8 @@ export interface Kind<With = KindContext> extends KindNames {
   schema(): JsonObject;
   /** Where PUT stores the document of this address: its partition and its id. Refuses a bad address. */
   placeOf(address: Address): Key;
+  /** The id that an earlier format gave it, if that was another. A document that has it keeps it. */
+  formerIdOf?(address: Address): string | undefined;
   /** What PUT makes of its input. Pure. Refuses what must not be stored. */
   declare(address: Address, input: JsonObject, stored: Document | undefined, now: number): Declared;
   /** Refuses with 404. */

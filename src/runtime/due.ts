@@ -5,11 +5,17 @@ import { keyOfRecord, scheduleOf } from './records.ts';
 import type { Document } from './store.ts';
 import type { Worker } from './worker.ts';
 
+interface DuePage {
+  readonly documents: readonly Document[];
+  /** When the query began. */
+  readonly at: number;
+}
+
 export interface DueKeys {
   /** The records that are due or nearly so, oldest first. The watermark is stored as always due, to come along. */
-  read(): Promise<readonly Document[]>;
+  read(): Promise<DuePage>;
   /** Runs the keys of `first`, and of further pages, until none is due or the deadline has passed. */
-  run(first: readonly Document[], deadline: number): Promise<void>;
+  run(first: DuePage, deadline: number): Promise<void>;
 }
 
 const PAGE = 100;
@@ -23,33 +29,38 @@ export function dueKeys(
   { name: pass, hasLanes }: Pick<Pass, 'name' | 'hasLanes'>,
   worker: Worker,
 ): DueKeys {
-  async function read(): Promise<readonly Document[]> {
-    const page = await stores.state.query({
+  async function read(): Promise<DuePage> {
+    const at = clock.now();
+    const { documents } = await stores.state.query({
       where: [
         ['pass', '=', pass],
-        ['visitAt', '<=', clock.now() + LOOK_AHEAD],
+        ['visitAt', '<=', at + LOOK_AHEAD],
       ],
       orderBy: 'visitAt',
       limit: PAGE,
     });
-    return page.documents;
+    return { documents, at };
   }
 
-  async function run(first: readonly Document[], deadline: number): Promise<void> {
+  async function run(first: DuePage, deadline: number): Promise<void> {
     const started = new Set<string>();
     const batches: Promise<boolean>[] = [];
     const errors: unknown[] = [];
 
     /** Whether another page is worth reading afterwards. */
-    async function runBatch(records: readonly Document[], fullPage: boolean): Promise<boolean> {
+    async function runBatch(records: readonly Document[], page: DuePage): Promise<boolean> {
       const due = records.filter(
         (record) => scheduleOf(record).visitAt <= clock.now() && !started.has(editionOf(record)),
       );
       for (const record of due) started.add(editionOf(record));
-      const tasks = due.map((record) => ({ key: keyOfRecord(record), wakes: [] }));
+      const tasks = due.map((record) => ({
+        key: keyOfRecord(record),
+        wakes: [],
+        glimpse: { document: record, at: page.at },
+      }));
       const after = [...(await worker.runAll(tasks, deadline)).records.values()];
       return (
-        (fullPage && due.length > 0) ||
+        (page.documents.length === PAGE && due.length > 0) ||
         after.some(({ state, visitAt }) => state === 'throttled' || visitAt <= clock.now())
       );
     }
@@ -61,8 +72,8 @@ export function dueKeys(
 
     try {
       for (let page = first; clock.now() < deadline && errors.length === 0; page = await read()) {
-        const records = page.filter((document) => document.type === 'schedule');
-        batches.push(runBatch(records, page.length === PAGE).catch(fail));
+        const records = page.documents.filter((document) => document.type === 'schedule');
+        batches.push(runBatch(records, page).catch(fail));
         if (records.some((record) => scheduleOf(record).state === 'throttled')) await clock.sleep(GLANCE);
         else {
           // With lanes, a key that hangs must not keep those that fall due meanwhile from starting.

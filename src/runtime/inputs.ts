@@ -43,6 +43,10 @@ export function recording<C extends Watched>(store: Store<C>, pass: Fingerprinte
     replaced: () => replaced.slice(-MAX_REPLACED),
     store: {
       read: async (partition, id) => note(id, await store.read(partition, id)),
+      readMany: async (partition, ids) => {
+        const documents = await store.readMany(partition, ids);
+        return ids.map((id, index) => note(id, documents[index]));
+      },
       create: async (draft) => note(draft.id, await store.create(draft)),
       async replace(document) {
         const stored = note(document.id, await store.replace(document));
@@ -97,26 +101,41 @@ export function noOlderThan<C extends Watched>(
   clock: Clock,
 ): Store<C> {
   const events = new Map(wakes.map(({ version }) => [version.id, version]));
+  const isTheEvent = (document: Document, event: Version): boolean =>
+    pass.fingerprint(document) === event.fingerprint;
+
+  async function caughtUp(
+    ids: readonly string[],
+    read: () => Promise<(Document | undefined)[]>,
+  ): Promise<(Document | undefined)[]> {
+    let documents = await read();
+    const anyIs = (test: (document: Document | undefined, event: Version) => boolean): boolean =>
+      ids.some((id, index) => [events.get(id)].some((event) => event && test(documents[index], event)));
+    for (const pause of STALE_READ_PAUSES) {
+      // Within one second `_ts` cannot order two versions, so one that differs may be the older.
+      const mayLag = anyIs(
+        (document, event) => !document || (document._ts <= event.second && !isTheEvent(document, event)),
+      );
+      if (!mayLag || (await store.isStrong?.())) break;
+      await clock.sleep(pause);
+      documents = await read();
+    }
+    if (
+      anyIs(
+        (document, event) =>
+          document !== undefined && document._ts < event.second && !isTheEvent(document, event),
+      )
+    )
+      throw new RetryableError(
+        'Cosmos still returns an older version of the document than its change feed did',
+      );
+    for (const id of ids) events.delete(id);
+    return documents;
+  }
+
   return {
     ...store,
-    async read(partition, id) {
-      const event = events.get(id);
-      let document = await store.read(partition, id);
-      if (event === undefined) return document;
-      for (const pause of STALE_READ_PAUSES) {
-        // Within one second `_ts` cannot order two versions, so one that differs may be the older.
-        if (document && (document._ts > event.second || pass.fingerprint(document) === event.fingerprint))
-          break;
-        await clock.sleep(pause);
-        document = await store.read(partition, id);
-      }
-      if (document && document._ts < event.second && pass.fingerprint(document) !== event.fingerprint) {
-        throw new RetryableError(
-          'Cosmos still returns an older version of the document than its change feed did',
-        );
-      }
-      events.delete(id);
-      return document;
-    },
+    read: async (partition, id) => (await caughtUp([id], async () => [await store.read(partition, id)]))[0],
+    readMany: (partition, ids) => caughtUp(ids, () => store.readMany(partition, ids)),
   };
 }

@@ -49,17 +49,33 @@ export async function readSchedule(
   return document && scheduleOf(document);
 }
 
-/** The records that these keys have, by `keyText`. */
+/** The stored records that these keys have, by `keyText`. */
+export async function readRecords(
+  state: Store<'state'>,
+  pass: string,
+  keys: readonly Key[],
+): Promise<Map<string, Document>> {
+  const documents = await findByIds(
+    state,
+    keys.map((key) => scheduleId(pass, key)),
+  );
+  return new Map(documents.map((each) => [keyText(keyOfRecord(each)), each]));
+}
+
 export async function readSchedules(
   state: Store<'state'>,
   pass: string,
   keys: readonly Key[],
 ): Promise<Map<string, Schedule>> {
-  const documents = await findByIds(
-    state,
-    keys.map((key) => scheduleId(pass, key)),
+  return new Map(
+    [...(await readRecords(state, pass, keys))].map(([key, record]) => [key, scheduleOf(record)]),
   );
-  return new Map(documents.map((each) => [keyText(keyOfRecord(each)), scheduleOf(each)]));
+}
+
+/** A key's record, or its absence, as a query that began `at` found it. */
+export interface Glimpse {
+  readonly document: Document | undefined;
+  readonly at: number;
 }
 
 /** Returns its argument to write nothing, and undefined to remove the record. */
@@ -74,9 +90,14 @@ export interface Slot {
 
 const MAX_WRITES = 10;
 
-export async function openSlot(state: Store<'state'>, pass: string, key: Key): Promise<Slot> {
+export async function openSlot(
+  state: Store<'state'>,
+  pass: string,
+  key: Key,
+  glimpse?: Glimpse,
+): Promise<Slot> {
   const id = scheduleId(pass, key);
-  let document = await state.read(key.partition, id);
+  let document = glimpse ? glimpse.document : await state.read(key.partition, id);
   let current = document && scheduleOf(document);
   let lastUpdate: Promise<unknown> = Promise.resolve();
 

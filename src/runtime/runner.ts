@@ -14,7 +14,7 @@ import { feedMarks, isLateArrival, isNews, type Key, type Wake } from '../reconc
 import { confirmInputs, fingerprintOf, lookAtInputs, noOlderThan, recording, type Inputs } from './inputs.ts';
 import { acquireLease, LeaseLostError, type Lease } from './lease.ts';
 import type { Pass, Run, Runtime, Watched } from './pass.ts';
-import { openSlot, type Slot } from './records.ts';
+import { openSlot, type Glimpse, type Slot } from './records.ts';
 import type { Store } from './store.ts';
 
 const MAX_ATTEMPTS = 4;
@@ -31,11 +31,12 @@ export async function runKey<C extends Watched>(
   pass: Pass<C>,
   key: Key,
   wakes: readonly Wake[],
+  glimpse?: Glimpse,
 ): Promise<Schedule | undefined> {
   const { clock, stores } = runtime;
   const stored: Store<C> = stores[pass.container];
   const store = pass.container === 'clusters' ? noOlderThan(wakes, stored, pass, clock) : stored;
-  const slot = await openSlot(stores.state, pass.name, key);
+  const slot = await openSlot(stores.state, pass.name, key, glimpse);
   const job: Job<C> = { runtime, pass, key, store, slot };
   if (await (wakes.length > 0 ? bringsNews(job, wakes) : isDue(job))) await runOnce(job, wakes);
   await slot.update((record) =>

@@ -99,6 +99,8 @@ export class BadContinuationError extends Error {
 /** One Cosmos container. Every write that loses a race throws `ConflictError`. */
 export interface Store<C extends Container> {
   read(partition: string, id: string): Promise<Document | undefined>;
+  /** A few documents of one partition, in one operation and in the order of `ids`. */
+  readMany(partition: string, ids: readonly string[]): Promise<(Document | undefined)[]>;
   create(draft: Draft): Promise<Document>;
   /** Only if the stored document still has this one's etag. */
   replace(document: Document): Promise<Document>;
@@ -106,6 +108,8 @@ export interface Store<C extends Container> {
   remove(document: Document): Promise<void>;
   query(query: Query<C>): Promise<Page>;
   count(filter: Filter<C>): Promise<number>;
+  /** True if a read is known never to be stale. */
+  isStrong?(): Promise<boolean>;
 }
 
 export type Stores = { readonly [C in Container]: Store<C> };

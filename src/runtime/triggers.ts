@@ -5,7 +5,7 @@ import { isIdle, keyText } from '../reconcile/wakes.ts';
 import { advance, nextWindow, type Watermark, type Window } from '../reconcile/watermark.ts';
 import { dueKeys } from './due.ts';
 import type { Pass, Runtime, Watched } from './pass.ts';
-import { readSchedules, scheduleOf } from './records.ts';
+import { readRecords, scheduleOf } from './records.ts';
 import { BadContinuationError, save, type Document, type Page, type Store } from './store.ts';
 import { newWorker, type Task } from './worker.ts';
 
@@ -40,8 +40,13 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
   async function withNews(tasks: Task[]): Promise<Task[]> {
     if (tasks.length < MANY) return tasks;
     const keys = tasks.map(({ key }) => key);
-    const records = await readSchedules(stores.state, pass.name, keys);
-    return tasks.filter(({ key, wakes }) => wakes.some((wake) => !isIdle(wake, records.get(keyText(key)))));
+    const at = clock.now();
+    const records = await readRecords(stores.state, pass.name, keys);
+    return tasks.flatMap((task) => {
+      const document = records.get(keyText(task.key));
+      const record = document && scheduleOf(document);
+      return task.wakes.every((wake) => isIdle(wake, record)) ? [] : { ...task, glimpse: { document, at } };
+    });
   }
 
   async function runWoken(woken: Task[]): Promise<void> {
@@ -113,11 +118,11 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
   async function onTick(): Promise<void> {
     const deadline = clock.now() + settings.tickBudget;
     const first = await due.read();
-    const oldest = first.find((document) => document.type === 'schedule');
+    const oldest = first.documents.find((document) => document.type === 'schedule');
     runtime.telemetry.overdue(pass.name, oldest ? Math.max(0, clock.now() - scheduleOf(oldest).visitAt) : 0);
 
     // The halves take turns at the worker, so neither starves.
-    const watermark = first.find((document) => document.type === 'watermark');
+    const watermark = first.documents.find((document) => document.type === 'watermark');
     const halves = await Promise.allSettled([due.run(first, deadline), catchUp(watermark, deadline)]);
     for (const half of halves) {
       // A conflict on the watermark means that another tick has moved it on.

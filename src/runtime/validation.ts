@@ -1,5 +1,4 @@
-import type { z } from 'zod';
-import { isObject } from '../reconcile/json.ts';
+import { z } from 'zod';
 import { quote, truncate } from '../reconcile/text.ts';
 import { nearest } from './nearest.ts';
 
@@ -46,12 +45,10 @@ export function unknownField(path: readonly PropertyKey[], key: string, known: r
   };
 }
 
-function wording(issue: z.core.$ZodRawIssue): string | undefined {
+function wording(issue: Parameters<z.ZodErrorMap>[0]): string | undefined {
   // The known names travel in the message, since a finished issue no longer has its schema.
-  if (issue.code === 'unrecognized_keys') {
-    const definition: object = issue.inst?._zod.def ?? {};
-    return 'shape' in definition && isObject(definition.shape) ? Object.keys(definition.shape).join(' ') : '';
-  }
+  if (issue.code === 'unrecognized_keys')
+    return issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape).join(' ') : '';
   if (issue.code === 'invalid_key') return issue.issues[0]?.message;
   if (issue.code !== 'invalid_type' && issue.code !== 'invalid_value') return undefined;
   if (issue.input === undefined) return 'is required';

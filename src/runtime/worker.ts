@@ -1,9 +1,11 @@
+import { LRUCache } from 'lru-cache';
 import pMap from 'p-map';
 import { combine } from '../reconcile/errors.ts';
 import type { Schedule } from '../reconcile/schedule.ts';
 import { byKey, isIdle, keyText, type Key, type Wake } from '../reconcile/wakes.ts';
 import { newLanes } from './lanes.ts';
 import type { Pass, Runtime, Watched } from './pass.ts';
+import type { Glimpse } from './records.ts';
 import { runKey } from './runner.ts';
 import type { Document } from './store.ts';
 
@@ -11,6 +13,7 @@ export interface Task {
   readonly key: Key;
   /** Empty for a key that is run because it is due. */
   readonly wakes: readonly Wake[];
+  readonly glimpse?: Glimpse;
 }
 
 /** Runs one pass's keys in this process: a few at a time, and never one key twice at once. */
@@ -30,12 +33,15 @@ export interface Worker {
 
 /** Echoes come within a few polls of the write, so a few batches are enough. */
 const RECENT_KEYS = 1000;
+/** After this long another instance may well have run the key. */
+const GLIMPSE_LIFE = 10_000;
 const SPARE_PER_SLOT = 4;
 const TOO_LATE = Symbol('too late');
 
 interface Waiting {
   readonly wakes: Wake[];
   deadline: number;
+  glimpse: Glimpse | undefined;
   readonly result: Promise<Schedule | undefined | typeof TOO_LATE>;
 }
 
@@ -44,7 +50,8 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
   const takeTurn = newLanes(concurrency, pass.hasLanes ? SPARE_PER_SLOT * concurrency : 0);
   const waiting = new Map<string, Waiting>();
   const running = new Map<string, Promise<unknown>>();
-  const recent = new Map<string, Schedule>();
+  const recent = new LRUCache<string, Schedule>({ max: RECENT_KEYS });
+  const lastRun = new LRUCache<string, number>({ max: RECENT_KEYS });
 
   function laneOf({ key, wakes }: Task): string {
     if (wakes.length === 0) return pass.hasLanes ? `due in ${key.partition}` : 'due';
@@ -59,34 +66,40 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
     if (earlier) {
       earlier.wakes.push(...task.wakes);
       earlier.deadline = Math.max(earlier.deadline, deadline);
+      earlier.glimpse = task.glimpse;
       return earlier.result;
     }
     const queued: Waiting = {
       wakes: [...task.wakes],
       deadline,
+      glimpse: task.glimpse,
       result: takeTurn(lane, async () => {
         while (running.has(text)) await running.get(text);
         waiting.delete(place);
-        return runtime.clock.now() > queued.deadline ? TOO_LATE : run(task.key, queued.wakes);
+        return runtime.clock.now() > queued.deadline ? TOO_LATE : run(task.key, queued);
       }),
     };
     waiting.set(place, queued);
     return queued.result;
   }
 
-  async function run(key: Key, wakes: readonly Wake[]): Promise<Schedule | undefined> {
+  function isUsable(text: string, glimpse: Glimpse | undefined): boolean {
+    if (!pass.isCheapToRepeat || glimpse === undefined) return false;
+    return glimpse.at > Math.max(runtime.clock.now() - GLIMPSE_LIFE, lastRun.get(text) ?? 0);
+  }
+
+  async function run(key: Key, { wakes, glimpse }: Waiting): Promise<Schedule | undefined> {
     const text = keyText(key);
     recent.delete(text);
-    const result = runKey(runtime, pass, key, wakes);
-    const release = (): boolean => running.delete(text);
+    const result = runKey(runtime, pass, key, wakes, isUsable(text, glimpse) ? glimpse : undefined);
+    function release(): void {
+      lastRun.set(text, runtime.clock.now());
+      running.delete(text);
+    }
     running.set(text, result.then(release, release));
 
     const record = await result;
     if (record && !record.lease) recent.set(text, { ...record, memo: undefined });
-    for (const oldest of recent.keys()) {
-      if (recent.size <= RECENT_KEYS) break;
-      recent.delete(oldest);
-    }
     return record;
   }
 
@@ -112,7 +125,7 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       return byKey([...wakes.flat(), ...((await pass.readers?.(unfamiliar.filter(isAddressable))) ?? [])]);
     },
 
-    isEcho: ({ key, wakes }) => wakes.every((wake) => isIdle(wake, recent.get(keyText(key)))),
+    isEcho: ({ key, wakes }) => wakes.every((wake) => isIdle(wake, recent.peek(keyText(key)))),
     waiting: () => waiting.size,
   };
 }

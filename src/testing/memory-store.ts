@@ -54,6 +54,7 @@ export function memoryStore(now: () => number = () => Date.now()): MemoryStore {
     drop,
     listeners,
     read: async (partition, id) => get(partition, id),
+    readMany: async (partition, ids) => ids.map((id) => get(partition, id)),
     async create(draft) {
       if (documents.has(address(draft))) throw new ConflictError('the id is taken');
       return put(draft);

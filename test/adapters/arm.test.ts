@@ -1,6 +1,6 @@
 import { afterEach, expect, test } from 'vitest';
 import { armAs } from '../../src/adapters/arm.ts';
-import { appCredential } from '../../src/adapters/entra.ts';
+import { appCredential, TokenError } from '../../src/adapters/entra.ts';
 import { classify } from '../../src/reconcile/errors.ts';
 import { useCloud } from '../support/cloud.ts';
 import { identityId, SUBSCRIPTION } from '../support/cluster-documents.ts';
@@ -32,7 +32,7 @@ test('a listing follows its pages', async () => {
   expect(listing).toContainEqual({ resourceId: expect.stringMatching(/\/id0$/), ...first });
 });
 
-test('only ResourceNotFound says that an identity is missing', async () => {
+test('by default only ResourceNotFound says that an identity is missing', async () => {
   const gone = identityId('Gone');
   await cloud.control('DELETE', `/identities?id=${gone}`);
   expect(await arm().get(gone)).toEqual({
@@ -64,14 +64,41 @@ test.each([
   expect(await (await armThatAnswers(() => ({ body }))).get(id)).toEqual(lookup);
 });
 
-test('the same fault gives the same text, and is not retried here', async () => {
+test('the same fault gives the same text, after three retries', async () => {
   const { origin, requests } = await scriptedServer(cloud, () => {
     const message = `request ${crypto.randomUUID()} failed at ${performance.now()}`;
     return { status: 500, body: { error: { code: 'InternalServerError', message } } };
   });
   const texts = [(await arm(origin).get(id)).error.message, (await arm(origin).get(id)).error.message];
   expect(texts).toEqual(Array(2).fill('ARM, getting identity Identities/Kms: 500 InternalServerError'));
-  expect(requests).toHaveLength(2);
+  expect(requests).toHaveLength(8);
+});
+
+test.each([
+  { status: 503 },
+  { status: 500 },
+  { status: 408 },
+  { status: 429 },
+  { status: 429, retryAfter: 1 },
+])('one %j is retried', async (error) => {
+  await fault({ errors: [{ ...error, count: 1 }] });
+  expect(await arm().get(id)).toMatchObject({ type: 'found' });
+  await fault({ errors: [{ ...error, count: 1 }] });
+  expect(await arm().list(SUBSCRIPTION, 'Identities')).not.toEqual([]);
+});
+
+test('one call that gets no answer is retried, and a 403 is not', async () => {
+  const answers = [undefined, { body: { properties: {} } }, { status: 403 }, { body: { properties: {} } }];
+  const client = await armThatAnswers(() => answers.shift(), 2000);
+  expect([(await client.get(id)).type, (await client.get(id)).type]).toEqual(['found', 'error']);
+});
+
+test('a call that stays throttled, or that has no token, is put off', async () => {
+  await fault({ errors: [{ status: 429 }] });
+  expect(await arm().get(id)).toMatchObject({ type: 'deferred' });
+  const credential = { getToken: () => Promise.reject(new TokenError('no token')) };
+  const client = armAs(credential, 'own', { endpoint: cloud.settings.ARM_ENDPOINT, timeout: 30_000 });
+  expect(await client.get(id)).toMatchObject({ type: 'deferred' });
 });
 
 test.each([429, 503])('a %i with Retry-After becomes a delay', async (status) => {

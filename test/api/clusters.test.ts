@@ -33,6 +33,18 @@ const storedCluster = (fields = {}) => ({
 /** Writes each pass's record as a run on the documents as they are would. */
 function ran(name, outcomes = {}) {
   const key = clusterKey(clusterId(name));
+  const [service, ingress, disk] = ['Service', 'ingress', 'disk'].map((each) =>
+    identityId(`${name}-${each}`).toLowerCase(),
+  );
+  const ids = { clientId: 'client', principalId: 'principal' };
+  const status = {
+    msiManagedIdentities: {
+      serviceManagedIdentity: { resourceId: service, ...ids },
+      controlPlaneOperatorsIdentities: { [ingress]: ids },
+    },
+    dataPlaneOperatorsManagedIdentities: { identities: { [disk]: ids } },
+  };
+  app.clusters.put({ ...spcOf(name), properties: { status } });
   const documents = app.clusters.all().filter((each) => each.resourceID.startsWith(clusterId(name)));
   for (const pass of app.backend.passes.filter(({ container }) => container === 'clusters')) {
     const seen = Object.fromEntries(documents.map((each) => [each.id, pass.fingerprint(each)]));
@@ -189,4 +201,18 @@ test('a cluster with a malformed resource id goes by its document id', async () 
   const [row] = (await app.manage('GET', 'clusters?view=summary&name=odd')).body.items;
   expect((await app.manage('DELETE', row.path)).status).toBe(200);
   expect(app.clusters.all()).toEqual([]);
+});
+
+test.each([
+  ['as ARM shows it', () => cluster('prod')],
+  ['as it is stored', () => ({ ...prod(), _etag: undefined })],
+])('ids as Cluster API writes them are stored plain, in a cluster %s', async (_, document) => {
+  await resultOf(cluster('prod'));
+  const prefixed = JSON.stringify(document()).replace(
+    /"(\/subscriptions[^"]*userAssignedIdentities\/)/g,
+    '"azure://$1',
+  );
+  expect(prefixed).toContain('azure:///');
+  expect(await resultOf(prefixed)).toBe('unchanged');
+  expect(await resultOf({ ...cluster('prod'), id: `AZURE://${clusterId('prod')}` })).toBe('unchanged');
 });

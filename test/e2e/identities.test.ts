@@ -82,7 +82,7 @@ describe.each([
     expect(cost.arm).toBeLessThanOrEqual(most.arm);
     expect(cost.detail.dataplane.authenticated).toBeLessThanOrEqual(most.dataPlane);
     expect(cost.detail.containers.clusters.stored).toBeLessThanOrEqual(3);
-    expect(cost.cosmos).toBeLessThanOrEqual(35);
+    expect(cost.cosmos).toBeLessThanOrEqual(28);
 
     const service = await app.idsOf(identityId('Service', 'New'));
     const caller = { dataplane: service, mock: MI_MOCK, arm: APP }[source]!;
@@ -108,6 +108,28 @@ test('the timers alone resolve a cluster, and follow an identity that is made an
     await control(app.dev, 'PUT', `/identities?id=${identityId(name, 'Timed')}`);
   await expect.poll(resolved, PATIENTLY).toBe(true);
 });
+
+test.each(['ResourceGroupNotFound', 'SubscriptionNotFound'])(
+  'with the arm source, %s ends the ids',
+  async (code) => {
+    const app = await start('arm');
+    await app.clusters.create(fullCluster('Gone'));
+    await app.drainFeeds();
+    await control(app.dev, 'PUT', '/faults', { arm: { errors: [{ status: 404, code }] } });
+    await fetch(`${app.dev.apiUrl}/api/manage/sync/clusters?code=${app.dev.apiKey}`, { method: 'POST' });
+    await app.invoke(TIMERS);
+    await app.drainFeeds();
+    const stored = [
+      await app.read(clusterDocument({ name: 'Gone' })),
+      await app.read(spcDocument(undefined, 'Gone')),
+    ];
+    expect(JSON.stringify(stored)).not.toContain('clientId');
+    expect((await app.records()).map(({ state }) => state)).toEqual(Array(3).fill('succeeded'));
+    await expect
+      .poll(() => app.logs.filter((line) => line.includes('ids have changed')), PATIENTLY)
+      .toHaveLength(13);
+  },
+);
 
 test('a malformed cluster is Blocked with the field named, and holds up nothing else', async () => {
   const app = await start('dataplane');

@@ -148,14 +148,4 @@ describe('with ARM', () => {
     expect(await fetched(app)).toMatchObject({ state: 'succeeded' });
     expect(app.msiSection().serviceManagedIdentity).toStrictEqual({ resourceId: service });
   });
-
-  test.each([{ type: 'error', error: new Error('403') }, { type: 'empty' }])(
-    'one lookup of type $type writes nothing',
-    async (lookup) => {
-      const app = identityApp({ source: 'arm' });
-      app.azure.get = (id) => (id === kms ? lookup : { type: 'found', ids: idsFor(id) });
-      expect(await fetched(app)).toMatchObject({ state: 'failing' });
-      expect(app.spc()).toBeUndefined();
-    },
-  );
 });

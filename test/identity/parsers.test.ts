@@ -4,7 +4,7 @@ import { tenantInChallenge } from '../../src/identity/challenge.ts';
 import { wantedOf } from '../../src/identity/cluster.ts';
 import { cosmosId } from '../../src/identity/documents.ts';
 import { checkIdentityUrl } from '../../src/identity/identity-url.ts';
-import { IDENTITY_TYPE, parseResourceId } from '../../src/identity/resource-id.ts';
+import { IDENTITY_TYPE, lowercase, parseResourceId } from '../../src/identity/resource-id.ts';
 import { dataPlaneSection, msiSection } from '../../src/identity/sections.ts';
 import { BlockedError } from '../../src/reconcile/errors.ts';
 import { clusterDocument, clusterId, identityId } from '../support/cluster-documents.ts';
@@ -37,6 +37,16 @@ describe('resource ids', () => {
     );
   });
 
+  test("each character is lowercased by itself, to one character, as Go's strings.ToLower does", () => {
+    const wrong: string[] = [];
+    for (let code = 0; code < 0x2_00_00; code++) {
+      const character = String.fromCodePoint(code);
+      const [simple] = character.toLowerCase();
+      if (lowercase(`A${character}/`) !== `a${simple}/`) wrong.push(character);
+    }
+    expect(wrong).toEqual([]);
+  });
+
   test("a document's id is the UUIDv5 of the lowercased resource id", () => {
     expect(cosmosId(clusterId().toUpperCase())).toBe(clusterDocument().id);
   });
@@ -47,6 +57,10 @@ describe('the challenge', () => {
     'Bearer authorization="https://login.example/tenant-1"',
     'bearer Authorization="https://login.example/tenant-1/"',
     'Bearer resource="https://other.example/x", authorization="https://127.0.0.1:8/tenant-1"',
+    'Basic realm="x", Bearer authorization="https://login.example/tenant-1"',
+    'Negotiate, NTLM abc==, Bearer error=invalid_token,authorization = "https://login.example/tenant-1", PoP a="b"',
+    'Basic realm="a, Bearer authorization=\\"https://login.example/wrong\\"", Bearer authorization="https://login.example/tenant-1"',
+    'PoP authorization="https://login.example/wrong", Bearer realm="", Bearer authorization="https://login.example/tenant-1"',
   ])('%s names the tenant', (header) => expect(tenantInChallenge(header)).toBe('tenant-1'));
 
   test.each([
@@ -56,6 +70,7 @@ describe('the challenge', () => {
     'Bearer authorization="https://login.example"',
     'Bearer authorization="https://login.example/../t"',
     'Bearer xauthorization="https://login.example/t"',
+    'Bearer realm="x", Basic authorization="https://login.example/t"',
   ])('%j is refused', (header) => expect(() => tenantInChallenge(header)).toThrow(/challenge is not Bearer/));
 
   test('any text is parsed or refused with the form expected', async () => {
@@ -125,10 +140,12 @@ test('building either section again changes nothing, and unknown fields survive'
   });
   const property = fc.property(answers, (pairs) => {
     const wanted = { operators: pairs.map(([each]) => each), service: pairs[0][0], identityUrl: undefined };
-    const byId = new Map(pairs.map(([each, value]) => [each.toLowerCase(), value]));
+    const byId = new Map(
+      pairs.map(([each, value]) => [each.toLowerCase(), { type: 'found' as const, ids: value }]),
+    );
     const lookups = new Map(pairs.map(([each, value]) => [each, { type: 'found' as const, ids: value }]));
     for (const build of [
-      (previous) => msiSection(previous, wanted, byId, 'time'),
+      (previous) => msiSection(previous, wanted, byId, 'time').section,
       (previous) => dataPlaneSection(previous, lookups, 'time').section,
     ]) {
       const first = build({ unknown: 1 });

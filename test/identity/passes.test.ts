@@ -115,6 +115,25 @@ describe('the recheck time', () => {
   });
 });
 
+test('a cluster that is stored again without its ids gets them back, and Azure is not asked', async () => {
+  const app = await settled();
+  app.declare();
+  await app.settle();
+  expect([serviceIds(app), app.calls]).toEqual([idsFor(service), []]);
+});
+
+test('a recheck that changes nothing takes eight operations, and wakes no pass', async () => {
+  const app = await settled();
+  await app.tickAfter(MINUTE);
+  await app.clock.advance(19 * HOUR);
+  app.operations.length = 0;
+  for (const host of app.hosts) await host.tick();
+  expect(app.operations.filter((name) => !name.endsWith('query'))).toHaveLength(8);
+  const records = app.state.all();
+  await app.settle();
+  expect(app.state.all()).toEqual(records);
+});
+
 describe('a race on the SPC', () => {
   /** Runs `meanwhile` while the MSI pass waits for Azure's first answer. */
   async function race(app, meanwhile) {
@@ -201,7 +220,7 @@ test("in another service's container, SPCs are waited for, and never created or 
   const { partitionKey, id } = app.declare();
   await app.settle();
   expect([app.spc(), app.calls]).toEqual([undefined, []]);
-  expect(await states(app)).toEqual(['waiting', 'waiting', 'succeeded']);
+  expect(await states(app)).toEqual(['waiting', 'waiting', undefined]);
 
   app.clusters.put(spcDocument());
   await app.settle();
@@ -215,7 +234,9 @@ test("in another service's container, SPCs are waited for, and never created or 
 describe('under Session consistency', () => {
   function staleReads(app, stale, times) {
     const { id } = clusterDocument();
-    app.intercept('clusters read', (proceed, _, asked) => (asked === id && times-- > 0 ? stale : proceed()));
+    app.intercept('clusters readMany', async (proceed, _, asked) =>
+      (await proceed()).map((document, n) => (asked[n] === id && times-- > 0 ? stale : document)),
+    );
   }
 
   test('a read that finds nothing is tried again', async () => {

@@ -69,6 +69,7 @@ export function deploy(template, given, at = GROUP) {
     greater: (a, b) => a > b,
     lessOrEquals: (a, b) => a <= b,
     not: (a) => !a,
+    or: (a, b) => a || b,
     null: () => null,
   };
 

@@ -1,8 +1,9 @@
 import { spawnSync } from 'node:child_process';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
+import { dueKeys } from '../../src/runtime/due.ts';
 import { INDEXED } from '../../src/runtime/store.ts';
 import { DATA_PLANE_SETTINGS, MOCK_SETTINGS, readAppSettings, SETTINGS } from '../../src/settings.ts';
 import { wire } from '../../src/wiring.ts';
@@ -110,7 +111,7 @@ describeWithBicep('the Bicep template', () => {
   });
 
   test('gives the host an identity for every connection that a trigger names', () => {
-    const { settings } = deployed({ existingClusters });
+    const { settings } = deployed({ existingClusters, identitySource: SOURCES[1] });
     const connections = Object.values(wire(settings).containers).map(({ connection }) => connection);
     expect(new Set(connections)).toEqual(new Set(['COSMOS', 'CLUSTERS_COSMOS']));
     for (const name of [...connections, 'AzureWebJobsStorage']) {
@@ -122,7 +123,7 @@ describeWithBicep('the Bicep template', () => {
   });
 
   test("may only read and replace the documents in another account's clusters container", () => {
-    const { settings, all } = deployed({ existingClusters });
+    const { settings, all } = deployed({ existingClusters, identitySource: SOURCES[1] });
     const app = wire(settings);
     expect(app.ownsClusters).toBe(false);
     expect(app.settings.clustersEndpoint).toBe('https://theirs.cosmos.test:443');
@@ -139,6 +140,44 @@ describeWithBicep('the Bicep template', () => {
       'replace',
     ]);
     expect(wire(deployed().settings).ownsClusters).toBe(true);
+  });
+
+  test('takes the arm source by default, but with existingClusters only when it is stated', () => {
+    expect(deployed().settings.IDENTITY_SOURCE).toBe('arm');
+    expect(() => deployed({ existingClusters })).toThrow('identitySource must be stated');
+    expect(deployed({ existingClusters, identitySource: { type: 'arm' } }).settings.IDENTITY_SOURCE).toBe(
+      'arm',
+    );
+  });
+
+  test('keeps an instance for the feed of each pass on services, unless told not to', () => {
+    const readyIn = ({ all }) => all('sites')[0].properties.functionAppConfig.scaleAndConcurrency.alwaysReady;
+    const passes = wire(deployed().settings).passes.filter(({ container }) => container === 'services');
+    expect(readyIn(deployed())).toEqual(
+      passes.map(({ name }) => ({ name: `function:${name}Feed`, instanceCount: 1 })),
+    );
+    expect(readyIn(deployed({ alwaysReady: [] }))).toEqual([]);
+  });
+
+  test("has a composite index for a tick's query", async () => {
+    const query = vi.fn(async (_) => ({ documents: [] }));
+    await dueKeys(
+      { clock: Date, stores: { state: { query } } } as any,
+      { name: 'Pass' },
+      undefined as any,
+    ).read();
+    const state = deployed()
+      .all('sqlDatabases/containers')
+      .find(({ name }) => name.endsWith('/state'));
+    expect(state.properties.resource.indexingPolicy.compositeIndexes).toEqual([
+      query.mock.calls[0][0].where.map(([path]) => ({ path: `/${path}`, order: 'ascending' })),
+    ]);
+  });
+
+  test('caps what the workspace takes in a day', () => {
+    const capOf = (changes?) =>
+      deployed(changes).all('workspaces')[0].properties.workspaceCapping.dailyQuotaGb;
+    expect([capOf(), capOf({ dailyLogCapGB: 20 })]).toEqual([1, 20]);
   });
 
   test('grants these roles and no others', () => {

@@ -1,6 +1,6 @@
-// npm run test:install. It installs a copy of the checkout as a user would, on the machine's own Node.
+// npm run test:install. It installs a copy of the checkout as a user would, on the oldest Node that it supports.
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -11,7 +11,11 @@ const dir = temporaryDirectory();
 const checkout = join(dir, 'checkout');
 const GUARD = { NODE_OPTIONS: `--import=${pathToFileURL('test/support/loopback-only.js').href}` };
 
-// Without what `npm run` adds: this project's Node 22, and its idea of where the project is.
+const { engines } = JSON.parse(readFileSync('package.json', 'utf8'));
+const OLDEST = [.../^>=([\d.]+)$/.exec(engines.node)![1].split('.'), '0', '0'].slice(0, 3).join('.');
+const oldest = join(dir, 'oldest');
+
+// Without what `npm run` adds: this project's own Node, and its idea of where the project is.
 const ENV = {
   ...Object.fromEntries(
     Object.entries(process.env).filter(([name]) => !/^npm_(?!config_(registry|cache)$)/.test(name)),
@@ -31,6 +35,11 @@ async function run(cwd, [program, ...args], env = {}) {
 }
 
 beforeAll(async () => {
+  mkdirSync(oldest);
+  writeFileSync(join(oldest, 'package.json'), '{ "private": true, "allowScripts": { "node": true } }');
+  await run(oldest, ['npm', 'install', '--no-audit', '--no-fund', `node@${OLDEST}`]);
+  ENV.PATH = [join(oldest, 'node_modules/.bin'), ENV.PATH].join(delimiter);
+
   const files = await run('.', ['git', 'ls-files', '--cached', '--others', '--exclude-standard']);
   for (const file of files.split('\n').filter(existsSync)) cpSync(file, join(checkout, file));
   await run(checkout, ['git', 'init']);
@@ -77,9 +86,10 @@ await testController(handler).apply({ kind: 'Widget', name: 'w', labels: { a: 'b
 `;
 
 describe.each([
-  ['npm pack', tarball],
-  ['a git URL', () => `git+${pathToFileURL(checkout).href}`],
-])('installed from %s', (name, source) => {
+  ['npm pack', tarball, ['--engine-strict']],
+  // npm builds it there, with tools that ask for a later Node, and bring their own.
+  ['a git URL', () => `git+${pathToFileURL(checkout).href}`, []],
+])('installed from %s', (name, source, flags) => {
   const project = join(dir, name.replaceAll(' ', '-'));
   const examples = 'node_modules/idsync/examples';
   const dev = (...args) =>
@@ -88,7 +98,22 @@ describe.each([
   beforeAll(async () => {
     mkdirSync(project);
     writeFileSync(join(project, 'package.json'), '{ "type": "module", "private": true }');
-    await run(project, ['npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', await source()]);
+    await run(project, [
+      'npm',
+      'install',
+      '--prefer-offline',
+      '--no-audit',
+      '--no-fund',
+      ...flags,
+      await source(),
+    ]);
+  });
+
+  test(`it is on Node ${OLDEST}, and has nothing that only the command bundles`, async () => {
+    expect(await run(project, ['node', '--version'])).toBe(`v${OLDEST}`);
+    expect(
+      ['node', 'commander', 'yaml'].filter((each) => existsSync(join(project, 'node_modules', each))),
+    ).toEqual([]);
   });
 
   test('idsync dev syncs the examples', async () => {

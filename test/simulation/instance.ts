@@ -74,6 +74,8 @@ export function boot(world, id) {
       );
     const sound = {
       read: (partition, documentId) => through('cosmos', 'read', false, () => read(partition, documentId)),
+      readMany: (partition, ids) =>
+        through('cosmos', 'read', false, () => ids.map((each) => read(partition, each))),
       query: (query) =>
         through('cosmos', 'query', false, () =>
           memory.query({
@@ -160,6 +162,8 @@ export function boot(world, id) {
   const passes = [
     ...identityPasses({
       clock,
+      clusters: runtime.stores.clusters,
+      log() {},
       source: sources[world.source],
       pacer: newPacer(runtime.stores.state, clock, world.paced ? 0.9 : undefined),
       ownsContainer: true,

@@ -44,14 +44,18 @@ export function identityApp({ source = 'dataplane', ownsContainer = true, share 
     mock: { type: 'mock', ids: MOCK_IDS, arm: armAs('mock') },
     arm: { type: 'arm', arm: armAs('app') },
   };
-  const hosts = identityPasses({
+  const logged: any[] = [];
+  const passes = identityPasses({
     clock: app.clock,
+    clusters: app.runtime.stores.clusters,
+    log: (line) => logged.push(line),
     source: sources[source],
     pacer: newPacer(app.runtime.stores.state, app.clock, share),
     ownsContainer,
     recheckInterval: 12 * HOUR,
     recheckJitter: 0.5,
-  }).map(app.host);
+  });
+  const hosts = passes.map(app.host);
   const [msi, operators, sync] = hosts;
   const stored = ({ partitionKey, id }) => app.clusters.get(partitionKey, id);
   const spc = (name?) => stored(spcDocument(undefined, name));
@@ -61,6 +65,8 @@ export function identityApp({ source = 'dataplane', ownsContainer = true, share 
     azure,
     calls,
     called: (operation) => calls.filter((each) => each.operation === operation),
+    logged,
+    passes,
     hosts,
     msi,
     operators,

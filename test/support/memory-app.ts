@@ -18,7 +18,7 @@ const DEFAULTS = {
   feedBudget: SECOND,
   leaseDuration: MINUTE,
 };
-const OPERATIONS = ['read', 'create', 'replace', 'remove', 'query', 'count'];
+const OPERATIONS = ['read', 'readMany', 'create', 'replace', 'remove', 'query', 'count'];
 
 /**
  * The runtime on in-memory stores and a paused clock. `operations` lists what it asked of the stores, as

@@ -16,7 +16,7 @@ test('a run that outlasts its invocation is flushed when it ends', async () => {
   const flush = vi.fn(async () => {});
   const telemetry = newTelemetry(async () => flush);
   const { promise, resolve } = Promise.withResolvers<any>();
-  let running;
+  let running: Promise<unknown> | undefined;
   await telemetry.invocation(
     async () => void (running = telemetry.run('Pass', { partition: 'p', name: 'n' }, () => promise)),
   );

@@ -22,11 +22,13 @@ export async function put(
   const { kind } = address;
   checkWritable(backend, kind);
   const { partition, name: id } = kind.placeOf(address);
+  const formerId = kind.formerIdOf?.(address);
   if (!isObject(input)) throw new Refusal(422, 'the body must be one JSON object');
   const store: Store<'clusters'> | Store<'services'> = stores[kind.container];
 
   return untilWritten(async () => {
-    const stored = await store.read(partition, id);
+    const stored =
+      (await store.read(partition, id)) ?? (formerId ? await store.read(partition, formerId) : undefined);
     checkPreconditions(options, stored);
     const { draft, warning } = kind.declare(address, input, stored, clock.now());
     // One that is too deep already must stay open to changes, such as a lock-out.

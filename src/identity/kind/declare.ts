@@ -13,11 +13,19 @@ import {
   wantedOf,
 } from '../cluster.ts';
 import { isTombstone, newDocument, nextVersion, SPC_SUFFIX } from '../documents.ts';
-import { CLUSTER_TYPE, distinctIds, SPC_TYPE } from '../resource-id.ts';
-import { at, objectAt, sameJson, textAt, withValue, type JsonObject } from '../../reconcile/json.ts';
+import { CLUSTER_TYPE, distinctIds, idKey, lowercase, plainId, SPC_TYPE } from '../resource-id.ts';
+import {
+  at,
+  isObject,
+  objectAt,
+  sameJson,
+  textAt,
+  withValue,
+  type JsonObject,
+} from '../../reconcile/json.ts';
 import type { Document, Draft } from '../../runtime/store.ts';
 import { invalid, validate, type Problem } from '../../runtime/validation.ts';
-import { clusterIdAt, isSpc, placeOf } from './address.ts';
+import { clusterIdAt, formerIdOf, isSpc, placeOf } from './address.ts';
 import { REDACTED, unredact } from './redact.ts';
 
 const ARM_PATH = ['properties', 'platform', 'operatorsAuthentication', 'userAssignedIdentities'];
@@ -56,7 +64,8 @@ export const storedClusterSchema = z.looseObject({
 
 export function declareCluster(address: Address, input: JsonObject, stored: Document | undefined): Declared {
   const isArm = !isSpc(address.kind) && input.resourceID === undefined && input.resourceType === undefined;
-  const next = unredact(isArm ? fromArm(address, input, stored) : fromStored(address, input), stored);
+  const given = isArm ? fromArm(address, input, stored) : fromStored(address, input, stored);
+  const next = unredact(withPlainIds(given), stored);
   const root = isArm ? ARM_PATH : DECLARED_PATH;
   if (identitiesIn(at(next, ...DECLARED_PATH), true).length > MAX_IDENTITIES) {
     refuse({ field: root.join('.'), message: `must name at most ${MAX_IDENTITIES} identities` });
@@ -81,34 +90,50 @@ export function declareCluster(address: Address, input: JsonObject, stored: Docu
   return { draft: nextVersion(atStoredVersion), warning };
 }
 
-function fromStored(address: Address, input: JsonObject): Draft {
+/** ARO-HCP's own code cannot read an id as Cluster API writes it. */
+function withPlainIds(cluster: Draft): Draft {
+  function plain(value: unknown): unknown {
+    if (typeof value === 'string') return plainId(value);
+    return isObject(value)
+      ? Object.fromEntries(Object.entries(value).map(([key, each]) => [key, plain(each)]))
+      : value;
+  }
+  const [declared, map] = [at(cluster, ...DECLARED_PATH), at(cluster, ...IDENTITY_MAP_PATH)];
+  const next = isObject(declared) ? withValue(cluster, DECLARED_PATH, plain(declared)) : cluster;
+  if (!isObject(map)) return next;
+  return withValue(
+    next,
+    IDENTITY_MAP_PATH,
+    Object.fromEntries(Object.entries(map).map(([id, ids]) => [plainId(id), ids])),
+  );
+}
+
+function fromStored(address: Address, input: JsonObject, stored: Document | undefined): Draft {
   const given = accepted(validate(storedClusterSchema, input));
   const { partition, name: id } = placeOf(address);
   const [suffix, type] = isSpc(address.kind) ? [SPC_SUFFIX, SPC_TYPE] : ['', CLUSTER_TYPE];
   checkSame('resourceID', given.resourceID, clusterIdAt(address) + suffix);
   checkSame('resourceType', given.resourceType, type);
-  if ((given.id ?? id) !== id) refuse({ field: 'id', message: `must be ${id}, the UUID of resourceID` });
+  if (![id, formerIdOf(address)].includes(given.id ?? id))
+    refuse({ field: 'id', message: `must be ${id}, the UUID of resourceID` });
   if ((given.partitionKey ?? partition) !== partition) {
     refuse({ field: 'partitionKey', message: 'must be the lowercased subscription id of resourceID' });
   }
-  return content({ ...input, id, partitionKey: partition });
+  return content({ ...input, id: stored?.id ?? given.id ?? id, partitionKey: partition });
 }
 
 function fromArm(address: Address, input: JsonObject, stored: Document | undefined): Draft {
   const { id, identityUrl, identity } = accepted(validate(armClusterSchema, input));
-  checkSame('id', id, clusterIdAt(address));
+  checkSame('id', plainId(id), clusterIdAt(address));
   // From the input itself, since zod's copy lacks an operator named `__proto__`.
   const declared = at(input, ...ARM_PATH);
   const given = identity
     ? at(input, 'identity', 'userAssignedIdentities')
     : Object.fromEntries(identitiesIn(declared, false).map((each) => [each, {}]));
   const resolved = new Map(
-    Object.entries(objectAt(stored, ...IDENTITY_MAP_PATH)).map(([key, ids]) => [key.toLowerCase(), ids]),
+    Object.entries(objectAt(stored, ...IDENTITY_MAP_PATH)).map(([key, ids]) => [idKey(key), ids]),
   );
-  const map = Object.entries(objectAt(given)).map(([key, ids]) => [
-    key,
-    resolved.get(key.toLowerCase()) ?? ids,
-  ]);
+  const map = Object.entries(objectAt(given)).map(([key, ids]) => [key, resolved.get(idKey(key)) ?? ids]);
 
   const changes: [readonly string[], unknown][] = [
     [DECLARED_PATH, declared],
@@ -117,7 +142,7 @@ function fromArm(address: Address, input: JsonObject, stored: Document | undefin
     // ARM never shows it, so leaving it out does not take it away.
     [IDENTITY_URL_PATH, identityUrl ?? at(stored, ...IDENTITY_URL_PATH)],
   ];
-  const base = stored && !isTombstone(stored) ? content(stored) : newDocument(id, CLUSTER_TYPE);
+  const base = stored && !isTombstone(stored) ? content(stored) : newDocument(plainId(id), CLUSTER_TYPE);
   return changes.reduce((document, [path, value]) => withValue(document, path, value), base);
 }
 
@@ -147,7 +172,7 @@ function warningOn(cluster: Draft): string | undefined {
 }
 
 function checkSame(field: string, given: string, expected: string): void {
-  if (given.toLowerCase() !== expected.toLowerCase()) refuse({ field, message: `must be ${expected}` });
+  if (lowercase(given) !== lowercase(expected)) refuse({ field, message: `must be ${expected}` });
 }
 
 function refuse(problem: Problem): never {

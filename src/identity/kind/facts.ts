@@ -3,6 +3,7 @@ import type { Schedule } from '../../reconcile/schedule.ts';
 import { fingerprintOf } from '../../runtime/inputs.ts';
 import { scheduleId, scheduleOf } from '../../runtime/records.ts';
 import { findByIds, type Document, type Store } from '../../runtime/store.ts';
+import { CLUSTER_SYNC, needsSpcFirst } from '../cluster-sync.ts';
 import { idsOf, keyOf } from '../documents.ts';
 import { IDENTITY_PASSES } from '../passes.ts';
 
@@ -54,11 +55,12 @@ export async function factsOf(
       const isAsSeen = seen.every(
         ([id, print]) => fingerprintOf(id === cluster.id ? cluster : spc, pass) === print,
       );
-      return {
-        pass: pass.name,
-        record,
-        current: isAsSeen && (seen.length > 0 || record?.state === 'failing'),
-      };
+      const current = isAsSeen && (seen.length > 0 || record?.state === 'failing');
+      // Nothing wakes it yet, so what its record says is of an earlier version.
+      const isAsleep = !current && pass.name === CLUSTER_SYNC && !spc && needsSpcFirst(cluster);
+      return isAsleep
+        ? { pass: pass.name, record: undefined, current: true }
+        : { pass: pass.name, record, current };
     });
     return { cluster, spc, passes: facts };
   });

@@ -12,7 +12,7 @@ import { untilNoConflict, type Clause, type Document, type Page, type Stores } f
 import { idsOf, isTombstone, keyOf, SPC_SUFFIX, typeOf } from '../documents.ts';
 import { IDENTITY_PASSES } from '../passes.ts';
 import { CLUSTER_TYPE, SPC_TYPE } from '../resource-id.ts';
-import { clusterAddress, clusterIdAt, isSpc, placeOf } from './address.ts';
+import { clusterAddress, clusterIdAt, formerIdOf, isSpc, placeOf } from './address.ts';
 import { armClusterSchema, declareCluster, storedClusterSchema } from './declare.ts';
 import { factsOf } from './facts.ts';
 import { redact } from './redact.ts';
@@ -105,11 +105,15 @@ function inClusters(
         'the path must name a subscription, a resource group and a cluster, as ARM spells them',
       );
     },
+    formerIdOf,
     declare: declareCluster,
     async find({ clusters }, address) {
       const { partition, name: id } = placeOf(address);
-      const document = isStorable(id, partition) ? await clusters.read(partition, id) : undefined;
-      if (document && holds(document)) return document;
+      for (const each of [id, formerIdOf(address)]) {
+        const document =
+          each && isStorable(each, partition) ? await clusters.read(partition, each) : undefined;
+        if (document && holds(document)) return document;
+      }
       throw new Refusal(
         404,
         `there is no ${names.singular} ${quote(address.name)} in subscription ${quote(address.partition)}`,

@@ -6,7 +6,7 @@ import { diagnoseCall } from '../../kind/failed-call.ts';
 import type { Observation, Trouble } from '../../kind/kind.ts';
 import { passHealth } from '../../kind/pass-health.ts';
 import type { Standing } from '../../kind/state.ts';
-import { at, isObject, objectAt, textAt } from '../../reconcile/json.ts';
+import { at, objectAt, textAt } from '../../reconcile/json.ts';
 import { counted, firstFew } from '../../reconcile/text.ts';
 import { timestamp } from '../../reconcile/time.ts';
 import type { Document } from '../../runtime/store.ts';
@@ -14,11 +14,14 @@ import { DECLARED_PATH, IDENTITY_MAP_PATH, IDENTITY_URL_PATH, isBeingDeleted } f
 import { isTombstone } from '../documents.ts';
 import { FETCH_DATA_PLANE } from '../fetch-data-plane.ts';
 import { FETCH_MSI } from '../fetch-msi.ts';
-import { distinctIds } from '../resource-id.ts';
-import { DATA_PLANE_PATH, MSI_PATH } from '../sections.ts';
+import { distinctIds, idKey, plainId } from '../resource-id.ts';
+import { DATA_PLANE_PATH, MSI_PATH, operatorEntry, serviceEntry } from '../sections.ts';
 import { addressOf } from './address.ts';
 import type { ClusterFacts, PassFacts } from './facts.ts';
 import { redact } from './redact.ts';
+
+/** `idsync describe` lists the rest. */
+const NAMED = 5;
 
 export function clusterObservation(facts: ClusterFacts): Observation {
   const detail = {
@@ -78,14 +81,21 @@ function standingOf(facts: ClusterFacts): Standing {
     return { state: 'in-progress', message, observed };
   }
   const identities = identitiesOf(facts);
-  const count = (some: IdentityHealth[]): number => distinctIds(some.map((each) => each.resourceId)).length;
-  const [all, missing] = [count(identities), count(identities.filter((each) => each.problem))];
-  const total = counted(all, 'identity', 'identities');
+  const missing = missingAmong(identities);
+  if (missing.length > 0) {
+    const message = `${counted(missing.length, 'identity is', 'identities are')} missing: ${firstFew(missing, NAMED)}`;
+    return { state: 'failed', message, observed };
+  }
+  const all = distinctIds(identities.map(({ resourceId }) => resourceId));
   return {
     state: 'complete',
-    message: `${missing > 0 ? `${all - missing} of ` : ''}${total} resolved`,
+    message: `${counted(all.length, 'identity', 'identities')} resolved`,
     observed,
   };
+}
+
+function missingAmong(identities: readonly IdentityHealth[]): string[] {
+  return distinctIds(identities.flatMap(({ resourceId, problem }) => (problem ? resourceId : [])));
 }
 
 function troubleOf(
@@ -101,6 +111,16 @@ function troubleOf(
     case 'blocked':
       return { message, fix: 'correct the field that the message names, and store the cluster again' };
     case 'failed': {
+      if (inState('failing').length === 0) {
+        // The passes have succeeded, in finding out that there is no such identity.
+        const roles = identities.flatMap(({ role, problem }) => (problem ? role : []));
+        return {
+          message,
+          cause: missingAmong(identities).map(idKey).join(),
+          fix: 'create the identity, or correct its resource id; idsync sync then asks for it at once',
+          dueAt: firstDue(passes.filter(({ pass }) => roles.some((role) => fetcherOf(role) === pass))),
+        };
+      }
       const fix = 'mend what the message names; for a 403, grant Reader on the identity';
       return { message, fix, ...diagnoseCall(message), dueAt: firstDue(inState('failing')) };
     }
@@ -121,18 +141,6 @@ function troubleOf(
         dueAt: firstDue(waiting),
       };
     }
-    case 'complete': {
-      // The passes have succeeded, in finding out that there is no such identity.
-      const missing = identities.filter(({ problem }) => problem);
-      const ids = distinctIds(missing.map(({ resourceId }) => resourceId));
-      if (ids.length === 0) return undefined;
-      return {
-        message: `${counted(ids.length, 'identity is', 'identities are')} missing: ${firstFew(ids)}`,
-        cause: ids.join().toLowerCase(),
-        fix: 'create the identity, or correct its resource id; then idsync sync the cluster',
-        dueAt: firstDue(passes.filter(({ pass }) => missing.some(({ role }) => fetcherOf(role) === pass))),
-      };
-    }
     // A deletion is its owner's work, and can rightly take long.
     default:
       return undefined;
@@ -148,21 +156,19 @@ function identitiesOf({ cluster, spc: stored, passes }: ClusterFacts): IdentityH
   const spc = stored && !isTombstone(stored) ? stored : undefined;
   const declared = at(cluster, ...DECLARED_PATH);
   const copies = new Map(
-    Object.entries(objectAt(cluster, ...IDENTITY_MAP_PATH)).map(([id, ids]) => [id.toLowerCase(), ids]),
+    Object.entries(objectAt(cluster, ...IDENTITY_MAP_PATH)).map(([id, ids]) => [idKey(id), ids]),
   );
 
   function health(role: IdentityHealth['role'], operator: string | undefined, id: unknown): IdentityHealth {
-    const resourceId = typeof id === 'string' ? id : '';
-    const key = resourceId.toLowerCase();
-    const service = at(spc, ...MSI_PATH, 'serviceManagedIdentity');
+    const resourceId = typeof id === 'string' ? plainId(id) : '';
     const entry = {
-      service: textAt(service, 'resourceId')?.toLowerCase() === key ? service : undefined,
-      'control-plane': at(spc, ...MSI_PATH, 'controlPlaneOperatorsIdentities', key),
-      'data-plane': at(spc, ...DATA_PLANE_PATH, 'identities', key),
+      service: serviceEntry(at(spc, ...MSI_PATH), resourceId),
+      'control-plane': operatorEntry(at(spc, ...MSI_PATH), 'controlPlaneOperatorsIdentities', resourceId),
+      'data-plane': operatorEntry(at(spc, ...DATA_PLANE_PATH), 'identities', resourceId),
     }[role];
     const [clientId, principalId] = [textAt(entry, 'clientId'), textAt(entry, 'principalId')];
     if (clientId && principalId) {
-      const copy = role === 'data-plane' ? undefined : copies.get(key);
+      const copy = role === 'data-plane' ? undefined : copies.get(idKey(resourceId));
       const same = at(copy, 'clientId') === clientId && at(copy, 'principalId') === principalId;
       return {
         role,
@@ -174,7 +180,7 @@ function identitiesOf({ cluster, spc: stored, passes }: ClusterFacts): IdentityH
       };
     }
     const pass = passes.find((each) => each.pass === fetcherOf(role));
-    const problem = isObject(entry)
+    const problem = entry
       ? redact(textAt(entry, 'retrievalError') ?? 'Azure has no ids for it; check that it exists')
       : (pass?.record?.message ?? 'not fetched yet');
     return { role, operator, resourceId, problem };

@@ -147,7 +147,9 @@ function together(feeds: readonly Trigger[]): Trigger {
       await Promise.allSettled(firings);
       return (await Promise.all(firings)).reduce((sum, delivered) => sum + delivered, 0);
     },
-    run: async (signal) => void (await Promise.all(feeds.map((feed) => feed.run(signal)))),
+    async run(signal) {
+      await Promise.all(feeds.map((feed) => feed.run(signal)));
+    },
   };
 }
 

@@ -65,7 +65,7 @@ async function obey(command: Command): Promise<unknown> {
       return process.resourceUsage().maxRSS * 1024;
     case 'drain':
       stopping.abort();
-      return void (await Promise.all(loops));
+      return Promise.all(loops);
   }
 }
 
