@@ -15,10 +15,17 @@ export function watching(
 ): Pick<Pass<'clusters'>, 'container' | 'filter' | 'fingerprint' | 'isCheapToRepeat'> & {
   wakes(this: void, document: Document): Wake[];
 } {
+  // A run asks for it several times, and validating a cluster is not cheap.
+  const known = new WeakMap<Document, string>();
   function fingerprint(document: Document): string {
-    const type = typeOf(document);
-    const parts = type === 'spc' ? inSpc(document) : [isBeingDeleted(document), inCluster(document)];
-    return digest(document._rid, type, document.resourceID, isTombstone(document), parts);
+    let print = known.get(document);
+    if (print === undefined) {
+      const type = typeOf(document);
+      const parts = type === 'spc' ? inSpc(document) : [isBeingDeleted(document), inCluster(document)];
+      print = digest(document._rid, type, document.resourceID, isTombstone(document), parts);
+      known.set(document, print);
+    }
+    return print;
   }
   return {
     container: 'clusters',

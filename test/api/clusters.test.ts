@@ -44,7 +44,8 @@ function ran(name, outcomes = {}) {
     },
     dataPlaneOperatorsManagedIdentities: { identities: { [disk]: ids } },
   };
-  app.clusters.put({ ...spcOf(name), properties: { status } });
+  const hasFailed = Object.keys(outcomes).length > 0;
+  app.clusters.put({ ...spcOf(name), properties: hasFailed ? {} : { status } });
   const documents = app.clusters.all().filter((each) => each.resourceID.startsWith(clusterId(name)));
   for (const pass of app.backend.passes.filter(({ container }) => container === 'clusters')) {
     const seen = Object.fromEntries(documents.map((each) => [each.id, pass.fingerprint(each)]));
