@@ -245,7 +245,9 @@ export async function counts() {
       'at most 2 data-plane requests, 3 ARM calls, 3 writes, 26 Cosmos operations',
       `${Object.keys(most)
         .map((field) => spread(of(field)))
-        .join(', ')} (${spread(of('requests'))} requests)`,
+        .join(
+          ', ',
+        )} (${of('operations').filter((count) => count <= most.operations).length} of ${live.length} within 26; ${spread(of('requests'))} requests)`,
       Object.entries(most).every(([field, limit]) => Math.max(...of(field)) <= limit),
     ),
     row('A new cluster, `arm`', 'at most 4 ARM calls', String(viaArm.arm), viaArm.arm <= 4),

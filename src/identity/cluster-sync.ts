@@ -1,9 +1,10 @@
 import { BlockedError } from '../reconcile/errors.ts';
 import { at, isObject, objectAt, sameJson, withValue } from '../reconcile/json.ts';
 import { jitter } from '../reconcile/time.ts';
+import type { Key } from '../reconcile/wakes.ts';
 import type { Pass } from '../runtime/pass.ts';
-import type { Draft } from '../runtime/store.ts';
-import { addressOf, checkIdentityMap, IDENTITY_MAP_PATH, isBlank } from './cluster.ts';
+import type { Document } from '../runtime/store.ts';
+import { addressOf, checkIdentityMap, DECLARED_PATH, IDENTITY_MAP_PATH, isBeingDeleted } from './cluster.ts';
 import { idsOf, isTombstone, nextVersion, typeOf } from './documents.ts';
 import type { IdentityOptions } from './fetch.ts';
 import { MSI_PATH, resolvedIdentities } from './sections.ts';
@@ -23,15 +24,21 @@ export function clusterIdentitySync({
     (spc) => ({ ...objectAt(spc, ...MSI_PATH), earliestRecheckTime: undefined }),
   );
 
+  /** A new cluster is written twice before there are ids to copy. One read then saves a run. */
+  async function isTooEarly(key: Key, changed: Document): Promise<boolean> {
+    const ids = idsOf(key);
+    if (typeOf(changed) === 'cluster')
+      return awaitsIds(changed) && hasNoAnswers(await clusters.read(key.partition, ids.spc));
+    return hasNoAnswers(changed) && awaitsIds(await clusters.read(key.partition, ids.cluster));
+  }
+
   return {
     name: CLUSTER_SYNC,
     ...watch,
     async wakes(document) {
       const wakes = watch.wakes(document);
       const key = wakes[0]?.key;
-      if (key === undefined || !needsSpcFirst(document)) return wakes;
-      // Most often it is new, and its SPC will wake the key.
-      return (await clusters.read(key.partition, idsOf(key).spc)) ? wakes : [];
+      return key && (await isTooEarly(key, document)) ? [] : wakes;
     },
     async reconcile(key, { store }) {
       const state = await readCluster(store, key);
@@ -54,9 +61,24 @@ export function clusterIdentitySync({
   };
 }
 
-/** Whether this is a sound cluster, for which the pass has nothing to do or to say while it has no SPC. */
-export function needsSpcFirst(document: Draft): boolean {
+/** Whether there is nothing to copy, to clear or to report until the MSI pass has written. */
+export function hasNothingToDoYet(cluster: Document, spc: Document | undefined): boolean {
+  return awaitsIds(cluster) && hasNoAnswers(spc);
+}
+
+function hasNoAnswers(spc: Document | undefined): boolean {
+  return at(spc, ...MSI_PATH) === undefined;
+}
+
+/** A sound, live cluster that declares identities, and holds the ids of none. */
+function awaitsIds(cluster: Document | undefined): boolean {
+  if (cluster === undefined || typeOf(cluster) !== 'cluster' || isTombstone(cluster)) return false;
+  const values = Object.values(objectAt(cluster, ...IDENTITY_MAP_PATH));
   return (
-    typeOf(document) === 'cluster' && !isTombstone(document) && isBlank(document) && addressOf(document).ok
+    values.every((value) => sameJson(value, {})) &&
+    isObject(at(cluster, ...DECLARED_PATH)) &&
+    !isBeingDeleted(cluster) &&
+    checkIdentityMap(cluster).ok &&
+    addressOf(cluster).ok
   );
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { at, isObject, objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
+import { at, objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
 import type { Draft } from '../runtime/store.ts';
 import { invalid, validate, type Validated } from '../runtime/validation.ts';
 import { clusterKey, cosmosId, storedUnder } from './documents.ts';
@@ -110,17 +110,6 @@ export function wantedOf(cluster: JsonObject, group: OperatorGroup): Validated<W
 
 export function checkIdentityMap(cluster: JsonObject): Validated<unknown> {
   return validate(identityMapSchema, cluster);
-}
-
-/** Whether it declares identities, and holds the ids of none. Until it has an SPC there is nothing to copy or clear. */
-export function isBlank(cluster: JsonObject): boolean {
-  const values = Object.values(objectAt(cluster, ...IDENTITY_MAP_PATH));
-  return (
-    isObject(at(cluster, ...DECLARED_PATH)) &&
-    !isBeingDeleted(cluster) &&
-    checkIdentityMap(cluster).ok &&
-    values.every((value) => Object.keys(objectAt(value)).length === 0)
-  );
 }
 
 function countIdentities(declared: unknown): number {

@@ -122,6 +122,16 @@ test('a cluster that is stored again without its ids gets them back, and Azure i
   expect([serviceIds(app), app.calls]).toEqual([idsFor(service), []]);
 });
 
+test.each([
+  ['no ids is left alone', {}, undefined],
+  ['stale ids is cleared', { clientId: 'stale' }, 'succeeded'],
+])('before the MSI pass has written, a cluster with %s', async (_, ids, state) => {
+  const app = identityApp();
+  app.declare({ identity: { [service]: ids } });
+  await drain(app.sync, app.operators);
+  expect([serviceIds(app), (await app.sync.record(keyFor()))?.state]).toEqual([{}, state]);
+});
+
 test('a recheck that changes nothing takes eight operations, and wakes no pass', async () => {
   const app = await settled();
   await app.tickAfter(MINUTE);

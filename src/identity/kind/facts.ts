@@ -3,7 +3,7 @@ import type { Schedule } from '../../reconcile/schedule.ts';
 import { fingerprintOf } from '../../runtime/inputs.ts';
 import { scheduleId, scheduleOf } from '../../runtime/records.ts';
 import { findByIds, type Document, type Store } from '../../runtime/store.ts';
-import { CLUSTER_SYNC, needsSpcFirst } from '../cluster-sync.ts';
+import { CLUSTER_SYNC, hasNothingToDoYet } from '../cluster-sync.ts';
 import { idsOf, keyOf } from '../documents.ts';
 import { IDENTITY_PASSES } from '../passes.ts';
 
@@ -57,7 +57,7 @@ export async function factsOf(
       );
       const current = isAsSeen && (seen.length > 0 || record?.state === 'failing');
       // Nothing wakes it yet, so what its record says is of an earlier version.
-      const isAsleep = !current && pass.name === CLUSTER_SYNC && !spc && needsSpcFirst(cluster);
+      const isAsleep = !current && pass.name === CLUSTER_SYNC && hasNothingToDoYet(cluster, spc);
       return isAsleep
         ? { pass: pass.name, record: undefined, current: true }
         : { pass: pass.name, record, current };
