@@ -143,9 +143,9 @@ export async function fleet(scale) {
     ),
     row(
       work,
-      'at most 4 times the floor',
+      'at most 2 times the floor',
       `${number(large.ms / floor, 2)} (${seconds(large.ms)} against ${seconds(floor)}; stand-ins ${percent(large.standInsBusy)} busy)`,
-      large.ms <= 4 * floor,
+      large.ms <= 2 * floor,
     ),
     row(
       work,

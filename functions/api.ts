@@ -1,12 +1,19 @@
 import { registerHttp } from '../src/adapters/http.ts';
-import { backendOf, type Backend } from '../src/api/backend.ts';
-import { api } from '../src/api/http/app.ts';
-import { FUNCTIONS } from '../src/api/http/routes.ts';
+import type { Backend } from '../src/api/backend.ts';
+import type { Serve } from '../src/api/http/app.ts';
+import { FUNCTIONS, type FunctionName } from '../src/api/http/functions.ts';
 import { app } from './app.ts';
 
 let backend: Backend | undefined;
-for (const name of FUNCTIONS)
-  registerHttp(
-    name,
-    api(name, () => (backend ??= backendOf(app))),
-  );
+
+/** On Flex each trigger has instances of its own, which never need the API. */
+async function load(name: FunctionName): Promise<Serve> {
+  const { api } = await import('../src/api/http/app.ts');
+  const { backendOf } = await import('../src/api/backend.ts');
+  return api(name, () => (backend ??= backendOf(app)));
+}
+
+for (const name of FUNCTIONS) {
+  let serve: Promise<Serve> | undefined;
+  registerHttp(name, async (request) => (await (serve ??= load(name)))(request));
+}

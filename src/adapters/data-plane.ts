@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
+import * as z from 'zod';
 import { tenantInChallenge } from '../identity/challenge.ts';
 import type { DataPlane } from '../identity/ports.ts';
 import { idKey } from '../identity/resource-id.ts';

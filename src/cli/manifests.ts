@@ -1,5 +1,5 @@
 // Works out where each document goes. Judging the rest of it is the API's job.
-import { z } from 'zod';
+import * as z from 'zod';
 import { pathOf, type Address } from '../contract/address.ts';
 import { CLUSTERS, FIRST_KINDS, kindNamed, SPCS, type KindNames } from '../contract/kinds.ts';
 import { typeOf } from '../identity/documents.ts';

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { z } from 'zod';
+import * as z from 'zod';
 import { messageOf } from '../reconcile/errors.ts';
 import type { Environment } from '../runtime/settings.ts';
 import { wire, type Placement } from '../wiring.ts';

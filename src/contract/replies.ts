@@ -1,5 +1,5 @@
 // What the API answers with, besides stored documents. The OpenAPI document is generated from these.
-import { z } from 'zod';
+import * as z from 'zod';
 import { STATES } from './kinds.ts';
 
 const text = z.string();

@@ -1,11 +1,10 @@
 import { BlockedError } from '../reconcile/errors.ts';
 import { at, isObject, objectAt, sameJson, withValue } from '../reconcile/json.ts';
 import { jitter } from '../reconcile/time.ts';
-import type { Key } from '../reconcile/wakes.ts';
 import type { Pass } from '../runtime/pass.ts';
-import type { Document } from '../runtime/store.ts';
+import { findAt, type Document } from '../runtime/store.ts';
 import { addressOf, checkIdentityMap, DECLARED_PATH, IDENTITY_MAP_PATH, isBeingDeleted } from './cluster.ts';
-import { idsOf, isTombstone, nextVersion, typeOf } from './documents.ts';
+import { idsOf, isTombstone, keyOf, nextVersion, typeOf } from './documents.ts';
 import type { IdentityOptions } from './fetch.ts';
 import { MSI_PATH, resolvedIdentities } from './sections.ts';
 import { readCluster, watching } from './watch.ts';
@@ -19,27 +18,32 @@ export function clusterIdentitySync({
   recheckInterval,
   recheckJitter,
 }: IdentityOptions): Pass<'clusters'> {
-  const watch = watching(
-    (cluster) => [at(cluster, ...IDENTITY_MAP_PATH), checkIdentityMap(cluster).ok],
-    (spc) => ({ ...objectAt(spc, ...MSI_PATH), earliestRecheckTime: undefined }),
-  );
-
-  /** A new cluster is written twice before there are ids to copy. One read then saves a run. */
-  async function isTooEarly(key: Key, changed: Document): Promise<boolean> {
-    const ids = idsOf(key);
-    if (typeOf(changed) === 'cluster')
-      return awaitsIds(changed) && hasNoAnswers(await clusters.read(key.partition, ids.spc));
-    return hasNoAnswers(changed) && awaitsIds(await clusters.read(key.partition, ids.cluster));
+  /** A new cluster is written twice before there are ids to copy. One look at the other document saves each a run. */
+  async function worthWaking(documents: readonly Document[]): Promise<readonly Document[]> {
+    const doubts = documents.flatMap((document) => {
+      const isCluster = typeOf(document) === 'cluster';
+      const key = (isCluster ? awaitsIds(document) : hasNoAnswers(document)) && keyOf(document);
+      return key
+        ? { document, isCluster, other: { ...key, name: idsOf(key)[isCluster ? 'spc' : 'cluster'] } }
+        : [];
+    });
+    const others = await findAt(
+      clusters,
+      doubts.map(({ other }) => other),
+    );
+    const early = doubts.filter(({ isCluster }, index) =>
+      (isCluster ? hasNoAnswers : awaitsIds)(others[index]),
+    );
+    return documents.filter((document) => !early.some((each) => each.document === document));
   }
 
   return {
     name: CLUSTER_SYNC,
-    ...watch,
-    async wakes(document) {
-      const wakes = watch.wakes(document);
-      const key = wakes[0]?.key;
-      return key && (await isTooEarly(key, document)) ? [] : wakes;
-    },
+    ...watching(
+      (cluster) => [at(cluster, ...IDENTITY_MAP_PATH), checkIdentityMap(cluster).ok],
+      (spc) => ({ ...objectAt(spc, ...MSI_PATH), earliestRecheckTime: undefined }),
+    ),
+    worthWaking,
     async reconcile(key, { store }) {
       const state = await readCluster(store, key);
       if (state.type === 'gone') return { type: 'gone' };

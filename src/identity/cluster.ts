@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { at, objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
 import type { Draft } from '../runtime/store.ts';
 import { invalid, validate, type Validated } from '../runtime/validation.ts';

@@ -1,15 +1,15 @@
-import { v5 as uuidV5 } from 'uuid';
+import { parse as parseUuid, v5 as uuidV5 } from 'uuid';
 import { at, textAt, withValue, type JsonObject } from '../reconcile/json.ts';
 import type { Key } from '../reconcile/wakes.ts';
 import type { Draft } from '../runtime/store.ts';
 import { CLUSTER_TYPE, lowercase, SPC_TYPE, storedKeys } from './resource-id.ts';
 
-const ID_NAMESPACE = 'bf1ee0a1-0147-41ed-a083-d3cbbf7bea99';
+const ID_NAMESPACE = parseUuid('bf1ee0a1-0147-41ed-a083-d3cbbf7bea99');
 export const SPC_SUFFIX = '/serviceProviderClusters/default';
 
 export function cosmosId(resourceId: string): string {
   // As bytes, since uuid throws on text with half a character in it.
-  return uuidV5(new TextEncoder().encode(lowercase(resourceId)), ID_NAMESPACE);
+  return uuidV5(Buffer.from(lowercase(resourceId)), ID_NAMESPACE);
 }
 
 export function typeOf(document: JsonObject): 'cluster' | 'spc' | undefined {

@@ -26,7 +26,7 @@ import { readCluster, watching, type LiveCluster } from './watch.ts';
 export interface IdentityOptions {
   readonly clock: Clock;
   /** For deciding what a change wakes. A run has a store of its own. */
-  readonly clusters: Pick<Store<'clusters'>, 'read'>;
+  readonly clusters: Store<'clusters'>;
   readonly log: (line: JsonObject) => void;
   readonly source: Source;
   readonly pacer: Pacer;

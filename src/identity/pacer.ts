@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { classify, isConflict, messageOf } from '../reconcile/errors.ts';
 import { digest } from '../runtime/digest.ts';
 import type { Clock } from '../runtime/pass.ts';

@@ -1,5 +1,5 @@
 // When a fetch pass next asks Azure, for a set of identities that has not changed. Pure.
-import { z } from 'zod';
+import * as z from 'zod';
 import { sameJson, textAt, type JsonObject } from '../reconcile/json.ts';
 import { unresolvedIn } from './sections.ts';
 

@@ -1,6 +1,6 @@
 import { BlockedError } from '../reconcile/errors.ts';
 import type { JsonObject } from '../reconcile/json.ts';
-import type { Key, Wake } from '../reconcile/wakes.ts';
+import type { Key } from '../reconcile/wakes.ts';
 import { digest } from '../runtime/digest.ts';
 import { versionOf } from '../runtime/inputs.ts';
 import type { Pass } from '../runtime/pass.ts';
@@ -12,9 +12,7 @@ import { idsOf, isTombstone, keyOf, typeOf } from './documents.ts';
 export function watching(
   inCluster: (cluster: JsonObject) => unknown,
   inSpc: (spc: JsonObject) => unknown,
-): Pick<Pass<'clusters'>, 'container' | 'filter' | 'fingerprint' | 'isCheapToRepeat'> & {
-  wakes(this: void, document: Document): Wake[];
-} {
+): Pick<Pass<'clusters'>, 'container' | 'filter' | 'fingerprint' | 'wakes' | 'isCheapToRepeat'> {
   // A run asks for it several times, and validating a cluster is not cheap.
   const known = new WeakMap<Document, string>();
   function fingerprint(document: Document): string {

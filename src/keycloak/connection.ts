@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { quote } from '../reconcile/text.ts';
 import type { Scope } from '../runtime/scoped-client.ts';
 import { validate } from '../runtime/validation.ts';

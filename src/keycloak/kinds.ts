@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseDuration } from '../reconcile/time.ts';
 import { nameSchema } from '../runtime/resources.ts';
 

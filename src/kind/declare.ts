@@ -1,5 +1,5 @@
 // What applying a document to the `services` container makes of it. Pure.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Address } from '../contract/address.ts';
 import { at, isObject, objectAt, sameJson, textAt, type JsonObject } from '../reconcile/json.ts';
 import { NO_ENVIRONMENT } from '../reconcile/lifecycle.ts';

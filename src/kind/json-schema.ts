@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { JsonObject } from '../reconcile/json.ts';
 
 /** What JSON Schema cannot say, such as a check in code, is left open. */

@@ -1,5 +1,5 @@
 import { Hono, type Context } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseIdentityId, type Identities, type Identity } from './azure/identities.ts';
 import type { Secrets } from './azure/secrets.ts';
 import { DATABASE, type Account } from './cosmos/account.ts';

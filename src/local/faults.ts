@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context, MiddlewareHandler } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import { createLimiter, type Limit, type Limiter } from './rate-limits.ts';
 
 export const CONSISTENCY_LEVELS = [

@@ -1,5 +1,5 @@
 // A handler for a kind of the user's own. These types are public, so they show less than the runtime's.
-import { z } from 'zod';
+import * as z from 'zod';
 import { isDerived, type Verdict } from '../reconcile/status.ts';
 import type * as runtime from './handler.ts';
 import { strict } from './strict.ts';

@@ -16,6 +16,8 @@ export interface Pass<C extends Watched = Watched> {
   readonly filter: readonly Clause<C>[];
   /** Equal for two versions of a document that this pass need not tell apart. */
   fingerprint(document: Document): string;
+  /** Leaves out of a batch the documents for which a run would have nothing to do. It must not write. */
+  worthWaking?(documents: readonly Document[]): Promise<readonly Document[]>;
   /** The keys that a changed document concerns. It must not write. */
   wakes(document: Document): Wake[] | Promise<Wake[]>;
   /** The keys that are stuck, and whose last run read one of these changed documents. It must not write. */

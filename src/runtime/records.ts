@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { isConflict } from '../reconcile/errors.ts';
 import { newSchedule, requested, type Schedule } from '../reconcile/schedule.ts';
 import { keyText, type Key } from '../reconcile/wakes.ts';

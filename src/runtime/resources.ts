@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { MAX_VALUES } from '../contract/limits.ts';
 import { holdsMoreThan, objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
 import { documentId } from '../reconcile/names.ts';

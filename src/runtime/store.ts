@@ -1,5 +1,6 @@
 import { isConflict } from '../reconcile/errors.ts';
 import { sameJson, type JsonObject } from '../reconcile/json.ts';
+import type { Key } from '../reconcile/wakes.ts';
 import { continued } from './pages.ts';
 
 /** A document that has not been stored yet. */
@@ -142,6 +143,21 @@ export async function findByIds<C extends Container>(
     documents.push(...(await findAll(store, { partition, where: [['id', 'in', some]] })));
   }
   return documents;
+}
+
+/** The document at each place, where `name` is its id. Several are found with one query. */
+export async function findAt<C extends Container>(
+  store: Store<C>,
+  places: readonly Key[],
+): Promise<(Document | undefined)[]> {
+  if (places.length < 2) return Promise.all(places.map(({ partition, name }) => store.read(partition, name)));
+  const found = await findByIds(
+    store,
+    places.map(({ name }) => name),
+  );
+  return places.map(({ partition, name }) =>
+    found.find(({ partitionKey, id }) => partitionKey === partition && id === name),
+  );
 }
 
 /** Stores `next` in place of what was read, unless that would change nothing. */

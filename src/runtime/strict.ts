@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** Where zod's definitions keep the schemas inside them, apart from an object's shape. */
 const INNER = [

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
+import * as z from 'zod';
 import { isConflict } from '../reconcile/errors.ts';
 import { isIdle, keyText } from '../reconcile/wakes.ts';
 import { advance, nextWindow, type Watermark, type Window } from '../reconcile/watermark.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { quote, truncate } from '../reconcile/text.ts';
 import { nearest } from './nearest.ts';
 

@@ -121,7 +121,9 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
     async tasksFor(documents, unfamiliar = documents) {
       // A document without a partition key cannot be addressed. `idsync get` shows it as blocked.
       const isAddressable = (document: Document): boolean => typeof document.partitionKey === 'string';
-      const wakes = await pMap(documents.filter(isAddressable), (each) => pass.wakes(each), { concurrency });
+      const addressable = documents.filter(isAddressable);
+      const worthy = (await pass.worthWaking?.(addressable)) ?? addressable;
+      const wakes = await pMap(worthy, (each) => pass.wakes(each), { concurrency });
       return byKey([...wakes.flat(), ...((await pass.readers?.(unfamiliar.filter(isAddressable))) ?? [])]);
     },
 

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { FUNCTIONS, routesOf } from '../../src/api/http/routes.ts';
+import { FUNCTIONS } from '../../src/api/http/functions.ts';
+import { routesOf } from '../../src/api/http/routes.ts';
 import { KINDS } from '../../src/kinds.ts';
 import { useDev } from '../cli/running.ts';
 import { keycloak } from './documents.ts';

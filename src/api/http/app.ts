@@ -3,8 +3,9 @@ import { TrieRouter } from 'hono/router/trie-router';
 import { Refusal } from '../../kind/refusal.ts';
 import type { Backend } from '../backend.ts';
 import { errorPage } from '../status-page/routes.ts';
+import type { FunctionName } from './functions.ts';
 import { problemResponse } from './problem.ts';
-import { routesOf, type FunctionName } from './routes.ts';
+import { routesOf } from './routes.ts';
 
 export type Serve = (request: Request) => Promise<Response>;
 

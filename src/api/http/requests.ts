@@ -1,6 +1,6 @@
 // What a request may carry. The OpenAPI document is generated from these too.
 import type { Context } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import { STATES } from '../../contract/kinds.ts';
 import { brokenLimit, MAX_DOCUMENT_BYTES, MAX_PAGE, TOO_LARGE } from '../../contract/limits.ts';
 import { accepted, Refusal } from '../../kind/refusal.ts';

@@ -3,14 +3,11 @@ import type { ApiKind } from '../backend.ts';
 import { checksOf, healthOf, judge } from '../doctor/health.ts';
 import { pageRoutes } from '../status-page/routes.ts';
 import { readRoutes, syncRoutes, writeRoutes } from './document-routes.ts';
+import { FUNCTIONS, type FunctionName } from './functions.ts';
 import { planRoute, retiredRoutes } from './keycloak-routes.ts';
 import { openApi } from './openapi.ts';
 import { noQuery } from './requests.ts';
 import { route, type Route } from './route.ts';
-
-/** The HTTP functions. Each has a key of its own. */
-export const FUNCTIONS = ['actions', 'read', 'manage'] as const;
-export type FunctionName = (typeof FUNCTIONS)[number];
 
 /** Every route of one function. Its key opens these and nothing else. */
 export function routesOf(name: FunctionName, kinds: readonly ApiKind[]): Route[] {

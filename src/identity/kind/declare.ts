@@ -1,5 +1,5 @@
 // What applying a cluster or an SPC makes of it. Pure.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Address } from '../../contract/address.ts';
 import type { Declared } from '../../kind/kind.ts';
 import { accepted, Refusal } from '../../kind/refusal.ts';

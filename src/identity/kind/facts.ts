@@ -5,6 +5,7 @@ import { scheduleId, scheduleOf } from '../../runtime/records.ts';
 import { findByIds, type Document, type Store } from '../../runtime/store.ts';
 import { CLUSTER_SYNC, hasNothingToDoYet } from '../cluster-sync.ts';
 import { idsOf, keyOf } from '../documents.ts';
+import { FETCH_MSI } from '../fetch-msi.ts';
 import { IDENTITY_PASSES } from '../passes.ts';
 
 export interface PassFacts {
@@ -52,8 +53,14 @@ export async function factsOf(
       const stored = records.get(`${key.partition}/${scheduleId(pass.name, key)}`);
       const record = stored && scheduleOf(stored);
       const seen = Object.entries(record?.seen ?? {});
-      const isAsSeen = seen.every(
-        ([id, print]) => fingerprintOf(id === cluster.id ? cluster : spc, pass) === print,
+      // Format 1 gave the sync pass the MSI pass's fingerprint of an SPC.
+      const alike = identityPasses.filter(
+        ({ name }) => name === pass.name || (pass.name === CLUSTER_SYNC && name === FETCH_MSI),
+      );
+      const isAsSeen = seen.every(([id, print]) =>
+        id === cluster.id
+          ? fingerprintOf(cluster, pass) === print
+          : alike.some((each) => fingerprintOf(spc, each) === print),
       );
       const current = isAsSeen && (seen.length > 0 || record?.state === 'failing');
       // Nothing wakes it yet, so what its record says is of an earlier version.

@@ -1,6 +1,6 @@
 // Clusters and SPCs, as the API sees them. They are in ARO-HCP's format, so `defineKind` does not fit them.
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CLUSTERS, SPCS, type KindNames } from '../../contract/kinds.ts';
 import { isStorable } from '../../kind/find.ts';
 import { jsonSchemaOf } from '../../kind/json-schema.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { objectAt, type JsonObject } from '../../reconcile/json.ts';
 import { invalid, unknownField, validate, type Problem, type Validated } from '../../runtime/validation.ts';
 import { accountShape, checkAccount, type AccountSpec } from '../kinds.ts';

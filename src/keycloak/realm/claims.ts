@@ -1,5 +1,5 @@
 // One realm, one manager: a Keycloak resource claims a realm by creating a record.
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../runtime/digest.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { requestRun } from '../../runtime/records.ts';

@@ -1,5 +1,5 @@
 // What a Keycloak resource's key carries from one run to the next, and what it concludes from that.
-import { z } from 'zod';
+import * as z from 'zod';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { counted, firstFew, quote } from '../../reconcile/text.ts';
 import { KEYCLOAK } from '../kinds.ts';

@@ -1,5 +1,5 @@
 // A KeycloakUser document as the planner sees it.
-import { z } from 'zod';
+import * as z from 'zod';
 import { at, textAt } from '../../reconcile/json.ts';
 import { environmentOf, isDeleting, ownerOf } from '../../reconcile/resource.ts';
 import type { Verdict } from '../../reconcile/status.ts';

@@ -1,5 +1,5 @@
 // Which accounts are idsync's. The record is in `state`, where no writer of entries can lose or forge it.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Runtime } from '../../runtime/pass.ts';
 import { requestRun } from '../../runtime/records.ts';
 import { findAll, save, type Clause, type Document, type Store } from '../../runtime/store.ts';

@@ -1,5 +1,5 @@
 import { Hono } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import { toPkcs12, type Certificates } from '../certificates.ts';
 import type { Counters } from '../counters.ts';
 import { injectFaults, type Faults } from '../faults.ts';

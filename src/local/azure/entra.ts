@@ -1,6 +1,6 @@
 import { constants, verify, X509Certificate } from 'node:crypto';
 import { Hono, type MiddlewareHandler } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Certificates } from '../certificates.ts';
 import type { Counters } from '../counters.ts';
 import { injectFaults, type Faults } from '../faults.ts';

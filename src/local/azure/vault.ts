@@ -1,5 +1,5 @@
 import { Hono, type Context } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Counters } from '../counters.ts';
 import { injectFaults, type Faults } from '../faults.ts';
 import type { Limit } from '../rate-limits.ts';

@@ -1,5 +1,5 @@
 import { Hono, type Context, type MiddlewareHandler } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { EntraTokens } from '../azure/directory.ts';
 import type { Counters } from '../counters.ts';
 import { CONSISTENCY_LEVELS, injectFaults, type Faults } from '../faults.ts';

@@ -1,5 +1,5 @@
 import { Hono, type Context } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Account } from './account.ts';
 import type { Container, Document, Row } from './container.ts';
 import { cosmosError } from './errors.ts';

@@ -1,5 +1,5 @@
 // A query that names neither a partition nor a range. The gateway serves only those that need no merging.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Container } from './container.ts';
 import { cosmosError } from './errors.ts';
 import { runQuery, type Page, type Paging } from './query.ts';

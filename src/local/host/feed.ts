@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { depthOf } from '../../reconcile/json.ts';
 import { RANGE_HEADER } from '../cosmos/protocol.ts';
 import type { Range } from '../cosmos/ranges.ts';

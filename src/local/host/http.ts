@@ -1,5 +1,5 @@
 import { Hono, type Context } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Keys } from './messages.ts';
 import type { LoadedFunction } from './worker.ts';
 

@@ -1,5 +1,5 @@
 import type { Context } from 'hono';
-import { z } from 'zod';
+import * as z from 'zod';
 import { refusal } from '../refusal.ts';
 
 export function notFound(error: string): never {

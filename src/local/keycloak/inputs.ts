@@ -1,5 +1,5 @@
 // The parts of Keycloak's representations that the stand-in reads.
-import { z } from 'zod';
+import * as z from 'zod';
 
 const names = z.array(z.string());
 const grants = z.object({

@@ -1,7 +1,8 @@
-// Format 1 lowercased resource ids as JavaScript does, which gave some documents and entries other keys than Go would.
+// Clusters, as format 1 stored them.
 import { v5 } from 'uuid';
 import { describe, expect, test } from 'vitest';
 import { clusterKind } from '../../src/identity/kind/kinds.ts';
+import { digest } from '../../src/runtime/digest.ts';
 import { cluster, clusterId, clusterPath, SUBSCRIPTION } from '../api/documents.ts';
 import { memoryApi } from '../api/memory-api.ts';
 import { identityId } from '../support/cluster-documents.ts';
@@ -9,6 +10,7 @@ import { identityApp, idsFor } from '../support/identity-app.ts';
 
 const uuidOf = (lowercased) => v5(lowercased, 'bf1ee0a1-0147-41ed-a083-d3cbbf7bea99');
 
+// Format 1 lowercased resource ids as JavaScript does, and not as Go does.
 describe.each([
   ['İstanbul', 'istanbul'],
   ['ΟΔΟΣ', 'οδοσ'],
@@ -56,4 +58,21 @@ describe.each([
     await app.sync.poll();
     expect(app.cluster().properties.identity.userAssignedIdentities[kms]).toEqual(idsFor(kms));
   });
+});
+
+test('a settled cluster stays complete, although the sync pass then also took note of the recheck time', async () => {
+  const app = identityApp();
+  app.declare();
+  await app.settle();
+  const { id, _rid, resourceID } = app.spc();
+  const section = {
+    ...app.msiSection(),
+    earliestRecheckTime: Date.parse(app.msiSection().earliestRecheckTime),
+  };
+  const record: any = app.state.all().find(({ pass }) => pass === 'ClusterIdentitySync');
+  app.state.put({
+    ...record,
+    seen: { ...record.seen, [id]: digest(_rid, 'spc', resourceID, false, section) },
+  });
+  expect((await clusterKind.observe(app, [app.cluster()]))[0].detail.state).toBe('complete');
 });
