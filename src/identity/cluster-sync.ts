@@ -4,9 +4,9 @@ import { jitter } from '../reconcile/time.ts';
 import type { Pass } from '../runtime/pass.ts';
 import { findAt, type Document } from '../runtime/store.ts';
 import { addressOf, checkIdentityMap, DECLARED_PATH, IDENTITY_MAP_PATH, isBeingDeleted } from './cluster.ts';
-import { idsOf, isTombstone, keyOf, nextVersion, typeOf } from './documents.ts';
+import { idsOf, isTombstone, keyOf, nextVersion, typeOf, VERSION_PATH } from './documents.ts';
 import type { IdentityOptions } from './fetch.ts';
-import { MSI_PATH, resolvedIdentities } from './sections.ts';
+import { DATA_PLANE_PATH, MSI_PATH, resolvedIdentities } from './sections.ts';
 import { readCluster, watching } from './watch.ts';
 
 export const CLUSTER_SYNC = 'ClusterIdentitySync';
@@ -22,7 +22,7 @@ export function clusterIdentitySync({
   async function worthWaking(documents: readonly Document[]): Promise<readonly Document[]> {
     const doubts = documents.flatMap((document) => {
       const isCluster = typeOf(document) === 'cluster';
-      const key = (isCluster ? awaitsIds(document) : hasNoAnswers(document)) && keyOf(document);
+      const key = (isCluster ? awaitsIds(document) : isNew(document)) && keyOf(document);
       return key
         ? { document, isCluster, other: { ...key, name: idsOf(key)[isCluster ? 'spc' : 'cluster'] } }
         : [];
@@ -31,9 +31,7 @@ export function clusterIdentitySync({
       clusters,
       doubts.map(({ other }) => other),
     );
-    const early = doubts.filter(({ isCluster }, index) =>
-      (isCluster ? hasNoAnswers : awaitsIds)(others[index]),
-    );
+    const early = doubts.filter(({ isCluster }, index) => (isCluster ? isNew : awaitsIds)(others[index]));
     return documents.filter((document) => !early.some((each) => each.document === document));
   }
 
@@ -67,11 +65,16 @@ export function clusterIdentitySync({
 
 /** Whether there is nothing to copy, to clear or to report until the MSI pass has written. */
 export function hasNothingToDoYet(cluster: Document, spc: Document | undefined): boolean {
-  return awaitsIds(cluster) && hasNoAnswers(spc);
+  return awaitsIds(cluster) && isNew(spc);
 }
 
-function hasNoAnswers(spc: Document | undefined): boolean {
-  return at(spc, ...MSI_PATH) === undefined;
+/**
+ * There is none, or it is as the data-plane pass made it. Any other may have had an MSI section that the last run saw,
+ * and the return of that would be no news.
+ */
+function isNew(spc: Document | undefined): boolean {
+  if (spc === undefined) return true;
+  return !at(spc, ...MSI_PATH) && isObject(at(spc, ...DATA_PLANE_PATH)) && at(spc, ...VERSION_PATH) === 1;
 }
 
 /** A sound, live cluster that declares identities, and holds the ids of none. */

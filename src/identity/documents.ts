@@ -7,6 +7,8 @@ import { CLUSTER_TYPE, lowercase, SPC_TYPE, storedKeys } from './resource-id.ts'
 const ID_NAMESPACE = parseUuid('bf1ee0a1-0147-41ed-a083-d3cbbf7bea99');
 export const SPC_SUFFIX = '/serviceProviderClusters/default';
 
+export const VERSION_PATH = ['properties', 'cosmosMetadata', 'instanceVersion'];
+
 export function cosmosId(resourceId: string): string {
   // As bytes, since uuid throws on text with half a character in it.
   return uuidV5(Buffer.from(lowercase(resourceId)), ID_NAMESPACE);
@@ -68,7 +70,6 @@ export function newDocument(resourceID: string, resourceType: string): Draft {
 
 /** Other readers of the container drop a change that does not raise the version. */
 export function nextVersion<T extends JsonObject>(document: T): T {
-  const path = ['properties', 'cosmosMetadata', 'instanceVersion'];
-  const version = at(document, ...path);
-  return withValue(document, path, (typeof version === 'number' && version > 0 ? version : 1) + 1);
+  const version = at(document, ...VERSION_PATH);
+  return withValue(document, VERSION_PATH, (typeof version === 'number' && version > 0 ? version : 1) + 1);
 }

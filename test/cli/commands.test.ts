@@ -107,7 +107,9 @@ describe('sync ends only when what it woke has run', () => {
     const id = identityId('synced-ingress');
     const fresh = await control(dev, 'PUT', `/identities?id=${id}`);
     await control(dev, 'DELETE', `/identities?id=${identityId('synced-disk')}`);
-    expect(await dev.ok('sync cluster SYNCED')).toContain('2 of 3 identities resolved');
+    expect(await dev.ok('sync cluster SYNCED')).toMatch(
+      /failed.*1 identity is missing: \/subscriptions\S+\/synced-\w+$/m,
+    );
     expect((await dev.json('get cluster synced')).properties.identity.userAssignedIdentities[id]).toEqual(
       fresh,
     );

@@ -132,6 +132,22 @@ test.each([
   expect([serviceIds(app), (await app.sync.record(keyFor()))?.state]).toEqual([{}, state]);
 });
 
+test.each(['removed', 'overwritten'])(
+  'the ids come back to a new cluster whose SPC had its section %s, and then the same one again',
+  async (how) => {
+    const app = await settled();
+    app.clusters.put(
+      how === 'removed'
+        ? withValue(app.spc(), ['properties', 'status', 'msiManagedIdentities'], undefined)
+        : spcDocument(),
+    );
+    app.declare();
+    await drain(app.sync);
+    await app.settle();
+    expect(serviceIds(app)).toEqual(idsFor(service));
+  },
+);
+
 test('a recheck that changes nothing takes eight operations, and wakes no pass', async () => {
   const app = await settled();
   await app.tickAfter(MINUTE);

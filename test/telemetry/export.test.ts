@@ -57,7 +57,7 @@ beforeAll(async () => {
   dev = await startDev({ dir, distDir: 'dist', settings });
   passes = wire(dev.settings).passes.map(({ name }) => name);
 
-  await control(dev, 'PUT', '/faults', { arm: { errors: [{ status: 500, count: 1 }] } });
+  await control(dev, 'PUT', '/faults', { arm: { errors: [{ status: 403, count: 1 }] } });
   const { putCluster, putExamples, get } = documents(dev.settings);
   const clientId = await putCluster(`?sig=${SIGNATURE}`);
   await putExamples('keycloak', 'user');

@@ -12,7 +12,7 @@ import {
   MAX_IDENTITIES,
   wantedOf,
 } from '../cluster.ts';
-import { isTombstone, newDocument, nextVersion, SPC_SUFFIX } from '../documents.ts';
+import { isTombstone, newDocument, nextVersion, SPC_SUFFIX, VERSION_PATH } from '../documents.ts';
 import { CLUSTER_TYPE, distinctIds, idKey, lowercase, plainId, SPC_TYPE } from '../resource-id.ts';
 import {
   at,
@@ -29,7 +29,6 @@ import { clusterIdAt, formerIdOf, isSpc, placeOf } from './address.ts';
 import { REDACTED, unredact } from './redact.ts';
 
 const ARM_PATH = ['properties', 'platform', 'operatorsAuthentication', 'userAssignedIdentities'];
-const VERSION_PATH = ['properties', 'cosmosMetadata', 'instanceVersion'];
 const ARM_EXTRAS = ['name', 'type', 'kind', 'location', 'tags', 'systemData', 'etag', 'managedBy'];
 
 const operators = z.record(z.string(), identityIdSchema).nullish();
