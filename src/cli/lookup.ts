@@ -2,7 +2,7 @@ import { pathOf } from '../contract/address.ts';
 import type { KindNames } from '../contract/kinds.ts';
 import type { Summary } from '../contract/replies.ts';
 import { clusterAddress } from '../identity/kind/address.ts';
-import { CLUSTER_TYPE, resourceIdForm } from '../identity/resource-id.ts';
+import { CLUSTER_TYPE, plainId, resourceIdForm } from '../identity/resource-id.ts';
 import { firstFew, quote } from '../reconcile/text.ts';
 import { ApiError, isNotFound, type Client } from './client.ts';
 import type { Common } from './options.ts';
@@ -19,7 +19,7 @@ export async function pathNamed(
   if (kind.container === 'services') {
     return pathOf({ kind, partition: options.namespace ?? DEFAULT_NAMESPACE, name });
   }
-  if (name.startsWith('/')) {
+  if (plainId(name).startsWith('/')) {
     const address = clusterAddress(kind, name);
     if (address) return pathOf(address);
     throw new Error(`${quote(name)} ${resourceIdForm(CLUSTER_TYPE)}`);

@@ -215,5 +215,6 @@ test.each([
   );
   expect(prefixed).toContain('azure:///');
   expect(await resultOf(prefixed)).toBe('unchanged');
+  expect(await resultOf({ ...prod(), resourceID: `azure://${clusterId('prod')}` })).toBe('unchanged');
   expect(await resultOf({ ...cluster('prod'), id: `AZURE://${clusterId('prod')}` })).toBe('unchanged');
 });

@@ -163,7 +163,9 @@ describe('clusters', () => {
       const app = await withClusters();
       const working = app.azure[call];
       app.azure[call] = (asked) =>
-        call === 'get' ? { type: 'missing', message: '404' } : asked.map((resourceId) => ({ resourceId }));
+        call === 'get'
+          ? { type: 'missing', message: '404 ResourceNotFound' }
+          : asked.map((resourceId) => ({ resourceId }));
       app.declare({ name: 'last' });
       await app.settle();
       expect(await app.problems()).toMatchObject([

@@ -110,9 +110,10 @@ describe('sync ends only when what it woke has run', () => {
     expect(await dev.ok('sync cluster SYNCED')).toMatch(
       /failed.*1 identity is missing: \/subscriptions\S+\/synced-\w+$/m,
     );
-    expect((await dev.json('get cluster synced')).properties.identity.userAssignedIdentities[id]).toEqual(
-      fresh,
-    );
+    expect(
+      (await dev.json(`get cluster azure://${clusterId('synced')}`)).properties.identity
+        .userAssignedIdentities[id],
+    ).toEqual(fresh);
     expect(await dev.ok('describe cluster synced')).toMatch(
       new RegExp(`ingress .*${fresh.clientId}[^]*disk .*ResourceNotFound`),
     );

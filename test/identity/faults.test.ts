@@ -21,7 +21,8 @@ const edit = (app, path, value) => app.clusters.put(withValue(app.spc(), path, v
 function without(app, ...missing) {
   const idsOf = (id) => (missing.includes(id) ? {} : idsFor(id));
   app.azure.describe = (ids) => ids.map((id) => ({ resourceId: id, ...idsOf(id) }));
-  app.azure.get = (id) => (missing.includes(id) ? { type: 'missing', message: '404' } : found(id));
+  app.azure.get = (id) =>
+    missing.includes(id) ? { type: 'missing', message: '404 ResourceNotFound' } : found(id);
 }
 
 async function settled(options?, prepare?) {
@@ -223,6 +224,16 @@ describe("in another service's container", () => {
     without(app);
     await pass(app, MINUTE, MINUTE);
     expect(app.operatorsSection().identities[disk.toLowerCase()]).toMatchObject(idsFor(disk));
+  });
+
+  test.each([
+    ['503 ServiceUnavailable', /has no ids: 503 ServiceUnavailable$/],
+    ['ERROR CODE: ResourceNotFound', /^1 identity is missing/],
+  ])('its own error "%s" is told as what it is', async (retrievalError, message) => {
+    const app = await settled({ ownsContainer: false });
+    edit(app, [...STATUS, OPERATORS, 'identities', disk.toLowerCase()], { resourceID: disk, retrievalError });
+    await app.settle();
+    expect(await observed(app)).toMatchObject({ state: 'failed', message: expect.stringMatching(message) });
   });
 
   test('a force is spent by an attempt that writes nothing', async () => {

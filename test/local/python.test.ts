@@ -26,7 +26,7 @@ describe.runIf(TEST_PYTHON)(NAME, () => {
     const args = ['test/local/fixtures/broker.py', JSON.stringify({ name, ...(await logins[name]()) })];
     // With no other variable, it finds no proxy.
     const { stdout } = await promisify(execFile)(TEST_PYTHON!, args, { env: {} });
-    expect(JSON.parse(stdout)).toEqual({ read: 2, inPartition: [3], everywhere: [2, 3] });
+    expect(JSON.parse(stdout)).toEqual({ read: 2, all: [2, 3], inPartition: [3], everywhere: [2, 3] });
 
     const account = cosmosAccount({ connectionString: cloud.settings.COSMOS }, undefined as any, 30_000);
     const stored = await findAll(account.store<'services'>('idsync', 'services'), {

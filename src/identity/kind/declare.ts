@@ -111,14 +111,15 @@ function fromStored(address: Address, input: JsonObject, stored: Document | unde
   const given = accepted(validate(storedClusterSchema, input));
   const { partition, name: id } = placeOf(address);
   const [suffix, type] = isSpc(address.kind) ? [SPC_SUFFIX, SPC_TYPE] : ['', CLUSTER_TYPE];
-  checkSame('resourceID', given.resourceID, clusterIdAt(address) + suffix);
+  const resourceID = plainId(given.resourceID);
+  checkSame('resourceID', resourceID, clusterIdAt(address) + suffix);
   checkSame('resourceType', given.resourceType, type);
   if (![id, formerIdOf(address)].includes(given.id ?? id))
     refuse({ field: 'id', message: `must be ${id}, the UUID of resourceID` });
   if ((given.partitionKey ?? partition) !== partition) {
     refuse({ field: 'partitionKey', message: 'must be the lowercased subscription id of resourceID' });
   }
-  return content({ ...input, id: stored?.id ?? given.id ?? id, partitionKey: partition });
+  return content({ ...input, resourceID, id: stored?.id ?? given.id ?? id, partitionKey: partition });
 }
 
 function fromArm(address: Address, input: JsonObject, stored: Document | undefined): Draft {

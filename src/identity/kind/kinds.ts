@@ -11,7 +11,7 @@ import { quote } from '../../reconcile/text.ts';
 import { untilNoConflict, type Clause, type Document, type Page, type Stores } from '../../runtime/store.ts';
 import { idsOf, isTombstone, keyOf, SPC_SUFFIX, typeOf } from '../documents.ts';
 import { IDENTITY_PASSES } from '../passes.ts';
-import { CLUSTER_TYPE, SPC_TYPE } from '../resource-id.ts';
+import { CLUSTER_TYPE, plainId, SPC_TYPE } from '../resource-id.ts';
 import { clusterAddress, clusterIdAt, formerIdOf, isSpc, placeOf } from './address.ts';
 import { armClusterSchema, declareCluster, storedClusterSchema } from './declare.ts';
 import { factsOf } from './facts.ts';
@@ -86,7 +86,7 @@ function inClusters(
       where.push([
         'resourceID',
         'containsIgnoringCase',
-        search.startsWith('/') ? search : `/${CLUSTER_TYPE}/${search}`,
+        plainId(search).startsWith('/') ? plainId(search) : `/${CLUSTER_TYPE}/${search}`,
       ]);
     let page = await query(...where);
     // One whose resource id is malformed goes by its document's id.

@@ -22,6 +22,7 @@ import { redact } from './redact.ts';
 
 /** `idsync describe` lists the rest. */
 const NAMED = 5;
+const NO_IDS = 'Azure has no ids for it; check that it exists';
 
 export function clusterObservation(facts: ClusterFacts): Observation {
   const detail = {
@@ -81,6 +82,16 @@ function standingOf(facts: ClusterFacts): Standing {
     return { state: 'in-progress', message, observed };
   }
   const identities = identitiesOf(facts);
+  // Another service's controller can leave an error of its own, which idsync's passes have not met.
+  const unread = identities.find(
+    ({ problem }) => problem && problem !== NO_IDS && !problem.includes('NotFound'),
+  );
+  if (unread)
+    return {
+      state: 'failed',
+      message: `identity ${unread.resourceId} has no ids: ${unread.problem}`,
+      observed,
+    };
   const missing = missingAmong(identities);
   if (missing.length > 0) {
     const message = `${counted(missing.length, 'identity is', 'identities are')} missing: ${firstFew(missing, NAMED)}`;
@@ -117,7 +128,7 @@ function troubleOf(
         return {
           message,
           cause: missingAmong(identities).map(idKey).join(),
-          fix: 'create the identity, or correct its resource id; idsync sync then asks for it at once',
+          fix: 'check that the identity exists and can be read, or correct its id; idsync sync then asks for it at once',
           dueAt: firstDue(passes.filter(({ pass }) => roles.some((role) => fetcherOf(role) === pass))),
         };
       }
@@ -127,12 +138,15 @@ function troubleOf(
     case 'in-progress': {
       const waiting = inState('waiting', 'throttled');
       const starts = waiting.flatMap(({ record }) => record?.since ?? []);
+      const ownersFix = textAt(cluster, ...IDENTITY_URL_PATH)
+        ? 'the service that owns the cluster must see to what it waits for'
+        : 'set identityUrl, or use IDENTITY_SOURCE=arm, which needs none';
       const fix =
-        inState('throttled').length > 0
-          ? 'wait, or raise ARM_RATE_SHARE if Azure allows you more'
-          : textAt(cluster, ...IDENTITY_URL_PATH)
-            ? 'the service that owns the cluster must see to what it waits for'
-            : 'set identityUrl, or use IDENTITY_SOURCE=arm, which needs none';
+        waiting.length === 0
+          ? 'idsync sync the cluster; if that does not end, check the timers'
+          : inState('throttled').length > 0
+            ? 'wait, or raise ARM_RATE_SHARE if Azure allows you more'
+            : ownersFix;
       return {
         message,
         fix,
@@ -181,7 +195,7 @@ function identitiesOf({ cluster, spc: stored, passes }: ClusterFacts): IdentityH
     }
     const pass = passes.find((each) => each.pass === fetcherOf(role));
     const problem = entry
-      ? redact(textAt(entry, 'retrievalError') ?? 'Azure has no ids for it; check that it exists')
+      ? redact(textAt(entry, 'retrievalError') ?? NO_IDS)
       : (pass?.record?.message ?? 'not fetched yet');
     return { role, operator, resourceId, problem };
   }

@@ -86,7 +86,7 @@ export function documentRoutes(account: Account, onWrite: (document: Document) =
   }
 
   async function query(c: Context): Promise<Response> {
-    const spec = await readBody(c, querySpec);
+    const spec = c.req.method === 'GET' ? { query: 'SELECT * FROM c' } : await readBody(c, querySpec);
     const container = containerOf(c);
     const parsed = parseQuery(spec.query, spec.parameters ?? []);
     if (operationOf(c) === 'plan') return c.json(planOf(spec.query, parsed));
@@ -123,7 +123,7 @@ export function documentRoutes(account: Account, onWrite: (document: Document) =
   }
 
   return new Hono()
-    .get('/', (c) => (operationOf(c) === 'feed' ? changeFeed(c) : c.notFound()))
+    .get('/', (c) => (operationOf(c) === 'feed' ? changeFeed(c) : query(c)))
     .post('/', (c) => {
       if (c.req.header('x-ms-cosmos-is-batch-request')) return c.notFound();
       return operationOf(c) === 'write' ? create(c) : query(c);
