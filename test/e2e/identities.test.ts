@@ -82,7 +82,8 @@ describe.each([
     expect(cost.arm).toBeLessThanOrEqual(most.arm);
     expect(cost.detail.dataplane.authenticated).toBeLessThanOrEqual(most.dataPlane);
     expect(cost.detail.containers.clusters.stored).toBeLessThanOrEqual(3);
-    expect(cost.cosmos).toBeLessThanOrEqual(28);
+    // Two more than usual if the fetches collide. With `arm`, one of them also books its calls.
+    expect(cost.cosmos).toBeLessThanOrEqual(26 + 2 + Number(source === 'arm'));
 
     const service = await app.idsOf(identityId('Service', 'New'));
     const caller = { dataplane: service, mock: MI_MOCK, arm: APP }[source]!;
