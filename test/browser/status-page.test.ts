@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { action, cluster, clusterPath, identityId, resource, stored } from '../api/documents.ts';
+import { action, cluster, clusterId, clusterPath, identityId, resource, stored } from '../api/documents.ts';
 import { eventually, useDev } from '../cli/running.ts';
 import { control } from '../support/cloud.ts';
 import { keycloakAdmin } from '../support/keycloak.ts';
@@ -27,7 +27,7 @@ describe.skipIf(!executablePath)('the status page in a browser', () => {
       action('add-bob', { username: 'bob', roles: 'veiwer' }),
       action('add-carol', { username: 'carol' }, { slice: 'billing' }),
     ]);
-    await dev.ok('wait cluster shop-test --for complete');
+    await dev.ok('wait cluster shop-test --for failed');
     await dev.ok('wait action add-bob --for failed');
     await dev.ok('wait action add-carol --for blocked');
   });
@@ -93,7 +93,8 @@ describe.skipIf(!executablePath)('the status page in a browser', () => {
   });
 
   test('tells two clusters of one name apart, and gives the whole id of a missing identity', async () => {
-    await dev.apply(cluster('shop-test', { group: 'Other' }), '--wait');
+    await dev.apply(cluster('shop-test', { group: 'Other' }));
+    await dev.ok(`wait cluster ${clusterId('shop-test', 'Other')} --for failed`);
     const { text } = await open('', { q: 'Shop-T' });
     expect(await text('#clusters')).toMatch(/resource group Shop[^]*resource group Other/i);
     expect(await text('#attention')).toMatch(/identity is missing[^]*?Also affects\s+cluster shop-test/);
