@@ -92,7 +92,7 @@ module userVault 'modules/vault.bicep' = {
 }
 
 module monitoring 'modules/monitoring.bicep' = {
-name: '${name}-monitoring'
+  name: '${name}-monitoring'
   params: {
     name: uniqueName
     location: location

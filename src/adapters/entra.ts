@@ -55,7 +55,7 @@ export function certificateCredential(login: CertificateLogin, timeout: number):
   );
 }
 
-/** The schedule does the retrying, without holding up other keys. */
+/** An SDK's retries would hold up other keys, so the schedule or the adapter does them. */
 export const NO_RETRIES = { retryOptions: { maxRetries: 0 } };
 
 function guarded(

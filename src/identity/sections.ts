@@ -56,15 +56,20 @@ export function serviceEntry(section: unknown, id: string): JsonObject | undefin
   return typeof entry.resourceId === 'string' && idKey(entry.resourceId) === idKey(id) ? entry : undefined;
 }
 
-/** The ids that either section holds, by `idKey`. */
-function idsIn(section: unknown): Map<string, { identity: string; ids: Ids }> {
-  const entries = [
+/** Every entry of either section, with the id that it is stored under. The service identity's may be absent. */
+export function entriesOf(section: unknown): (readonly [id: string | undefined, entry: unknown])[] {
+  const service = at(section, 'serviceManagedIdentity');
+  return [
     ...Object.entries(objectAt(section, 'controlPlaneOperatorsIdentities')),
     ...Object.entries(objectAt(section, 'identities')),
-    [textAt(section, 'serviceManagedIdentity', 'resourceId'), at(section, 'serviceManagedIdentity')] as const,
+    [textAt(service, 'resourceId'), service],
   ];
+}
+
+/** The ids that either section holds, by `idKey`. */
+function idsIn(section: unknown): Map<string, { identity: string; ids: Ids }> {
   return new Map(
-    entries.flatMap(([key, entry]) => {
+    entriesOf(section).flatMap(([key, entry]) => {
       if (key === undefined || !isObject(entry)) return [];
       const identity = textAt(entry, 'resourceId') ?? textAt(entry, 'resourceID') ?? key;
       const ids = { clientId: textAt(entry, 'clientId'), principalId: textAt(entry, 'principalId') };

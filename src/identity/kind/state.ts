@@ -15,7 +15,7 @@ import { isTombstone } from '../documents.ts';
 import { FETCH_DATA_PLANE } from '../fetch-data-plane.ts';
 import { FETCH_MSI } from '../fetch-msi.ts';
 import { distinctIds, idKey, plainId } from '../resource-id.ts';
-import { DATA_PLANE_PATH, MSI_PATH, operatorEntry, serviceEntry } from '../sections.ts';
+import { DATA_PLANE_PATH, entriesOf, MSI_PATH, operatorEntry, serviceEntry } from '../sections.ts';
 import { addressOf } from './address.ts';
 import type { ClusterFacts, PassFacts } from './facts.ts';
 import { redact } from './redact.ts';
@@ -34,12 +34,7 @@ export function clusterObservation(facts: ClusterFacts): Observation {
 }
 
 export function spcObservation(spc: Document): Observation {
-  const service = at(spc, ...MSI_PATH, 'serviceManagedIdentity');
-  const entries = [
-    ...Object.entries(objectAt(spc, ...MSI_PATH, 'controlPlaneOperatorsIdentities')),
-    ...Object.entries(objectAt(spc, ...DATA_PLANE_PATH, 'identities')),
-    [textAt(service, 'resourceId'), service] as const,
-  ];
+  const entries = [MSI_PATH, DATA_PLANE_PATH].flatMap((path) => entriesOf(at(spc, ...path)));
   const count = (some: typeof entries): number => distinctIds(some.flatMap(([id]) => id ?? [])).length;
   const missing = count(entries.filter(([, ids]) => !textAt(ids, 'clientId')));
   const message = `holds ${counted(count(entries), 'identity', 'identities')}${missing > 0 ? `, ${missing} without ids` : ''}`;
@@ -138,18 +133,9 @@ function troubleOf(
     case 'in-progress': {
       const waiting = inState('waiting', 'throttled');
       const starts = waiting.flatMap(({ record }) => record?.since ?? []);
-      const ownersFix = textAt(cluster, ...IDENTITY_URL_PATH)
-        ? 'the service that owns the cluster must see to what it waits for'
-        : 'set identityUrl, or use IDENTITY_SOURCE=arm, which needs none';
-      const fix =
-        waiting.length === 0
-          ? 'idsync sync the cluster; if that does not end, check the timers'
-          : inState('throttled').length > 0
-            ? 'wait, or raise ARM_RATE_SHARE if Azure allows you more'
-            : ownersFix;
       return {
         message,
-        fix,
+        fix: fixForWait(cluster, waiting),
         // With no record of a wait, a pass has yet to see the latest write.
         waitingSince: starts.length > 0 ? Math.min(...starts) : Math.max(cluster._ts, spc?._ts ?? 0) * 1000,
         dueAt: firstDue(waiting),
@@ -159,6 +145,15 @@ function troubleOf(
     default:
       return undefined;
   }
+}
+
+function fixForWait(cluster: Document, waiting: readonly PassFacts[]): string {
+  if (waiting.length === 0) return 'idsync sync the cluster; if that does not end, check the timers';
+  if (waiting.some(({ record }) => record?.state === 'throttled'))
+    return 'wait, or raise ARM_RATE_SHARE if Azure allows you more';
+  return textAt(cluster, ...IDENTITY_URL_PATH)
+    ? 'the service that owns the cluster must see to what it waits for'
+    : 'set identityUrl, or use IDENTITY_SOURCE=arm, which needs none';
 }
 
 function fetcherOf(role: IdentityHealth['role']): string {

@@ -6,7 +6,7 @@ import { CONSISTENCY_LEVELS, injectFaults, type Faults } from '../faults.ts';
 import { checkAccess } from './access.ts';
 import type { Account } from './account.ts';
 import type { Document } from './container.ts';
-import { documentRoutes, operationOf, readBody, resourceId } from './documents.ts';
+import { documentRoutes, linkOf, operationOf, readBody, resourceId } from './documents.ts';
 import { cosmosError } from './errors.ts';
 import { leadsToNextRange } from './gateway.ts';
 import { HOST_HEADER, RANGE_HEADER } from './protocol.ts';
@@ -25,8 +25,6 @@ export function cosmosApp(cloud: {
   const consistency = (): string => faults.plan.cosmos?.consistency ?? 'Strong';
   const strength = (level = ''): number => CONSISTENCY_LEVELS.findIndex((known) => known === level);
   const inject = injectFaults(faults, 'cosmos', (code, message) => ({ code, message }));
-
-  const linkOf = (c: Context): string => `dbs/${c.req.param('db')}/colls/${c.req.param('coll')}`;
 
   /** With what SDKs expect of a container besides what it was created with. */
   function described(link: string): object {

@@ -29,6 +29,11 @@ export function operationOf(c: Context): 'read' | 'query' | 'write' | 'plan' | '
   return c.req.method === 'GET' ? 'read' : 'write';
 }
 
+/** Of the container that the request names. */
+export function linkOf(c: Context): string {
+  return `dbs/${c.req.param('db')}/colls/${c.req.param('coll')}`;
+}
+
 /** Checks the body, and returns it as it was sent. */
 export async function readBody<Body>(c: Context, schema: z.ZodType<Body>): Promise<Body> {
   const text = await c.req.text();
@@ -41,17 +46,16 @@ export async function readBody<Body>(c: Context, schema: z.ZodType<Body>): Promi
 
 /** The routes under `/dbs/:db/colls/:coll/docs`. */
 export function documentRoutes(account: Account, onWrite: (document: Document) => void): Hono {
-  const link = (c: Context): string => `dbs/${c.req.param('db')}/colls/${c.req.param('coll')}`;
-  const containerOf = (c: Context): Container => account.container(link(c));
+  const containerOf = (c: Context): Container => account.container(linkOf(c));
   const keyPath = (c: Context): Path =>
-    account.definition(link(c)).partitionKey?.paths[0]?.split('/').slice(1) ?? [];
+    account.definition(linkOf(c)).partitionKey?.paths[0]?.split('/').slice(1) ?? [];
 
   /** Undefined if the request names neither a partition nor a range. */
   function boundsOf(c: Context): Bounds | undefined {
     if (c.req.header(PARTITION_HEADER)) return EVERYTHING;
     // Some SDKs put the container's id before the range's.
     const id = c.req.header(RANGE_HEADER)?.split(',').at(-1);
-    const range = account.ranges(link(c)).find((each) => each.id === id);
+    const range = account.ranges(linkOf(c)).find((each) => each.id === id);
     if (id && !range) throw cosmosError(410, 'The requested partition key range is gone.', RANGE_GONE);
     return range;
   }
@@ -98,7 +102,7 @@ export function documentRoutes(account: Account, onWrite: (document: Document) =
     const bounds = boundsOf(c);
     const { results, continuation } = bounds
       ? runQuery(container, bounds, parsed, paging)
-      : acrossRanges(container, account.ranges(link(c)), spec.query, parsed, paging);
+      : acrossRanges(container, account.ranges(linkOf(c)), spec.query, parsed, paging);
     if (continuation) c.header('x-ms-continuation', continuation);
     return c.json({ Documents: results, _count: results.length });
   }
