@@ -121,9 +121,9 @@ export function boot(world, id) {
     };
   }
   /** A secret is named ENVIRONMENT or, for a server that a test has put in `world`, ENVIRONMENT-SERVER. */
-  const connection = ([environment, serverId]) =>
+  const connection = ([environment, serverId = environment === 'dev' ? world.server : undefined]) =>
     JSON.stringify({
-      url: 'https://sso.example',
+      url: `https://${serverId ?? 'sso'}.example`,
       realm: 'master',
       clientId: 'idsync',
       clientSecret: CLIENT_SECRET,

@@ -9,13 +9,17 @@ const GRANTS: any[] = [
   { type: 'group', id: 'group-staff', name: '/staff' },
 ];
 
+/** By the name that it had at first. */
+export const nameOfGrant = (grant): string => GRANTS.find(({ id }) => id === grant.id).name;
 export const grantNames = (user) => GRANTS.filter(({ id }) => user.grants.has(id)).map(({ name }) => name);
 
 /**
  * `watch(event, realm, user, grants)` hears of each change that idsync makes, before it is made. A user signs in
  * as soon as they are enabled, and `session` then lasts until they are signed out.
  */
-export function fakeKeycloak(now, watch) {
+export function fakeKeycloak(now, watch, server = '') {
+  /** Its own, since an administrator may rename one. */
+  const offered = structuredClone(GRANTS);
   const realms = new Map(['shop', 'lab', 'vault'].map((name) => [name, new Map<string, any>()]));
   let made = 0;
 
@@ -61,14 +65,18 @@ export function fakeKeycloak(now, watch) {
       user.requiredActions = user.requiredActions.filter((action) => action !== 'UPDATE_PASSWORD');
       if (temporary) user.requiredActions.push('UPDATE_PASSWORD');
     }
-    function refuseClash({ username, email }, self?) {
+    function refuseClash({ username, email }, own?) {
       const others = [find(realm, 'username', username), email && find(realm, 'email', email)];
-      if (others.some((other) => other && other.id !== self)) throw new RefusedError('User exists', 409);
+      if (others.some((other) => other && other.id !== own)) throw new RefusedError('User exists', 409);
+    }
+    function refuseProfile({ lastName }: any = {}) {
+      if (lastName?.includes('('))
+        throw new RefusedError('lastName: error-invalid-character', 400, ['lastName']);
     }
     const held = (id, isGroup) =>
-      GRANTS.filter((each) => (each.type === 'group') === isGroup && users.get(id)?.grants.has(each.id));
+      offered.filter((each) => (each.type === 'group') === isGroup && users.get(id)?.grants.has(each.id));
     const info = {
-      id: `realm-${realm}`,
+      id: `realm-${realm}${server}`,
       name: realm,
       passwordPolicy: 'length(20) and digits(2)',
       defaultRoleId: 'role-default',
@@ -79,21 +87,28 @@ export function fakeKeycloak(now, watch) {
     return {
       reads: {
         describe: () => ({ ...info, emailAsUsername: false, duplicateEmails: false }),
-        profileRules: () => ({ declared: new Map(), keepsUndeclared: true, required: [] }),
+        profileRules: () => ({
+          declared: new Map(),
+          keepsUndeclared: true,
+          required: [],
+          defaults: new Map(),
+          validators: new Map([['lastName', { 'person-name-prohibited-characters': {} }]]),
+        }),
         requiredActions: () => ['UPDATE_PASSWORD', 'CONFIGURE_TOTP'],
         hasOlderPermissions: () => false,
         directories: () => [],
         account: (id) => view(users.get(id)),
         hasCredentials: (id) => Boolean(users.get(id)?.password),
+        accountsStoredAs: (username) => [view(find(realm, 'username', username))].filter(Boolean),
         findAccount: (by, value) => view(find(realm, by, value)),
         identityProviders: () => ['entra'],
         linksOf: (id) => users.get(id)?.links ?? [],
         findByLink: ({ userId }) =>
           [...users.values()].filter(({ links }) => links.some((link) => link.userId === userId)).map(view),
         clients: () => [APP],
-        roles: (client) => GRANTS.filter(({ type }) => type === (client ? 'clientRole' : 'role')),
-        groups: (parent) => GRANTS.filter(({ type }) => type === 'group' && !parent),
-        group: (path) => GRANTS.find(({ name }) => name === path),
+        roles: (client) => offered.filter(({ type }) => type === (client ? 'clientRole' : 'role')),
+        groups: (parent) => offered.filter(({ type }) => type === 'group' && !parent),
+        group: (path) => offered.find(({ name }) => name === path),
         defaultGroups: () => [],
         implied: () => [],
         rolesOf: (id) => held(id, false),
@@ -106,6 +121,10 @@ export function fakeKeycloak(now, watch) {
       },
       writes: {
         create(profile, password) {
+          if (self.refusesUsers) {
+            self.refusesUsers(realm, profile.username);
+            throw new RefusedError('no new users', 400);
+          }
           refuseClash(profile);
           const user = add(realm, { ...profile, byIdsync: true });
           if (password) setPassword(user, password);
@@ -114,9 +133,10 @@ export function fakeKeycloak(now, watch) {
         },
         update(id, profile) {
           refuseClash(profile, id);
+          refuseProfile(profile);
           if (users.has(id) && users.get(id).username !== profile.username)
             watch('rename', realm, users.get(id), profile.username);
-          change('update', id, (user) => {
+          change(profile.enabled === false ? 'disable' : 'update', id, (user) => {
             const { emailVerified = user.emailVerified, requiredActions = user.requiredActions } = profile;
             Object.assign(user, profile, {
               email: profile.email || undefined,
@@ -125,10 +145,16 @@ export function fakeKeycloak(now, watch) {
             });
           });
         },
-        setEnabled: (id, enabled) =>
+        setEnabled(id, enabled) {
+          refuseProfile(users.get(id));
           change(enabled ? 'enable' : 'disable', id, (user) =>
-            Object.assign(user, { enabled }, enabled && { wasEnabled: true, session: true }),
-          ),
+            Object.assign(
+              user,
+              { enabled },
+              enabled && { wasEnabled: true, session: true, lockedOut: false },
+            ),
+          );
+        },
         signOut: (id) => change('signOut', id, (user) => (user.session = false)),
         remove(id) {
           if (users.has(id)) watch('delete', realm, users.get(id));
@@ -155,7 +181,8 @@ export function fakeKeycloak(now, watch) {
 
   const all = () =>
     [...realms].flatMap(([realm, users]) => [...users.values()].map((user) => ({ realm, user })));
-  return { realms, find, add, all, api };
+  const self: any = { realms, offered, find, add, all, api };
+  return self;
 }
 
 export function fakeVault() {

@@ -1,9 +1,10 @@
 // What must hold once all is quiet.
 import { cosmosId } from '../../src/identity/documents.ts';
 import { canonical } from '../../src/reconcile/json.ts';
-import { grantNames } from './keycloak.ts';
+import { verdictOf } from '../../src/runtime/resources.ts';
+import { grantNames, nameOfGrant } from './keycloak.ts';
 import { untold } from './history.ts';
-import { differences, endsAccess, type Wishes } from './oracle.ts';
+import { differences, endsAccess, type Wish, type Wishes } from './oracle.ts';
 
 /** Long enough for a stall to end, and for every key to come round. */
 const QUIET = 130_000;
@@ -50,106 +51,176 @@ export async function settle(world, expected?: string[]): Promise<string[]> {
 /** Where the realms, or the statuses, are not as the oracle says. Unless `mended`, documents may still be wrong. */
 export function* unmet(world, { mended = false } = {}) {
   const { wishes, realms, audits, suspended }: Wishes = world.oracle.now();
-  const { claimants, retains, hasMoved } = world.oracle;
+  const { claimants, retains, versions, wishesIn } = world.oracle;
   const accounts = world.keycloak
     .all()
     .map(({ realm, user }) => ({ realm, user, name: `${realm}/${user.username}` }));
-  const statusOf = (id) => world.stores.services.get('default', id).status ?? {};
-  const phaseOf = (id) => statusOf(id).phase;
-  const isOurs = ({ user }) =>
-    (user.byIdsync || user.adoptable) && !user.story.unknown && !user.story.forgotten;
+  const verdictAt = (id) => verdictOf(world.stores.services.get('default', id));
+  const phaseOf = (id) => verdictAt(id)?.phase;
   const now = world.clock.now();
-  if (suspended) return;
+  // Without audits, nothing sees what is done by hand.
+  const isWatched = ({ user }) => audits || !user.story.editedAt;
 
-  for (const { name, user } of accounts.filter(isOurs)) {
-    const isWatched = audits || !user.story.editedAt;
-    if (user.story.lockedAt && isWatched && (user.enabled || user.session))
-      yield `${name} is locked, and still has access`;
+  for (const each of accounts.filter(({ user }) => !user.story.unknown && !user.story.forgotten)) {
+    const { story, enabled, session } = each.user;
+    if (story.lockedAt && isWatched(each) && (enabled || session))
+      yield `${each.name} is locked, and still has access`;
+    const isFreed =
+      story.everLocked && !story.lockedAt && !story.owner && !story.ground && !each.user.byIdsync;
+    if (isFreed && !enabled && !each.user.adoptable)
+      yield `stranger ${each.name} is unlocked, and still disabled`;
   }
 
   for (const wish of wishes.filter(({ deleting }) => !deleting)) {
     const { id, name = '', fields } = wish;
     const account = accounts.find((each) => each.name === name);
-    const rivals = wishes.filter((other) => other.name === name && other.sound);
-    const inTheWay = (each) => {
-      const hasEmail = each.realm === name.split('/')[0] && fields.email && each.user.email === fields.email;
-      const link = fields.identityProviders?.entra?.userId;
-      const hasLink =
-        each !== account &&
-        each.realm === name.split('/')[0] &&
-        each.user.links.some(({ userId }) => userId === link);
-      // A name that a rename asks for is never taken from the account that has it.
-      const isRenamedOnto =
-        each === account && accounts.some((other) => other.name === `${each.realm}/${fields.renamedFrom}`);
-      if (isRenamedOnto) return true;
-      if (isOurs(each)) return (hasEmail || hasLink) && claimants(each.name).length > 1;
-      return hasEmail || hasLink || each === account || claimants(each.name).includes(id);
-    };
-    // A `renamedFrom` that is not the name of the document's account replaces nobody.
-    const held = accounts.filter(
-      (each) => each.realm === name.split('/')[0] && claimants(each.name).includes(id),
-    );
-    const isStray =
-      fields.renamedFrom &&
-      held.some((each) => each !== account && each.user.username !== fields.renamedFrom);
-    // Nor from a retired account that has been deleted by hand, until that is purged.
-    const [realm, username] = name.split('/');
-    const isReserved =
-      fields.renamedFrom &&
-      world.stores.state
-        .all()
-        .some((each) => each.stage === 'retired' && each.realm === realm && each.username === username);
-    const isDue =
-      wish.sound &&
-      !(isStray && statusOf(id).message?.includes('renamedFrom is')) &&
-      !(isReserved && statusOf(id).message?.includes('idsync purge')) &&
-      !retains(id) &&
-      !accounts.some(inTheWay) &&
-      (mended || (claimants(name).length === 1 && !hasMoved(id)));
-    if (isDue && !rivals.some((each) => phaseOf(each.id) === 'complete'))
-      yield `${id} is not complete: ${statusOf(id).message ?? 'it has not been looked at'}`;
+    if (wish.sound && phaseOf(id) !== 'complete' && !isExcused(world, wish, accounts, mended))
+      yield `${id} is not complete: ${verdictAt(id)?.message ?? 'it has not been looked at'}`;
 
-    // Without audits, nothing sees what is done by hand.
-    const isWatched = ({ user }) =>
-      audits || !(user.story.editedAt || user.story.forgotten || user.story.unknown);
     if (wish.sound && phaseOf(id) === 'complete' && audits) {
+      if (
+        wishes.some(
+          (other) => other.id < id && other.name === name && other.sound && phaseOf(other.id) === 'complete',
+        )
+      )
+        yield `${name} has two owners`;
       const wrong = account ? differences(wish, account.user, grantNames(account.user), now) : ['existence'];
       const lost = account?.user.story.forgotten ? ['team', 'password', 'link'] : [];
-      if (account && recordOf(world, account.realm, account.user)?.lock) lost.push('enabled');
+      if (account?.user.story.lockedAt || (account && recordOf(world, account.realm, account.user)?.lock))
+        lost.push('enabled');
+      // idsync enables nobody unless it knows that it disabled them.
+      if ((account?.user.story.forgotten || account?.user.story.unknown) && !endsAccess(fields, now))
+        lost.push('enabled');
+      if (account?.user.story.hasOldSession && !account.user.story.forgotten)
+        yield `the sessions of ${name} outlive their password`;
       for (const field of wrong.filter((each) => !lost.includes(each)))
         yield `${id} is complete, and ${name} differs in ${field}`;
     }
+
+    // Access ends whatever else is wrong, for as long as the account is the document's.
+    const isTaken = wishesIn().some(({ movedFrom }) => movedFrom === id);
     for (const each of accounts.filter(
       (one) => one.user.story.owner === id && isOurs(one) && isWatched(one),
     )) {
-      const { enabled, session } = each.user;
-      if (retains(id) || claimants(each.name).length > 1) continue;
-      const isReplaced = wish.sound && phaseOf(id) === 'complete' && each !== account;
-      if ((endsAccess(fields, now) || isReplaced) && (enabled || session))
+      const { enabled, session, story } = each.user;
+      if (
+        retains(id) ||
+        isTaken ||
+        claimants(each.name).length > 1 ||
+        story.ground ||
+        world.oracle.hasMoved(id)
+      )
+        continue;
+      if (endsAccess(fields, now) && (enabled || session))
         yield `${each.name} still has access, against ${id}`;
-      const isCapped = enabled && wish.allowedRoles && !each.user.story.editedAt;
-      if (isCapped && grantNames(each.user).includes('editor'))
-        yield `${each.name} keeps a role that its slice does not allow`;
+      const sameRealm = name.startsWith(`${each.realm}/`);
+      const lost = [
+        ...wish.dropped,
+        ...(sameRealm && !story.editedAt && each.user.byIdsync ? wish.withdrawn : []),
+      ];
+      const isHeld = (grant) => lost.includes(grant) && (grant !== 'auditor' || phaseOf(id) === 'complete');
+      const kept = suspended ? undefined : grantNames(each.user).find(isHeld);
+      if (kept) yield `${each.name} keeps ${kept}, against ${id} or its slice`;
     }
   }
 
   for (const each of mended ? accounts : []) {
     const { realm, user, name } = each;
-    if (wishes.some((wish) => wish.name === name)) continue;
-    const isKept = claimants(name).some(retains);
-    const holder = user.story.owner ?? recordOf(world, realm, user)?.entry;
-    const isHeld = holder && world.stores.services.get('default', holder) && phaseOf(holder) !== 'complete';
-    if (isOurs(each) && !isKept && !isHeld && !user.adoptable) {
-      if ((realms[realm]?.keepReplaced ?? 0) < QUIET || user.enabled) yield `user ${name} is left over`;
-    } else if (!isOurs(each) && realms[realm]?.prune === 'all' && !user.untouchable && !isHeld)
+    const record = recordOf(world, realm, user);
+    const isHeld = [user.story.owner, record?.entry].some(
+      (id) => id && world.stores.services.get('default', id) && phaseOf(id) !== 'complete',
+    );
+    const isRefused = ({ id }) => verdictAt(id)?.reason === 'AlreadyDeclared';
+    if (isHeld || wishes.some((wish) => wish.name === name && !isRefused(wish))) continue;
+    const ids = [user.story.owner, ...claimants(name)];
+    if (isOurs(each) && ids.some(retains)) {
+      if (!user.enabled && !user.story.everLocked) yield `user ${name} was to be retained, and is disabled`;
+      continue;
+    }
+    const isMadeOrTold =
+      user.byIdsync || ids.every((id) => versions(id).every(({ fields }) => fields.deletionPolicy));
+    const isDue = isMadeOrTold && realms[realm]?.deleteAfter < QUIET && !user.story.forgotten;
+    if (isOurs(each) && (user.byIdsync || user.story.owner) && (isDue || user.enabled || user.session))
+      yield `user ${name} is left over`;
+    const isPruned = realms[realm]?.prune === 'all' && !user.untouchable && !ids.some(retains);
+    if (
+      !isOurs(each) &&
+      isPruned &&
+      (user.enabled || realms[realm].deleteAfter < QUIET) &&
+      !(record && user.story.forgotten)
+    )
       yield `stranger ${name} is not pruned`;
   }
+}
+
+const isOurs = ({ user }) =>
+  (user.byIdsync || user.adoptable) && !user.story.unknown && !user.story.forgotten;
+
+/** Whether the rules themselves keep a sound document from being complete. */
+function isExcused(world, { id, name = '', fields, grants, movedFrom }: Wish, accounts, mended) {
+  const { claimants, versions, hasMoved, wishesIn } = world.oracle;
+  const { reason = '' } = verdictOf(world.stores.services.get('default', id)) ?? {};
+  const realm = name.split('/')[0];
+  const others = accounts.filter((each) => each.realm === realm && each.name !== name);
+  const account = accounts.find((each) => each.name === name);
+  const link = fields.identityProviders?.entra?.userId;
+  const wasKnownAs = (each) =>
+    [each.user.username, ...(each.user.story.names ?? [])].map((one) => `${each.realm}/${one}`);
+  const isContested =
+    claimants(name).length > 1 ||
+    wishesIn().some((wish) => wish.movedFrom === id) ||
+    accounts.some(
+      (each) =>
+        wasKnownAs(each).includes(name) &&
+        wasKnownAs(each)
+          .flatMap(claimants)
+          .some((other) => other !== id),
+    );
+  const names = new Set(versions(id).map((wish) => wish.name));
+  const isRenamed = accounts.some(
+    (each) =>
+      each.user.story.owner === id &&
+      isOurs(each) &&
+      !each.user.story.ground &&
+      !each.user.story.names &&
+      each.name === `${realm}/${fields.renamedFrom}`,
+  );
+  const hasUnknown = world.stateRestored || accounts.some((each) => each.user.story.unknown);
+  const isRenamedByHand = world.keycloak.offered.some(
+    (grant) => grants.includes(nameOfGrant(grant)) && grant.name !== nameOfGrant(grant),
+  );
+  const excuses = {
+    AccountChanged: (names.size > 1 && (!isRenamed || hasUnknown || isContested)) || movedFrom,
+    CannotRename:
+      fields.renamedFrom && (account || names.size > 2 || isContested || hasUnknown || names.has(name)),
+    AlreadyDeclared: isContested || hasMoved(id) || hasUnknown,
+    NameReserved:
+      isContested ||
+      hasMoved(id) ||
+      hasUnknown ||
+      (account && !account.user.byIdsync) ||
+      new Set(versions(id).map(({ slice }) => slice)).size > 1,
+    NotOurs:
+      account && (!isOurs(account) || !account.user.byIdsync || isContested || account.user.story.editedAt),
+    AccountGone: fields.adopt || movedFrom,
+    AccountUnknown: hasUnknown,
+    EmailTaken: others.some(({ user }) => user.email === fields.email),
+    LinkTaken: others.some(({ user }) => user.links.some(({ userId }) => userId === link)),
+    LockedOut: account?.user.lockedOut,
+    UnknownRole: isRenamedByHand,
+    UnknownGroup: isRenamedByHand,
+  };
+  return excuses[reason] || (!mended && hasMoved(id));
 }
 
 /** By the account's id or, for an attempt that was cut short before that was recorded, by its name. */
 function recordOf(world, realm, { id, username, wasEnabled }) {
   const isAttempt = (record) =>
-    record.stage === 'intended' && record.realm === realm && record.username === username && !wasEnabled;
+    record.type === 'user' &&
+    !record.userId &&
+    record.realm === realm &&
+    record.username === username &&
+    !wasEnabled;
   return world.stores.state.all().find((record) => record.userId === id || isAttempt(record));
 }
 

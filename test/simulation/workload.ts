@@ -1,28 +1,31 @@
 // What people and other programs do in one seed: ordinary edits, slips, changes by hand, and disasters.
 import { withValue } from '../../src/reconcile/json.ts';
 import { seededRandom } from '../../src/testing/virtual-clock.ts';
+import { fakeKeycloak } from './keycloak.ts';
+import { ROLES } from './oracle.ts';
 import { ACTION, clusterId, identityId, writersOf } from './writers.ts';
 
-const STEPS = 16;
-/** From this seed on, the slice keeps changing its vault. */
-export const FIRST_WITH_VAULTS = 5001;
+const STEPS = 18;
 const SLICE = 'SharedServiceSlice';
 const USER = 'KeycloakUser';
 
 export const SSO = {
   connectionSecret: 'dev',
   realms: [
-    { name: 'shop', prune: 'all', pruneAfter: '15s', keep: ['kept'], maxPrune: 3, keepReplaced: '60s' },
-    { name: 'lab', prune: 'owned', maxPrune: 3, keepReplaced: '60s' },
+    { name: 'shop', prune: 'all', pruneAfter: '15s', keep: ['kept'], maxPrune: 3, deleteAfter: '0s' },
+    { name: 'lab', prune: 'owned', maxPrune: 3, deleteAfter: '0s' },
   ],
 };
 export const slice = (realm, keycloak = 'sso') => ({
   serviceType: 'keycloak',
   keycloak,
   realm,
+  allowedRoles: ROLES,
+  allowedClientRoles: { app: ['read'] },
   allowedGroups: ['/staff'],
   allowedAttributes: ['team'],
   allowedIdentityProviders: ['entra'],
+  allowAdopt: true,
 });
 export const action = (params, sliceName = 'main') => ({
   serviceType: 'keycloak',
@@ -46,36 +49,47 @@ export async function runWorkload(world, seed) {
   const random = seededRandom(seed ^ 0xbead);
   const pick = (choices) => choices[Math.floor(random() * choices.length)];
   const some = (choices) => choices.filter(() => random() < 0.5);
-  const deleteAfter = pick(['0s', '0s', '45s']);
+  const deleteAfter = pick(['0s', '45s', '45s', undefined]);
   const sso = { ...SSO, realms: SSO.realms.map((realm) => ({ ...realm, deleteAfter })) };
   const writers = setUp(world, sso);
+  writers.apply(SLICE, 'side', slice('shop'));
   const { clock, keycloak, stores } = world;
   let mainRealm = 'shop';
   let revision = 0;
-  const anyVault = () => (seed < FIRST_WITH_VAULTS ? undefined : pick([undefined, 'north', 'south']));
+  const anyVault = () => (seed % 2 === 1 ? undefined : pick([undefined, 'north', 'south']));
   /** What to put right once the slips have been judged. */
   const mends = new Map<string, () => void>();
   /** Kept, to be taken again without faults. */
   const clusterSteps: ((writers, world) => void)[] = [];
   const backups: any[] = [];
 
-  /** A document's two usernames often share an email. */
-  const account = (name, username = `${name}-${pick(['x', 'x', 'y'])}`) => ({
-    username,
+  /** What a document says now. Most edits keep its user. */
+  const present = (name) =>
+    writers.specs.get(`${USER}:${name}`) ?? writers.specs.get(`${ACTION}:${name}`)?.params ?? {};
+  const mostly = (kept, others) => (kept !== undefined && random() < 0.9 ? kept : pick(others));
+  const account = (name) => ({
+    username: mostly(present(name).username, [`${name}-x`, `${name}-x`, `${name}-y`]),
     email: `${name}@${pick(['a', 'a', 'b'])}.example`,
     firstName: pick(['Ann', 'Bo']),
-    enabled: random() < 0.8,
+    enabled: pick([true, true, true, undefined, false]),
     roles: some(['viewer', 'editor']),
     clientRoles: { app: some(['read']) },
     groups: some(['/staff']),
     attributes: random() < 0.5 ? { team: pick(['red', 'blue']) } : {},
-    password: random() < 0.9 ? 'generated' : 'none',
+    password: pick(['generated', 'generated', undefined, undefined, undefined, 'temporary', 'none']),
+    requiredActions: random() < 0.2 ? ['CONFIGURE_TOTP'] : undefined,
     identityProviders: pick([undefined, {}, { entra: { userId: `${name}-${pick([1, 1, 2])}` } }]),
     passwordRevision: random() < 0.5 ? ++revision : 0,
   });
   const entry = (fields, realm = pick(['shop', 'shop', 'lab'])) => ({ keycloak: 'sso', realm, ...fields });
   const applyAction = (name, options?) => writers.apply(ACTION, name, action(account(name)), options);
-  const applyUser = (options?) => writers.apply(USER, 'u1', entry(account('u1')), options);
+  const applyUser = (options?) =>
+    writers.apply(
+      USER,
+      'u1',
+      entry(account('u1'), mostly(present('u1').realm, ['shop', 'shop', 'lab'])),
+      options,
+    );
   const reapply = (kind, name) => () => {
     const spec = writers.specs.get(`${kind}:${name}`);
     if (spec) writers.apply(kind, name, spec);
@@ -88,8 +102,7 @@ export async function runWorkload(world, seed) {
       [USER, 'u1'],
     ]);
   /** Edits what a resource says of its user. */
-  function amend(change) {
-    const [kind, name] = aResource();
+  function amend(change, [kind, name]: string[] = aResource()) {
     const spec = writers.specs.get(`${kind}:${name}`);
     if (!spec) return;
     const fields = kind === ACTION ? spec.params : spec;
@@ -100,8 +113,31 @@ export async function runWorkload(world, seed) {
     const { user } = pick(keycloak.all().filter((each) => /^(a1|a2|u1)-/.test(each.user.username))) ?? {};
     if (user) change(Object.assign(user, { story: { ...user.story, editedAt: clock.now(), paused: false } }));
   };
+  const audit = () =>
+    writers.apply('Keycloak', 'sso', {
+      ...sso,
+      realms: sso.realms.map((realm) => ({ ...realm, keep: [...(realm.keep ?? []), `${++revision}`] })),
+    });
+  /** A new document that names the user of another. */
+  function rival(name, fields: (id: string) => object) {
+    const [kind, other] = aResource();
+    const { username, realm = mainRealm } = present(other);
+    if (!username) return;
+    const all = {
+      username,
+      roles: ['auditor'],
+      ...fields(`${kind === ACTION ? 'action' : 'user'}/${other}`),
+    };
+    if (random() < 0.5) writers.apply(USER, `${name}-user`, entry(all, realm));
+    else writers.apply(ACTION, name, action(all, pick(['main', 'side'])));
+    return [kind, other];
+  }
   const addStranger = (realm, fields = {}) =>
     keycloak.add(realm, { username: `stranger-${++revision}`, untouchable: realm === 'lab', ...fields });
+  const isOnRecord = (realm, username) =>
+    stores.state
+      .all()
+      .some((record) => record.realm === realm && record.username === username && record.userId);
   const onClusters = (step) => {
     clusterSteps.push(step);
     step(writers, world);
@@ -200,7 +236,69 @@ export async function runWorkload(world, seed) {
       writers.apply(ACTION, 'guest', action({ ...guest, roles: ['viewer'] }));
     },
     'lock a user': () => writers.lock('lock', aResource()[1]),
+    'lock a stranger': () =>
+      writers.lock('lock', addStranger(pick(['shop', 'lab']), { session: true }).username),
+    'lock a user under suspend': async () => {
+      writers.apply('Keycloak', 'sso', { ...sso, suspend: true });
+      await writers.lock('lock', aResource()[1]);
+      await clock.advance(pick([2000, 50_000]));
+      if (random() < 0.5) await writers.unlockAll();
+    },
     'unlock the users': () => writers.unlockAll(),
+    'unlock a user': () => writers.lock('unlock', aResource()[1]),
+    'purge the retired': () => writers.purgeAll(),
+    'delete a resource, and put it back': async () => {
+      const [kind, name] = aResource();
+      const spec = writers.specs.get(`${kind}:${name}`);
+      writers.delete(kind, name);
+      await clock.advance(20_000);
+      if (spec) writers.apply(kind, name, spec);
+      if (random() < 0.3)
+        amend(({ username }) => ({ username: `${username}2`, renamedFrom: username }), [kind, name]);
+    },
+    "ask for another's user": async () => {
+      const owner = rival('rival', () => ({ adopt: random() < 0.6, enabled: true }));
+      await clock.advance(pick([0, 20_000, 20_000]));
+      if (!owner || random() < 0.3) return;
+      amend(() => ({ expiresAt: '2001-01-01' }), owner);
+      await clock.advance(5000);
+      writers.delete(...owner);
+      await clock.advance(10_000);
+      if (random() < 0.5) await writers.purgeAll();
+      if (random() < 0.5) writers.apply(SLICE, 'side', { ...slice('shop'), allowedRoles: ['*'] });
+    },
+    'adopt a retired user': async () => {
+      const [kind, name] = aResource();
+      const { username, realm = mainRealm } = present(name);
+      writers.delete(kind, name);
+      await clock.advance(20_000);
+      const fields = { username, adopt: random() < 0.8 };
+      if (!username) return;
+      if (random() < 0.5) writers.apply(USER, 'finder-user', entry(fields, realm));
+      else writers.apply(ACTION, 'finder', action(fields, pick(['main', 'side'])));
+    },
+    'move a user to another document': async () => {
+      const source = rival('heir', (movedFrom) => ({ movedFrom }));
+      await clock.advance(pick([0, 0, 5000]));
+      if (source && random() < 0.6) writers.delete(...source);
+    },
+    'move an action to another slice': () => {
+      const name = anAction();
+      const { params } = writers.specs.get(`${ACTION}:${name}`) ?? {};
+      if (params) writers.apply(ACTION, name, action(params, 'side'));
+    },
+    "leave out the slice's lists": () => {
+      const lists = pick([
+        { allowedRoles: undefined, allowedClientRoles: undefined },
+        { allowedGroups: undefined },
+      ]);
+      writers.apply(SLICE, 'main', { ...slice(mainRealm), ...lists });
+    },
+    'ask a slice that lists no role': () => {
+      writers.apply(SLICE, 'bare', { serviceType: 'keycloak', keycloak: 'sso', realm: 'shop' });
+      const asked = pick([{ roles: ['editor'] }, { clientRoles: { app: ['read'] } }, {}]);
+      writers.apply(ACTION, 'greedy', action({ username: 'greedy', ...asked }, 'bare'));
+    },
     'stop declaring roles': () => {
       const spec = writers.specs.get(`${ACTION}:a1`);
       if (spec) writers.apply(ACTION, 'a1', action({ ...spec.params, roles: undefined }));
@@ -231,25 +329,44 @@ export async function runWorkload(world, seed) {
       if (random() < 0.7) writers.apply(ACTION, name, action({ username: 'twin', roles: ['viewer'] }));
       else writers.delete(ACTION, name);
     },
-    'declare a user twice': () => {
-      const { realm = 'shop', username = 'u1-x' } = writers.specs.get(`${USER}:u1`) ?? {};
-      if (!writers.specs.has(`${USER}:heir`))
-        writers.apply(USER, 'heir', entry({ username, enabled: true, roles: ['auditor'] }, realm));
-    },
     'retain a user': async () => {
-      const keeper = (username) => entry({ username, deletionPolicy: 'retain' }, 'lab');
-      writers.apply(USER, 'keeper', keeper(`keeper-${++revision}`));
+      const keeper =
+        writers.specs.get(`${USER}:keeper`) ??
+        entry({ username: `keeper-${pick([1, 2])}`, deletionPolicy: 'retain' }, 'shop');
+      writers.apply(USER, 'keeper', keeper);
       await clock.advance(5000);
+      if (random() < 0.3) await writers.lock('lock', 'keeper');
       pick([() => writers.delete(USER, 'keeper'), () => writers.remove(USER, 'keeper'), () => {}])();
     },
     'ask for what cannot be had': () => {
       writers.apply(ACTION, 'typo', action({ username: 'typo', roles: ['veiwer'] }));
       writers.apply(USER, 'squatter', { keycloak: 'sso', realm: 'lab', username: 'resident' });
     },
-    'adopt a user': () => {
-      if (keycloak.find('lab', 'username', 'adopted')) return;
-      keycloak.add('lab', { username: 'adopted', password: 'their own', adoptable: true });
-      writers.apply(USER, 'adopted', entry({ username: 'adopted', adopt: true, roles: ['auditor'] }, 'lab'));
+    'adopt a user': async () => {
+      // Keycloak will not disable somebody whose profile it refuses.
+      const lastName = pick(['Up', 'Up (external)']);
+      if (!keycloak.find('lab', 'username', 'adopted'))
+        keycloak.add('lab', {
+          username: 'adopted',
+          lastName,
+          password: 'their own',
+          adoptable: true,
+          session: true,
+        });
+      const fields = pick([
+        {},
+        {},
+        { deletionPolicy: 'delete' },
+        { expiresAt: '2001-01-01' },
+        { enabled: false, roles: ['veiwer'] },
+      ]);
+      writers.apply(
+        USER,
+        'adopted',
+        entry({ username: 'adopted', adopt: true, roles: ['auditor'], ...fields }, 'lab'),
+      );
+      await clock.advance(10_000);
+      pick([() => writers.delete(USER, 'adopted'), () => writers.remove(USER, 'adopted'), () => {}])();
     },
     'use another environment': () => {
       const environment = 'prod';
@@ -308,10 +425,69 @@ export async function runWorkload(world, seed) {
     'change a user by hand': () =>
       byHand((user) => {
         // An attempt that is enabled before its id is recorded can no longer be told from a stranger.
-        const enabled = user.wasEnabled === true && random() < 0.5;
-        Object.assign(user, { firstName: 'Changed', enabled }, enabled && { session: true });
+        if (user.wasEnabled && !user.enabled && random() < 0.5) {
+          Object.assign(user, { enabled: true, session: true, lockedOut: false });
+          user.story.disabledByHand = undefined;
+        }
+        user.firstName = 'Changed';
         user.grants = new Set(['role-default', 'role-auditor']);
       }),
+
+    'disable a user by hand': () => {
+      byHand((user) => {
+        if (!user.enabled) return;
+        Object.assign(user, { enabled: false, lockedOut: random() < 0.15 });
+        user.story.disabledByHand = clock.now();
+      });
+      audit();
+    },
+    'rename a user by hand': async () => {
+      const resource = aResource();
+      const { username, realm = mainRealm } = present(resource[1]);
+      const user = keycloak.find(realm, 'username', username);
+      if (!user?.wasEnabled || keycloak.find(realm, 'username', `${username}-h`)) return;
+      Object.assign(user.story, { editedAt: clock.now(), names: [username, ...(user.story.names ?? [])] });
+      user.username = `${username}-h`;
+      if (random() < 0.7)
+        amend(() => ({ username: user.username, roles: [], ...pick([{}, {}, { rolse: [] }]) }), resource);
+    },
+    'rename a role or a group by hand': () => {
+      const grant = pick(
+        keycloak.offered.filter(({ id }) => ['role-viewer', 'group-staff', 'app-read'].includes(id)),
+      );
+      const { name } = grant;
+      if (name.endsWith('2')) return;
+      grant.name = `${name}2`;
+      mends.set(name, () => (grant.name = name));
+      audit();
+    },
+    'point the secret at another server': async () => {
+      world.other = fakeKeycloak(clock.now, () => world.violate('the other server was changed'), '-other');
+      world.other.refusesUsers = (realm, username) => {
+        const { story } = keycloak.find(realm, 'username', username) ?? {};
+        if (
+          story?.owner &&
+          !story.forgotten &&
+          !story.unknown &&
+          story.ownedAt < clock.now() - 40_000 &&
+          isOnRecord(realm, username)
+        )
+          world.violate(`${realm}/${username} was forgotten, and made on the other server`);
+      };
+      world.server = 'other';
+      audit();
+      await clock.advance(10_000);
+      if (random() < 0.5) writers.delete(...aResource());
+      await clock.advance(10_000);
+      world.server = undefined;
+    },
+    'put a stranger in keep': async () => {
+      const { username } = addStranger('shop');
+      audit();
+      await clock.advance(40_000);
+      const [shop, lab] = sso.realms;
+      writers.apply('Keycloak', 'sso', { ...sso, realms: [{ ...shop, keep: ['kept', username] }, lab] });
+    },
 
     'lose many actions': async () => {
       const names = [1, 2, 3, 4].map((number) => `bulk-${number}`);
@@ -374,6 +550,10 @@ export async function runWorkload(world, seed) {
     'apply a user',
     'rename a user',
     'lock a user',
+    'disable a user by hand',
+    "ask for another's user",
+    'adopt a user',
+    'edit an action',
   ];
   for (let step = 0; step < STEPS; step++) {
     const name = opening[step] ?? pick(choices);
@@ -397,7 +577,8 @@ export async function runWorkload(world, seed) {
     mend: async () => {
       await writers.unlockAll();
       for (const mend of mends.values()) mend();
-      writers.apply(SLICE, 'main', { ...slice(mainRealm), vault: anyVault() });
+      const any = pick([{}, { allowedRoles: ['*'], allowedClientRoles: ['*'] }]);
+      writers.apply(SLICE, 'main', { ...slice(mainRealm), ...any, vault: anyVault() });
       writers.apply('Keycloak', 'sso', {
         ...sso,
         realms: sso.realms.map((realm) => ({ ...realm, maxPrune: 50 })),

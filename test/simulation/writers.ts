@@ -3,7 +3,7 @@ import { newDocument } from '../../src/identity/documents.ts';
 import { CLUSTER_TYPE } from '../../src/identity/resource-id.ts';
 import { setLock } from '../../src/keycloak/user/lock.ts';
 import { personNamed } from '../../src/keycloak/user/people.ts';
-import { parseRecord, wakeEntry } from '../../src/keycloak/user/record.ts';
+import { condemn, parseRecord, wakeEntry } from '../../src/keycloak/user/record.ts';
 import { Refusal } from '../../src/kind/refusal.ts';
 import { SIGNATURE } from './invariants.ts';
 
@@ -49,7 +49,10 @@ export function writersOf(world) {
     await wakeEntry(world, 'default', person.entry);
     for (const { realm, userId } of person.records) {
       const user = world.keycloak.realms.get(realm).get(userId);
-      if (user) user.story.lockedAt = verb === 'lock' ? world.clock.now() : undefined;
+      const now = world.clock.now();
+      const news =
+        verb === 'lock' ? { lockedAt: now, everLocked: true } : { lockedAt: undefined, unlockedAt: now };
+      if (user) Object.assign(user.story, news);
     }
   }
 
@@ -70,6 +73,13 @@ export function writersOf(world) {
         .map(parseRecord))
         await mark('unlock', { namespace: 'default', entry: record.entry, records: [record] });
       for (const { user } of world.keycloak.all()) user.story.lockedAt = undefined;
+    },
+    async purgeAll() {
+      for (const record of world.stores.state.all().filter(({ state }) => state === 'retired')) {
+        const user = world.keycloak.realms.get(record.realm).get(record.userId);
+        if (user) user.story.purged = true;
+        await condemn(world, parseRecord(record), { stage: 'deleting', retain: false });
+      }
     },
     apply(kind, name, spec, options?) {
       write(kind, name, spec, options);
