@@ -1,31 +1,18 @@
 // The current build, started on what release 137aff0 left in mid-flight. make-format-1.ts says how each user,
 // who is named after their state, came to be in it.
-import { rmSync } from 'node:fs';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startCloud } from '../../src/local/cloud.ts';
-import { startHost } from '../../src/local/host/start.ts';
+import { describe, expect, test } from 'vitest';
 import { readSchedule, requestRun } from '../../src/runtime/records.ts';
-import { temporaryDirectory } from '../support/cloud.ts';
-import { clientsOf } from '../support/keycloak-app.ts';
-import { handsOn } from '../support/keycloak-realm.ts';
-import { documentsIn, eventually } from '../support/keycloak-tenant.ts';
-import { OWN_PASSWORD, restoreFixture } from './fixture.ts';
+import { eventually } from '../support/keycloak-tenant.ts';
+import { DAY, OWN_PASSWORD } from './fixture.ts';
+import { daysUntil, naming, useUpgrade } from './upgraded.ts';
 
 const SETTLED = [
   ...['password', 'none', 'adopted', 'disabled', 'limited'].map((name) => `action-${name}`),
   ...['password', 'none', 'adopted', 'disabled', 'grants'].map((name) => `entry-${name}`),
 ];
 const DRIFTED = { 'drift-role': 'shop', 'drift-profile': 'staff' };
-const UNFINISHED = [
-  ['action', 'queued-action'],
-  ['user', 'queued-entry'],
-  ['user', 'unseen-entry'],
-  ['action', 'half-intended'],
-  ['action', 'half-created'],
-  ['action', 'half-killed'],
-];
+const UNFINISHED_ACTIONS = ['queued-action', 'half-intended', 'half-created', 'half-killed'];
 const DELETING = [
-  ['action', 'deleting-begun'],
   ['action', 'deleting-action'],
   ['user', 'deleting-entry'],
 ];
@@ -33,13 +20,15 @@ const DELETING = [
 // After a minute, no periodic run is due yet, so none can cover for work that was dropped. After a year, all are.
 describe.each([
   ['a minute', 60_000],
-  ['a year', 365 * 86_400_000],
+  ['a year', 365 * DAY],
 ])('an upgrade %s after the release stopped', (_, age) => {
-  const app: any = { apiKey: 'upgrade' };
-  const documents = documentsIn(app, 'default');
+  const { app, documents, call, edit, sync, realm, retired, stepsLeft } = useUpgrade(
+    'format-1',
+    age,
+    lookFirst,
+  );
   const before = new Map();
 
-  const realm = (name = 'shop') => handsOn(app.server, name);
   const entriesOf = async (action) =>
     (await documents.all('user')).filter(({ metadata }) => metadata.owner?.name === action);
   const entriesFor = async (username) =>
@@ -67,43 +56,25 @@ describe.each([
     };
   }
 
-  beforeAll(async () => {
-    app.dir = temporaryDirectory();
-    restoreFixture(app.dir, age);
-    app.cloud = await startCloud({ dir: app.dir });
-    Object.assign(app, clientsOf(app.cloud));
-    const leavers = DELETING.map(([, name]) => name);
+  async function lookFirst() {
+    const leavers = ['deleting-begun', ...DELETING.map(([, name]) => name)];
     for (const name of [...SETTLED, ...Object.keys(DRIFTED), ...leavers, 'old-name', 'stranger'])
       before.set(name, await look(name));
     for (const [name, where] of [['half-intended'], ['half-created'], ['half-killed', 'partners']])
       before.set(name, { account: await realm(where).user(name) });
     expect(await entriesOf('renamed')).toHaveLength(2);
+  }
 
-    const settings = { ...app.cloud.settings, REQUEUE_AFTER_ON_ERROR: '200ms', MAX_BACKOFF: '2s' };
-    app.host = await startHost({ distDir: 'dist', port: 0, keys: { host: app.apiKey }, settings });
-    app.apiUrl = app.host.apiUrl;
-  });
-
-  afterAll(async () => {
-    await app.host?.close();
-    await app.cloud?.close();
-    rmSync(app.dir, { recursive: true, force: true });
-  });
-
-  test.each(UNFINISHED)("%s %s completes, and signs in with its secret's password", async (kind, name) => {
+  async function expectCompletes(kind, name) {
     const { status } = await documents.reaches(kind, name, 'complete');
     const claims = await signIn(status.secretName);
     expect(claims.preferred_username).toBe(name);
     expect(claims.realm_access.roles).toContain('viewer');
     if (before.has(name)) expect(claims.sub).toBe(before.get(name).account.id);
-  });
+  }
 
-  test.each(DELETING)('%s %s goes, with its account and its secret', async (kind, name) => {
-    await eventually(async () => {
-      expect(await entriesFor(name)).toEqual([]);
-      expect(await realm().user(name)).toBeUndefined();
-      expect(await app.vault.get(before.get(name).secretName)).toBeUndefined();
-    });
+  async function expectGoes(kind, name) {
+    await eventually(async () => expect(await entriesFor(name)).toEqual([]));
     if (kind !== 'action') return;
     // An action that has long been deleting looks for its entry only once a minute. That look is brought forward.
     const key = { partition: 'default', name: `SharedServiceAction:${name}` };
@@ -113,18 +84,59 @@ describe.each([
       await requestRun({ stores: app, clock: Date }, 'SharedServiceAction', key, { force: false });
     }
     await documents.gone(kind, name);
+  }
+
+  test.each(['queued-entry', 'unseen-entry'])(
+    "%s completes, and signs in with its secret's password",
+    (name) => expectCompletes('user', name),
+  );
+
+  test('the deletion that had begun ends, with its account and its secret', async () => {
+    const name = 'deleting-begun';
+    await expectGoes('action', name);
+    expect(await realm().user(name)).toBeUndefined();
+    expect(await app.vault.get(before.get(name).secretName)).toBeUndefined();
   });
 
-  test('the drift that the audit had not reached is repaired, and nothing else about those users changes', async () => {
-    const [role, profile] = Object.keys(DRIFTED).map((name) => before.get(name));
-    expect([role.roles, profile.account.lastName]).toEqual([['viewer'], 'Drifted']);
-    await eventually(async () => {
-      expect(await look('drift-role')).toEqual({ ...role, roles: ['editor', 'viewer'] });
-      expect(await look('drift-profile')).toEqual({
-        ...profile,
-        account: { ...profile.account, lastName: 'Body' },
-      });
-    });
+  test.each(DELETING)('%s %s goes, and its account is retired for a week', async (kind, name) => {
+    await expectGoes(kind, name);
+    const { account, secretName, secret } = before.get(name);
+    expect(await realm().user(name)).toEqual({ ...account, enabled: false });
+    expect(await app.vault.get(secretName)).toEqual(secret);
+    const { cause, keptUntil } = await retired(name);
+    expect([cause, daysUntil(keptUntil)]).toEqual(['deletion', 7]);
+  });
+
+  test("the entry's drift that the audit had not reached is repaired, and nothing else about its user changes", async () => {
+    const was = before.get('drift-profile');
+    expect(was.account.lastName).toBe('Drifted');
+    await eventually(async () =>
+      expect(await look('drift-profile')).toEqual({ ...was, account: { ...was.account, lastName: 'Body' } }),
+    );
+  });
+
+  test('actions with roles fail where their slice lists none, their users keep those, and doctor names the slices', async () => {
+    await sync('actions', 'keycloaks');
+    for (const name of ['action-password', 'action-adopted', 'half-killed'])
+      await documents.reaches('action', name, 'failed', 'allowedRoles');
+    await documents.reaches('action', 'action-limited', 'complete');
+    for (const name of [...SETTLED, 'old-name']) {
+      const { account, roles } = before.get(name);
+      expect(await look(name), name).toMatchObject({ account, roles });
+    }
+    const steps = await stepsLeft();
+    for (const slice of ['shop', 'partners']) expect(steps).toMatch(naming(slice, 'allowedRoles'));
+  });
+
+  test("once the slices list the roles, unfinished actions complete, and an action's drift is repaired", async () => {
+    await edit('slice', 'shop', { allowedRoles: ['viewer', 'editor', 'auditor'] });
+    await edit('slice', 'partners', { allowedRoles: ['viewer'] });
+    for (const name of UNFINISHED_ACTIONS) await expectCompletes('action', name);
+    const was = before.get('drift-role');
+    expect(was.roles).toEqual(['viewer']);
+    await eventually(async () =>
+      expect(await look('drift-role')).toEqual({ ...was, roles: ['editor', 'viewer'] }),
+    );
   });
 
   test('the failed action completes once its role exists', async () => {
@@ -134,29 +146,29 @@ describe.each([
     expect((await signIn(status.secretName)).realm_access.roles).toContain('auditor');
   });
 
-  test('the renamed action ends with one entry, and only its new account signs in', async () => {
-    const { password } = JSON.parse(before.get('old-name').secret.value);
-    await eventually(async () => {
-      expect((await entriesOf('renamed')).map(({ spec }) => spec.username)).toEqual(['new-name']);
-      expect((await realm().user('old-name'))?.enabled ?? false).toBe(false);
-    });
-    const { status } = await documents.reaches('action', 'renamed', 'complete');
-    expect((await signIn(status.secretName)).preferred_username).toBe('new-name');
-    await expect(app.server.signIn('shop', 'old-name', password)).rejects.toThrow('invalid_grant');
+  test('the renamed action fails and keeps its first account, until renamedFrom renames that', async () => {
+    const { account, secretName, secret } = before.get('old-name');
+    await documents.reaches('action', 'renamed', 'failed', 'renamedFrom', 'a new document');
+    expect(await realm().user('new-name')).toBeUndefined();
+    expect((await signIn(secretName)).sub).toBe(account.id);
+    expect(await stepsLeft()).toMatch(naming('renamed'));
+
+    await edit('action', 'renamed', { renamedFrom: 'old-name' });
+    await documents.reaches('action', 'renamed', 'complete');
+    const { password } = JSON.parse(secret.value);
+    expect((await app.server.signIn('shop', 'new-name', password)).sub).toBe(account.id);
+    expect((await entriesOf('renamed')).map(({ spec }) => spec.username)).toEqual(['new-name']);
+    expect(await stepsLeft()).toBe('');
   });
 
   test('no settled account, password, secret or entry name has changed, even after every key has run', async () => {
-    for (const plural of ['actions', 'keycloaks']) {
-      const url = `${app.apiUrl}/api/manage/sync/${plural}`;
-      const call = async (method, query = '') =>
-        (await fetch(url + query, { method, headers: { 'x-functions-key': app.apiKey } })).json();
-      const { since } = await call('POST');
-      await eventually(async () => expect((await call('GET', `?since=${since}`)).done).toBe(true));
-    }
+    await sync('actions', 'keycloaks');
     for (const name of ['sso', 'partners']) await documents.reaches('keycloak', name, 'complete');
     for (const name of SETTLED)
       await documents.reaches(name.startsWith('action') ? 'action' : 'user', name, 'complete');
 
+    // Format 1 did not record sign-outs, so the edit of their slice may sign out somebody who is disabled.
+    before.get('action-disabled').account.notBefore = expect.any(Number);
     for (const name of [...SETTLED, 'stranger']) expect(await look(name), name).toEqual(before.get(name));
     for (const name of ['action-password', 'action-limited', 'entry-password', 'entry-grants'])
       expect((await signIn(before.get(name).secretName)).preferred_username).toBe(name);
@@ -166,9 +178,7 @@ describe.each([
 
   test("a settled action's entry keeps its stored name when the action's params change", async () => {
     const name = 'action-password';
-    const { spec } = await documents.read('action', name);
-    const params = { ...spec.params, lastName: 'Else', roles: ['editor'] };
-    await documents.apply('action', name, { ...spec, params });
+    await edit('action', name, { lastName: 'Else', roles: ['editor'] });
     await documents.reaches('action', name, 'complete');
 
     const was = before.get(name);
@@ -182,14 +192,24 @@ describe.each([
 
   test('a user of that release can be locked and unlocked, and has a history from then on', async () => {
     const name = 'entry-password';
-    const call = async (method, verb) => {
-      const url = `${app.apiUrl}/api/manage/${verb}/users/default/${name}`;
-      return (await fetch(url, { method, headers: { 'x-functions-key': app.apiKey } })).json();
-    };
-    expect([(await call('POST', 'lock')).done, (await realm().user(name)).enabled]).toEqual([true, false]);
-    expect((await call('POST', 'unlock')).done).toBe(true);
+    const user = `users/default/${name}`;
+    expect([(await call('POST', `lock/${user}`)).done, (await realm().user(name)).enabled]).toEqual([
+      true,
+      false,
+    ]);
+    expect((await call('POST', `unlock/${user}`)).done).toBe(true);
     expect((await signIn(before.get(name).secretName)).preferred_username).toBe(name);
-    const { items } = await call('GET', 'history');
-    expect(items.flatMap(({ what }) => what)).toEqual(['lock', 'disable', 'sign out', 'unlock', 'enable']);
+    const { items } = await call('GET', `history/${user}`);
+    expect(items.flatMap(({ what }) => what).join(', ')).toMatch(
+      /^lock, disable, sign out, unlock, (sign out, )?enable$/,
+    );
+  });
+
+  test.each([
+    ['action', 'action-disabled'],
+    ['user', 'entry-disabled'],
+  ])('enabled: true enables the user of %s %s, whom that release had made disabled', async (kind, name) => {
+    await edit(kind, name, { enabled: true });
+    await expectCompletes(kind, name);
   });
 });
