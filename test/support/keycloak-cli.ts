@@ -11,11 +11,14 @@ export function cliFor(app, { namespace }, env = {}) {
     return start([...args, ...scope, '--dir', app.dir], { input, env }).done;
   }
 
-  async function ok(line, documents?) {
+  /** Gives the standard output of a command that must end with this code. */
+  async function exits(expected, line, documents?) {
     const { code, stdout, stderr } = await run(line, documents);
-    expect(code, stdout + stderr).toBe(0);
+    expect(code, stdout + stderr).toBe(expected);
     return stdout;
   }
+  const ok = (line, documents?) => exits(0, line, documents);
+  const json = async (line, documents?) => JSON.parse(await ok(`${line} -o json`, documents));
 
-  return { run, ok, json: async (line, documents?) => JSON.parse(await ok(`${line} -o json`, documents)) };
+  return { run, exits, ok, json };
 }

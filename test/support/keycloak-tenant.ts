@@ -11,6 +11,8 @@ import { control } from './cloud.ts';
 import { openGate } from './keycloak-gate.ts';
 import { newRealm, person } from './keycloak-realm.ts';
 
+const ANY_ROLE = { allowedRoles: ['*'], allowedClientRoles: ['*'] };
+
 /** Polls until the check passes. */
 export const eventually = (check, timeout = 60_000) => vi.waitFor(check, { timeout, interval: 150 });
 
@@ -71,8 +73,11 @@ export async function namespaceFor(app, hands, environment = 'dev') {
         realms: [{ name: realm, prune: 'owned', ...rules }],
         ...spec,
       }),
-    slice: (fields = {}, name = 'shop') =>
-      apply('slice', name, { serviceType: 'keycloak', keycloak: 'sso', realm, ...fields }),
+    /** It allows any role, unless the fields name either list of roles, even as undefined. */
+    slice(fields = {}, name = 'shop') {
+      const roles = Object.keys(ANY_ROLE).some((field) => field in fields) ? {} : ANY_ROLE;
+      return apply('slice', name, { serviceType: 'keycloak', keycloak: 'sso', realm, ...roles, ...fields });
+    },
     /** The action and the entry are named after the user, who has a full profile unless that is overridden. */
     action: (name, params = {}, slice = 'shop') =>
       apply('action', name, {
@@ -95,11 +100,7 @@ export async function namespaceFor(app, hands, environment = 'dev') {
 
     /** Forces an audit, and gives the Keycloak's status once that and all that it woke have run. */
     async audit() {
-      const path = `/sync/keycloaks/${namespace}/sso`;
-      const { since } = await callApi(app, 'POST', path);
-      await eventually(async () =>
-        expect((await callApi(app, 'GET', `${path}?since=${since}`)).done).toBe(true),
-      );
+      await documents.sync('keycloak', 'sso');
       return (await read('keycloak', 'sso')).status;
     },
   };
@@ -144,6 +145,14 @@ export function documentsIn(app, namespace, environment = 'dev') {
     all: (kind) => findAll(app.services, { partition: namespace, where: [['kind', '=', kindOf(kind)]] }),
     apply: (kind, name, spec) => callApi(app, 'PUT', pathOf(kind, name), manifest(kind, name, spec)),
     remove: (kind, name) => askToDelete(kind, name).then(() => gone(kind, name)),
+    /** Forces the document's pass, and waits until that and all that it woke have run. */
+    async sync(kind, name) {
+      const path = `/sync${pathOf(kind, name)}`;
+      const { since } = await callApi(app, 'POST', path);
+      await eventually(async () =>
+        expect((await callApi(app, 'GET', `${path}?since=${since}`)).done).toBe(true),
+      );
+    },
     removeOutright: (kind, name) => withLatest(kind, name, (document) => app.services.remove(document)),
     /** Replaces the whole document, status and finalizers too. */
     write: (kind, name, spec, fields = {}) =>
