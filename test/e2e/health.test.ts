@@ -20,6 +20,7 @@ async function comesTo(...problems) {
 afterEach(() => control(dev, 'PUT', '/faults', {}));
 
 test('a bad role is one problem, which is tried again when its entry is', async () => {
+  await dev.apply(slice('shop', { allowedRoles: ['*'] }), '--wait');
   await comesTo();
   await dev.apply(action('bob', { roles: 'veiwer' }));
   await comesTo({

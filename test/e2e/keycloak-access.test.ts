@@ -6,6 +6,7 @@ import {
   connectAsAdministrator,
   declare,
   expectSignsIn,
+  grantsOf,
   KINDS,
   lockedOut,
   made,
@@ -28,7 +29,6 @@ const WIDE = {
   allowedGroups: GRANTS.groups,
 };
 
-const grantsOf = async (t, name) => [...(await t.rolesOf(name)), ...(await t.groupsOf(name))];
 const isUpdate = (call) => /^PUT .*\/users\/[^/]+$/.test(call);
 const notFound = (error) => Response.json({ error }, { status: 404 });
 
@@ -103,7 +103,7 @@ describe.concurrent('a revocation', () => {
     await t.reaches('action', 'ann', phase);
     expect(await grantsOf(t, 'ann')).toEqual(['editor', 'shop-app:buy', 'viewer', '/staff']);
 
-    await t.slice({ allowedRoles: ['viewer'], allowedGroups: [] });
+    await t.slice({ allowedRoles: ['viewer'], allowedClientRoles: {}, allowedGroups: [] });
     await onlyViewerStays(t);
     await expectSignsIn(t, ann);
   });
@@ -187,17 +187,12 @@ describe.concurrent('a lock-out', () => {
   test.for([
     ['a sound action', {}],
     ['a failed action', { rolse: 'viewer' }],
-  ])('by %s waits under suspend, and the status says so', async ([, fields]: any) => {
+  ])('by %s goes through under suspend', async ([, fields]: any) => {
     const t = await app.tenant();
     const ann = await made(t, 'action', 'ann');
     await t.keycloak({}, { suspend: true });
     await t.reaches('keycloak', 'sso', 'blocked', 'suspended');
     await t.action('ann', { ...fields, enabled: false });
-    await says(t, 'action', 'ann', 'suspended');
-    await says(t, 'user', await t.entryOf('ann'), 'suspended');
-    await expectSignsIn(t, ann);
-
-    await t.keycloak();
     await lockedOut(t, ann);
   });
 });
@@ -250,6 +245,7 @@ describe.concurrent('refresh and offline tokens', () => {
     const working = await openSessions(app, await made(t, 'user', 'ann'));
     await t.edit('ann', { enabled: false });
     await disableAndEnable(t, 'user');
+    await t.edit('ann', { enabled: true });
     expect(await working()).toEqual([]);
   });
 
@@ -265,8 +261,10 @@ describe.concurrent('refresh and offline tokens', () => {
 });
 
 describe.concurrent('a deletion', () => {
+  const rules = { deleteAfter: '0s' };
+
   test.for(faults)('of $what takes the account and the secret', async ({ kind, phase, cause }) => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules });
     const { secretName } = await made(t, kind, 'ann');
     await cause(t, {});
     await t.reaches(kind, 'ann', phase);
@@ -283,7 +281,7 @@ describe.concurrent('a deletion', () => {
     ['a 404 for the deletion', 'action', /^DELETE /, 1, () => notFound('User not found')],
     ['a success that deleted nothing', 'user', /^DELETE /, 1, () => new Response(null, { status: 204 })],
   ])('is tried again after %s', async ([, kind, pattern, times, reply]: any) => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules });
     const { secretName } = await made(t, kind, 'ann');
     await t.audit();
     let seen = 0;
@@ -295,7 +293,7 @@ describe.concurrent('a deletion', () => {
   test('takes a realm for gone only once it has stayed missing', async () => {
     const t = await app.tenant({}, { bare: true });
     await connectAsAdministrator(app, t);
-    await Promise.all([t.keycloak(), t.slice()]);
+    await Promise.all([t.keycloak(rules), t.slice()]);
     const { secretName } = await made(t, 'action', 'ann');
     const since = Date.now();
     await t.admin('DELETE', '');
@@ -308,7 +306,7 @@ describe.concurrent('a deletion', () => {
     ['action', 'disabled', (t) => t.edit('ann', { enabled: false }), ['ann']],
     ['user', 'deleted', (t) => t.asUser('ann', 'DELETE'), []],
   ])('of the %s waits until an account with a new id is %s', async ([kind, , end, left]: any) => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules });
     const { password, secretName } = await made(t, kind, 'ann');
     await t.audit();
     await t.asUser('ann', 'DELETE');
@@ -328,7 +326,7 @@ describe.concurrent('a deletion', () => {
   test.for(['an earlier account', 'no account'])(
     'is not done while the user can sign in, when a restored state knows of %s',
     async (known) => {
-      const t = await app.tenant();
+      const t = await app.tenant({}, { rules });
       await made(t, 'action', 'ann');
       const backup = known === 'no account' ? [] : await t.records();
       await t.asUser('ann', 'DELETE');

@@ -1,7 +1,7 @@
 // The life of an action, and of an entry.
 import { describe, expect, test } from 'vitest';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
-import { newRealm, person } from '../support/keycloak-realm.ts';
+import { person } from '../support/keycloak-realm.ts';
 import { documentsIn, eventually } from '../support/keycloak-tenant.ts';
 
 const app = useKeycloakApp();
@@ -20,7 +20,7 @@ describe.concurrent('an action', () => {
     await t.reaches('action', 'alice', 'blocked', 'SharedServiceSlice shop');
     await t.slice();
     await t.reaches('action', 'alice', 'blocked', 'Keycloak sso');
-    await t.keycloak({ prune: 'all', pruneAfter: '0s' });
+    await t.keycloak({ prune: 'all', pruneAfter: '0s', deleteAfter: '0s' });
     const secret = await t.secretOf('action', 'alice');
     expect(secret).toEqual({
       username: 'alice',
@@ -62,7 +62,7 @@ describe.concurrent('an action', () => {
     expect(await t.all('user')).toEqual([]);
   });
 
-  test('for a user who is already declared fails naming the first, and takes over when that is gone', async () => {
+  test('for a user who is already declared fails naming the first, and takes nothing with it when it goes', async () => {
     const t = await app.tenant();
     await t.action('first', { ...person('alice'), roles: 'viewer' });
     const { password } = await t.secretOf('action', 'first');
@@ -74,56 +74,20 @@ describe.concurrent('an action', () => {
     }
     await t.remove('action', 'third');
     await t.login('alice', password);
-
-    await t.remove('action', 'first');
-    await t.signIn('action', 'second');
-    expect(await t.rolesOf('alice')).toEqual(['editor']);
-    await expect(t.login('alice', password)).rejects.toThrow('Invalid user credentials');
+    expect(await t.rolesOf('alice')).toEqual(['viewer']);
   });
 
-  test('for a user that an entry declares fails, and takes over when that is gone', async () => {
+  test('for a user that an entry declares fails, without naming the entry', async () => {
     const t = await app.tenant();
     await t.entry('alice');
     await t.reaches('user', 'alice', 'complete');
     await t.action('alice', { roles: 'editor' });
     await t.reaches('action', 'alice', 'failed', 'already declared by another document');
-    await t.remove('user', 'alice');
-    expect((await t.signIn('action', 'alice')).realm_access.roles).toContain('editor');
-  });
-
-  test('with a changed username or slice and keepReplaced: 0s removes the old user and secret, and makes new ones', async () => {
-    const t = await app.tenant({}, { rules: { keepReplaced: '0s' } });
-    await t.action('alice');
-    const first = (await t.reaches('action', 'alice', 'complete')).status.secretName;
-    await t.action('alice', { username: 'alicia' });
-    const second = (await t.reaches('action', 'alice', 'complete')).status.secretName;
-    expect(await t.signIn('action', 'alice')).toMatchObject({ preferred_username: 'alicia' });
-    expect([await t.usernames(), await t.secret(first)]).toEqual([['alicia'], undefined]);
-
-    const other = await newRealm(app.server);
-    const connection = { realm: other.realm, ...other.client, url: t.gate.url };
-    await t.connect(connection, `${t.namespace}-other`);
-    const realms = [{ name: other.realm, prune: 'owned', keepReplaced: '0s' }];
-    await t.apply('keycloak', 'other', { connectionSecret: `${t.namespace}-other`, realms });
-    await t.slice({ keycloak: 'other', realm: other.realm }, 'other');
-    await t.action('alice', { username: 'alicia' }, 'other');
-    expect(await t.secretOf('action', 'alice')).toMatchObject({ realm: other.realm });
-    expect([await t.usernames(), await other.usernames(), await t.secret(second)]).toEqual([
-      [],
-      ['alicia'],
-      undefined,
-    ]);
-
-    // The slice itself is pointed elsewhere.
-    await t.slice({}, 'other');
-    await eventually(async () =>
-      expect(await t.secretOf('action', 'alice')).toMatchObject({ realm: t.realm }),
-    );
-    expect([await t.usernames(), await other.usernames()]).toEqual([['alicia'], []]);
+    expect(await t.rolesOf('alice')).toEqual([]);
   });
 
   test('that is overwritten whole, status and finalizer too, keeps its user and password', async () => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     const { spec } = await t.action('alice');
     const secret = await t.secretOf('action', 'alice');
     await t.write('action', 'alice', spec, { broker: 'ours' });
@@ -137,7 +101,7 @@ describe.concurrent('an action', () => {
 
 describe.concurrent('what is removed outright', () => {
   test.for(['complete', 'blocked'])('a %s action is cleaned up after by the next audit', async (phase) => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     await t.action('alice');
     const { secretName } = (await t.reaches('action', 'alice', 'complete')).status;
     if (phase === 'blocked') await t.action('alice', {}, 'missing');
@@ -148,7 +112,7 @@ describe.concurrent('what is removed outright', () => {
   });
 
   test('an action’s entry comes back, with the same user and password', async () => {
-    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s' } });
+    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' } });
     await t.action('alice');
     const [{ sub }, secret] = [await t.signIn('action', 'alice'), await t.secretOf('action', 'alice')];
     const entry = await t.entryOf('alice');
@@ -159,7 +123,7 @@ describe.concurrent('what is removed outright', () => {
   });
 
   test('an action whose entry is gone still takes its user with it', async () => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     await t.action('alice');
     const { secretName } = (await t.reaches('action', 'alice', 'complete')).status;
     await t.removeOutright('user', await t.entryOf('alice'));
@@ -169,7 +133,7 @@ describe.concurrent('what is removed outright', () => {
   });
 
   test('an entry’s user is pruned, unless it was adopted or is to be retained', async () => {
-    const t = await app.tenant({ users: [person('adopted')] });
+    const t = await app.tenant({ users: [person('adopted')] }, { rules: { deleteAfter: '0s' } });
     const entries = { made: {}, adopted: { adopt: true }, retained: { deletionPolicy: 'retain' } };
     const secrets = [];
     for (const [name, fields] of Object.entries(entries)) {
@@ -178,7 +142,7 @@ describe.concurrent('what is removed outright', () => {
       await t.removeOutright('user', name);
     }
     await t.audit();
-    expect([await t.usernames(), await t.records()]).toEqual([['adopted', 'retained'], []]);
+    expect(await t.usernames()).toEqual(['adopted', 'retained']);
     expect(await Promise.all(secrets.flat().map(t.secret))).toEqual([undefined, undefined]);
   });
 
@@ -189,7 +153,7 @@ describe.concurrent('what is removed outright', () => {
     await t.removeOutright('keycloak', 'sso');
     await t.action('alice', { roles: 'viewer' });
     await t.reaches('action', 'alice', 'blocked', 'Keycloak sso');
-    await t.keycloak({ prune: 'all', pruneAfter: '0s' });
+    await t.keycloak({ prune: 'all', pruneAfter: '0s', deleteAfter: '0s' });
     expect(await t.secretOf('action', 'alice')).toEqual(secret);
     await t.reaches('keycloak', 'sso', 'complete');
     expect((await t.login('alice', secret.password)).realm_access.roles).toContain('viewer');

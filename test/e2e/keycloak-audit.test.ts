@@ -11,7 +11,7 @@ import { documentsIn, eventually } from '../support/keycloak-tenant.ts';
 
 const app = useKeycloakApp();
 
-const AT_ONCE = { prune: 'all', pruneAfter: '0s' };
+const AT_ONCE = { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' };
 const DECLARED = {
   roles: ['viewer'],
   clientRoles: { 'shop-app': ['buy'] },
@@ -28,7 +28,6 @@ const DRIFTS = {
   'group-lost': (t, name) => t.mapGroup('DELETE', name, '/staff/support'),
   'group-added': (t, name) => t.mapGroup('PUT', name, '/staff'),
   attribute: (t, name) => t.edit(name, { attributes: { desk: ['8'] } }),
-  disabled: (t, name) => t.edit(name, { enabled: false }),
   unverified: (t, name) => t.edit(name, { emailVerified: false }),
   profile: (t, name) => t.edit(name, { email: 'other@example.com', lastName: '' }),
   renamed: (t, name) => t.edit(name, { username: 'somebody-else' }),
@@ -138,7 +137,7 @@ describe.concurrent('drift', () => {
   });
 
   test('a stranger who takes a deleted user’s name is not mistaken for that user', async () => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     await t.action('alice', { roles: 'editor' });
     await t.reaches('action', 'alice', 'complete');
     await t.asUser('alice', 'DELETE');
@@ -181,13 +180,13 @@ describe.concurrent('pruning', () => {
   });
 
   test('a stranger is reported first, and goes by itself once pruneAfter has passed', async () => {
-    const t = await app.tenant({ users: [person('early')] }, { rules: { prune: 'all' } });
+    const t = await app.tenant({ users: [person('early')] }, { rules: { prune: 'all', deleteAfter: '0s' } });
     await t.reaches('keycloak', 'sso', 'complete', 'to be pruned', '"early"');
     await t.audit();
     expect(await t.usernames()).toEqual(['early']);
 
     await t.addUser('late');
-    await t.keycloak({ prune: 'all', pruneAfter: '2s' });
+    await t.keycloak({ prune: 'all', pruneAfter: '2s', deleteAfter: '0s' });
     await eventually(async () => expect(await t.usernames()).toEqual([]));
     await t.reaches('keycloak', 'sso', 'complete', /^every declared user is as declared$/);
   });

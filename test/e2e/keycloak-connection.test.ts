@@ -31,7 +31,7 @@ describe.concurrent('the connection', () => {
   });
 
   test('an outage is retried with a message, and fails nobody', async () => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     await t.action('leaver');
     await t.reaches('action', 'leaver', 'complete');
     t.gate.refuse = () => 503;
@@ -48,7 +48,7 @@ describe.concurrent('the connection', () => {
   });
 
   test('a proxy’s 404 is not taken for a user who is gone', async () => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     await t.action('alice');
     await t.reaches('action', 'alice', 'complete');
     t.gate.refuse = (call) => call.includes('/admin/') && 404;
@@ -122,7 +122,7 @@ describe.concurrent('realms', () => {
     await first.reaches('keycloak', 'sso', 'complete');
     await first.addUser('stranger');
     const second = await namespaceFor(app, first, 'prod');
-    await second.keycloak({ prune: 'all', pruneAfter: '0s' });
+    await second.keycloak({ prune: 'all', pruneAfter: '0s', deleteAfter: '0s' });
     await second.entry('alice');
     await second.reaches('keycloak', 'sso', 'failed', `managed by Keycloak ${first.namespace}/sso`);
     await second.reaches('user', 'alice', 'failed', `${first.namespace}/sso`);
@@ -148,7 +148,7 @@ describe.concurrent('realms', () => {
 
 describe.concurrent('deleting a Keycloak', () => {
   test('waits for its entries and counts them, and prunes no stranger meanwhile', async () => {
-    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s' } });
+    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' } });
     await Promise.all([t.action('alice'), t.entry('bob')]);
     await Promise.all([t.reaches('action', 'alice', 'complete'), t.reaches('user', 'bob', 'complete')]);
     await t.askToDelete('keycloak', 'sso');

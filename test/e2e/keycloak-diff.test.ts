@@ -18,7 +18,7 @@ async function repository(representation?, options?) {
     folder,
     flags,
     apply: () => cli.ok(`apply ${flags} --wait`),
-    diff: () => cli.json(`diff ${flags}`),
+    diff: async (code = 0) => JSON.parse(await cli.exits(code, `diff ${flags} -o json`)),
   };
 }
 
@@ -28,15 +28,14 @@ describe.concurrent('idsync diff', () => {
   test.for(KINDS)(
     'shows who is deleted, locked out, made and changed, and that is what happens: %s',
     async (kind) => {
-      const { t, cli, folder, flags, apply, diff } = await repository();
-      for (const name of ['ann', 'bob', 'cal', 'dan', 'eve', 'same'])
+      const { t, cli, folder, flags, apply, diff } = await repository({}, { rules: { deleteAfter: '0s' } });
+      for (const name of ['ann', 'bob', 'dan', 'eve', 'same'])
         folder.declare(kind, name, { roles: ['viewer'] });
       await apply();
       expect(await cli.ok(`diff ${flags} --exit-code`)).toBe('no changes\n');
 
       folder.declare(kind, 'ann', { roles: ['editor'], firstName: 'Ann' });
       folder.declare(kind, 'bob', { roles: ['viewer'], enabled: false });
-      folder.declare(kind, 'cal', { roles: ['viewer'], username: 'carl' });
       folder.declare(kind, 'dan', { roles: ['viewer'], passwordRevision: 2 });
       folder.remove('eve.yaml');
       folder.declare(kind, 'fay');
@@ -50,9 +49,7 @@ describe.concurrent('idsync diff', () => {
       expect(effectsIn(report)).toEqual([
         'delete eve',
         'update dan',
-        'retire cal',
         'lock out bob',
-        'create carl',
         'create fay',
         'update ann',
       ]);
@@ -72,13 +69,8 @@ describe.concurrent('idsync diff', () => {
           .filter((each) => each.type === 'change' && each.account.username === name)
           .flatMap(({ what }) => what);
       for (const { username, details } of report.changes) {
-        const foretold = details.filter((line) => !/secret|^retire/.test(line));
-        expect(
-          done(username)
-            .filter((line) => !line.startsWith('retire'))
-            .slice(-foretold.length),
-          username,
-        ).toEqual(foretold);
+        const foretold = details.filter((line) => !/secret/.test(line));
+        expect(done(username).slice(-foretold.length), username).toEqual(foretold);
       }
     },
   );
@@ -88,13 +80,13 @@ describe.concurrent('idsync diff', () => {
     folder.declare(kind, 'ann', { roles: ['veiwer'] });
     folder.declare(kind, 'bob');
     folder.declare(kind, 'twin', { username: 'bob' });
-    const { problems } = await diff();
+    const { problems } = await diff(1);
     expect(problems).toMatchObject([
       { document: `${kind}/ann`, message: expect.stringContaining('role "veiwer" does not exist') },
       { message: expect.stringContaining('already asks for this name') },
     ]);
     await cli.run(`apply ${flags} --wait`);
-    const again = await diff();
+    const again = await diff(1);
     expect([again.documents, again.problems.length]).toEqual([[], 2]);
   });
 
@@ -103,7 +95,7 @@ describe.concurrent('idsync diff', () => {
     await made(t, 'action', 'ann', { roles: ['editor'] });
     const slice = { serviceType: 'keycloak', keycloak: 'sso', realm: t.realm, allowedRoles: ['viewer'] };
     folder.write('slice.yaml', t.manifest('slice', 'shop', slice));
-    expect(await diff()).toMatchObject({
+    expect(await diff(1)).toMatchObject({
       changes: [{ username: 'ann', details: ['remove role "editor"'] }],
       problems: [
         { document: 'action/ann', message: expect.stringContaining('does not allow role "editor"') },
@@ -117,7 +109,7 @@ describe.concurrent('idsync diff', () => {
       const { t, folder, diff, apply } = await repository({}, { bare: true });
       for (const name of ['ann', 'sam']) await t.addUser(name);
       const { id } = await t.user('ann');
-      folder.keycloak({ prune: 'all', pruneAfter: '0s' });
+      folder.keycloak({ prune: 'all', pruneAfter: '0s', deleteAfter: '0s' });
       const slice = { serviceType: 'keycloak', keycloak: 'sso', realm: t.realm, allowAdopt: true };
       folder.write('slice.yaml', t.manifest('slice', 'shop', slice));
       folder.declare(kind, 'ann', { adopt: true });
@@ -128,19 +120,12 @@ describe.concurrent('idsync diff', () => {
     },
   );
 
-  test('shows a retirement, a return, a release, and what a shorter keepReplaced deletes', async () => {
+  test('shows a retirement, a release and a return', async () => {
     const { folder, diff, apply } = await repository();
     folder.keycloak({});
     folder.declare('user', 'ann');
     folder.declare('user', 'bob', { deletionPolicy: 'retain' });
-    folder.declare('user', 'cal');
     await apply();
-    folder.declare('user', 'cal', { username: 'carl' });
-    await apply();
-    folder.keycloak({ keepReplaced: '0s' });
-    expect(effectsIn(await diff())).toEqual(['delete cal']);
-
-    folder.keycloak({ deleteAfter: '30d' });
     folder.remove('ann.yaml', 'bob.yaml');
     expect(effectsIn(await diff())).toEqual(['retire ann', 'release bob']);
     await apply();
@@ -156,10 +141,9 @@ describe.concurrent('idsync diff', () => {
     folder.declare('user', 'aaa', { username: 'zed', email: 'zed@example.com' });
     for (let index = 0; index < 120; index++) folder.declare('user', `new-${index}`);
     const report = await diff();
-    expect([
-      effectsIn(report).filter((each) => !each.startsWith('create new-')),
-      report.changes.length,
-    ]).toEqual([['adopt zed'], 121]);
+    const effects = effectsIn(report);
+    expect(effects.filter((each) => each.startsWith('create new-'))).toHaveLength(120);
+    expect(effects.filter((each) => /^(delete|retire|lock out|create) zed/.test(each))).toEqual([]);
     expect(report.problems).toEqual([]);
   });
 
@@ -188,21 +172,17 @@ describe.concurrent('idsync diff', () => {
     });
   });
 
-  test.for([
-    [{ prune: 'all' }, 'delete'],
-    [{ prune: 'all', deleteAfter: '30d' }, 'retire'],
-    [{ prune: 'all', keep: ['Ann'] }, 'release'],
-  ])('follows a retained user into the pruning of a realm with %j', async ([rules, effect]) => {
-    const { folder, apply, diff } = await repository(undefined, { rules });
+  test('shows only a release for a retained user, even under prune: all', async () => {
+    const { folder, apply, diff } = await repository({}, { rules: { prune: 'all', deleteAfter: '0s' } });
     folder.declare('user', 'ann', { deletionPolicy: 'retain' });
     folder.declare('user', 'bob');
     await apply();
     folder.remove('ann.yaml');
-    expect((await diff()).changes).toMatchObject([{ effect, irreversible: effect === 'delete' }]);
+    expect((await diff()).changes).toMatchObject([{ effect: 'release', irreversible: false }]);
   });
 
   test('gives a joiner the email of a leaver who is deleted', async () => {
-    const { t, folder, apply, diff } = await repository();
+    const { t, folder, apply, diff } = await repository({}, { rules: { deleteAfter: '0s' } });
     folder.declare('user', 'dan');
     await apply();
     folder.remove('dan.yaml');
@@ -219,14 +199,14 @@ describe.concurrent('idsync diff', () => {
     await apply();
     const nasty = '```\n# @everyone <img src=x> [a](b)\u001b[2J\u202e';
     folder.declare('action', 'ann', { firstName: nasty, password: 'hunter2', [nasty]: 1 });
-    const markdown = await cli.ok(`diff ${flags} -o markdown`);
+    const markdown = await cli.exits(1, `diff ${flags} -o markdown`);
     const outside = markdown.replace(/^```diff\n([-+~! ].*\n)*```$/gm, '');
     expect([markdown, outside]).toEqual([
       expect.stringContaining('@everyone'),
       expect.not.stringMatching(/[@<`[]/),
     ]);
     const controls = ['\u001b', '\u202e', 'hunter2'];
-    for (const text of [markdown, await cli.ok(`diff ${flags}`)])
+    for (const text of [markdown, await cli.exits(1, `diff ${flags}`)])
       expect(controls.filter((each) => text.includes(each))).toEqual([]);
   });
 });

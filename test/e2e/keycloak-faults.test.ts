@@ -24,7 +24,10 @@ describe.concurrent('names', () => {
 
   test('users whose name or email only resembles a declared one are untouched', async () => {
     const lookalikes = ['devops', 'o-s', 'ops-lead'];
-    const t = await app.tenant({ users: lookalikes.map((name) => ({ ...person(name), enabled: true })) });
+    const t = await app.tenant(
+      { users: lookalikes.map((name) => ({ ...person(name), enabled: true })) },
+      { rules: { deleteAfter: '0s' } },
+    );
     const before = await Promise.all(lookalikes.map(t.user));
     for (const name of ['ops', 'o_s']) await t.action(name, { roles: 'editor', firstName: 'Ours' });
     for (const name of ['ops', 'o_s']) {
@@ -44,7 +47,7 @@ describe.concurrent('names', () => {
         groups: [{ name: 'staff', subGroups: named(...crowd.slice(0, 12)) }],
         users: crowd.map((username) => ({ username, realmRoles: ['editor'] })),
       },
-      { rules: { prune: 'all', pruneAfter: '0s', keep: crowd.slice(0, -1) } },
+      { rules: { prune: 'all', pruneAfter: '0s', deleteAfter: '0s', keep: crowd.slice(0, -1) } },
     );
     await t.entry('zoe', { roles: ['crowd1104'], groups: [] });
     await t.reaches('user', 'zoe', 'complete');
@@ -154,7 +157,7 @@ describe.concurrent('passwords', () => {
   });
 
   test('create, delete and create again works, with a new password', async () => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     const passwords = new Set();
     for (let round = 0; round < 3; round++) {
       await t.action('alice');
@@ -303,7 +306,7 @@ describe.concurrent('time and order', () => {
     ['secret', (_, secretName) => app.vault.delete(secretName)],
     ['Keycloak resource', (t) => t.removeOutright('keycloak', 'sso')],
   ])('deletion finishes when the %s was deleted first', async ([what, deleteFirst]: any) => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     await t.action('alice');
     const { secretName } = (await t.reaches('action', 'alice', 'complete')).status;
     await deleteFirst(t, secretName);

@@ -1,7 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { named, person } from '../support/keycloak-realm.ts';
-import { eventually } from '../support/keycloak-tenant.ts';
 
 const app = useKeycloakApp();
 
@@ -241,7 +240,10 @@ describe.concurrent('signing in', () => {
 
 describe.concurrent('whose user it is', () => {
   test('a user that idsync did not make is never changed or deleted', async () => {
-    const t = await app.tenant({ users: [veteran] }, { rules: { prune: 'all', pruneAfter: '1h' } });
+    const t = await app.tenant(
+      { users: [veteran] },
+      { rules: { prune: 'all', pruneAfter: '1h', deleteAfter: '0s' } },
+    );
     await t.action('veteran', { roles: 'editor' });
     await t.reaches('action', 'veteran', 'failed', 'idsync did not make it');
     await t.remove('action', 'veteran');
@@ -260,7 +262,7 @@ describe.concurrent('whose user it is', () => {
     await t.action('veteran', { ...params, passwordRevision: '2' });
     expect(await t.signIn('action', 'veteran')).toMatchObject({ sub: id });
     await t.remove('action', 'veteran');
-    expect(await t.usernames()).toEqual([]);
+    expect(await t.user('veteran')).toMatchObject({ id, enabled: false });
   });
 
   test('a service account cannot be adopted', async () => {
@@ -270,25 +272,8 @@ describe.concurrent('whose user it is', () => {
     expect(t.gate.writes()).toEqual([]);
   });
 
-  test('a retained user stays without the secret, and under prune: all is then a stranger', async () => {
-    const t = await app.tenant();
-    const secrets = {};
-    for (const name of ['alice', 'bob']) {
-      await t.action(name, { deletionPolicy: 'retain' });
-      const { secretName } = (await t.reaches('action', name, 'complete')).status;
-      secrets[name] = await t.secret(secretName);
-      await t.remove('action', name);
-      expect(await t.secret(secretName)).toBeUndefined();
-    }
-    await t.audit();
-    for (const { username, password } of Object.values<any>(secrets)) await t.login(username, password);
-
-    await t.keycloak({ prune: 'all', pruneAfter: '0s', keep: ['bob'] });
-    await eventually(async () => expect(await t.usernames()).toEqual(['bob']));
-  });
-
   test('suspend stops every change to the server and shows it, and all catches up afterwards', async () => {
-    const rules = { prune: 'all', pruneAfter: '0s' };
+    const rules = { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' };
     const t = await app.tenant({}, { rules });
     for (const name of ['alice', 'bob']) await t.action(name, { roles: 'viewer' });
     for (const name of ['alice', 'bob']) await t.reaches('action', name, 'complete');

@@ -19,7 +19,7 @@ const like = (...patterns) => patterns.map((pattern) => expect.stringMatching(pa
 
 describe.concurrent('the history', () => {
   test.for(KINDS)('says who asked for each change, and why, also when the user is gone: %s', async (kind) => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     const as = (IDSYNC_ACTOR) => cliFor(app, t, { IDSYNC_ACTOR });
     const fields = { ...person('ann'), roles: ['viewer'] };
     const spec =
@@ -41,9 +41,9 @@ describe.concurrent('the history', () => {
         /^request by Zoë \(phished\): lock$/,
         /^change by Zoë \(phished\): disable; sign out$/,
         /^request by ops \(cleared\): unlock$/,
-        /^change by ops \(cleared\): enable$/,
+        /^change by ops \(cleared\): (sign out; )?enable$/,
         /^request by boss \(left\): delete$/,
-        /^change by boss \(left\): delete$/,
+        /^change by boss \(left\): (disable; )?sign out; delete$/,
       ),
     );
     expect(await story(t, 'joiner')).toEqual(told);
@@ -65,7 +65,7 @@ describe.concurrent('the history', () => {
   });
 
   test('has what idsync did by itself: a repair, an expiry and a pruning', async () => {
-    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s' } });
+    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' } });
     const ann = await made(t, 'user', 'ann', { roles: [] });
     await t.mapRole('POST', 'ann', 'editor');
     await t.addUser('sam');
@@ -74,7 +74,7 @@ describe.concurrent('the history', () => {
       /^change by idsync \(.*drifted.*\): remove role "editor"$/,
     );
     expect(await story(t, 'sam')).toEqual(
-      like(/^change by idsync \(no document declares the user\): delete$/),
+      like(/^change by idsync \(no document declares the user\): (disable; )?sign out; delete$/),
     );
 
     await made(t, 'user', 'ann', { expiresAt: new Date(Date.now() + 15_000).toISOString() });
@@ -92,7 +92,9 @@ describe.concurrent('the history', () => {
     await cliFor(app, t, { IDSYNC_ACTOR: 'legal' }).ok('purge user anne --reason erasure');
     const told = await story(t, 'anne');
     expect(told).toEqual(expect.arrayContaining(like(/: create, /, /set username to "anne"/, /retire/)));
-    expect(told.slice(-2)).toEqual(like(/^request by legal \(erasure\): purge/, /legal \(erasure\): delete/));
+    expect(told.slice(-2)).toEqual(
+      like(/^request by legal \(erasure\): purge/, /legal \(erasure\): (sign out; )?delete/),
+    );
     expect(await story(t, 'ann')).toEqual(told);
   });
 

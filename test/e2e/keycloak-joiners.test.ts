@@ -75,16 +75,6 @@ describe.concurrent('identityProviders', () => {
     expect([await t.usernames(), await linksOf(t, 'old')]).toEqual([['old'], ['entra:a:old']]);
   });
 
-  test('go with the person to a new account, and come back with the old one', async () => {
-    const t = await brokering();
-    const identityProviders = { entra: { userId: 'a', username: 'x' } };
-    await made(t, 'user', 'ann', { identityProviders });
-    await made(t, 'user', 'ann', { identityProviders, username: 'anne' });
-    expect([await linksOf(t, 'ann'), await linksOf(t, 'anne')]).toEqual([[], ['entra:a:x']]);
-    await made(t, 'user', 'ann', { identityProviders });
-    expect([await linksOf(t, 'ann'), await linksOf(t, 'anne')]).toEqual([['entra:a:x'], []]);
-  });
-
   test('of an action stay within its slice, which allows none unless it says so', async () => {
     const t = await brokering({});
     await t.action('ann', { identityProviders: { entra: { userId: 'a' } } });

@@ -11,6 +11,7 @@ import {
 } from '../support/keycloak-accounts.ts';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { cliFor } from '../support/keycloak-cli.ts';
+import { person } from '../support/keycloak-realm.ts';
 import { eventually } from '../support/keycloak-tenant.ts';
 
 const app = useKeycloakApp();
@@ -36,18 +37,6 @@ describe.concurrent('deleteAfter', () => {
     expect([await working(), await cliFor(app, t).json('get retired')]).toEqual([[], []]);
   });
 
-  test.for(KINDS)('keeps the name from another document, unless that adopts: %s', async (kind) => {
-    const t = await app.tenant({}, { rules: MONTH, slice: { allowAdopt: true } });
-    const ann = await made(t, kind, 'ann');
-    await t.remove(kind, 'ann');
-    const [{ keptUntil }] = await cliFor(app, t).json('get retired');
-    await declare(t, kind, 'other', { username: 'ann' });
-    await t.reaches(kind, 'other', 'failed', `the name is free at ${keptUntil}`);
-    await lockedOut(t, ann);
-    await declare(t, kind, 'other', { username: 'ann', adopt: true });
-    await expectSignsIn(t, { ...(await accountOf(t, kind, 'other')), id: ann.id });
-  });
-
   test('deletes the account and its secret when the time is up, and frees the name', async () => {
     const t = await app.tenant({}, { rules: { deleteAfter: '4s' } });
     const ann = await made(t, 'user', 'ann');
@@ -64,17 +53,17 @@ describe.concurrent('deleteAfter', () => {
     const t = await app.tenant({}, { rules: MONTH });
     const ann = await made(t, 'user', 'ann');
     await t.remove('user', 'ann');
-    await t.keycloak({ prune: 'all', pruneAfter: '0s' });
+    await t.keycloak({ prune: 'all', pruneAfter: '0s', deleteAfter: '0s' });
     await t.audit();
     await lockedOut(t, ann);
     await cliFor(app, t).ok('purge user ann');
     expect([await t.usernames(), await t.secret(ann.secretName)]).toEqual([[], undefined]);
   });
 
-  test('that is raised keeps longer those who are retired, a replaced account too', async () => {
+  test('that is raised keeps longer those who are retired', async () => {
     const t = await app.tenant({}, { rules: MONTH });
-    await Promise.all([made(t, 'user', 'ann'), made(t, 'user', 'bob')]);
-    await Promise.all([t.remove('user', 'ann'), made(t, 'user', 'bob', { username: 'rob' })]);
+    await Promise.all([made(t, 'user', 'ann'), made(t, 'action', 'bob')]);
+    await Promise.all([t.remove('user', 'ann'), t.remove('action', 'bob')]);
     const daysLeft = async () =>
       (await cliFor(app, t).json('get retired')).map(({ keptUntil }) => daysUntil(keptUntil));
     expect(await daysLeft()).toEqual([30, 30]);
@@ -95,7 +84,7 @@ describe.concurrent('deleteAfter', () => {
 
     expect(await made(t, 'user', 'ann')).toEqual(ann);
     await t.entry('sam');
-    await t.reaches('user', 'sam', 'failed', 'the name is free at');
+    await t.reaches('user', 'sam', 'failed', 'adopt', 'purge');
     await t.entry('sam', { adopt: true });
     await t.reaches('user', 'sam', 'complete');
     await Promise.all([expectSignsIn(t, ann), expectSignsIn(t, sam)]);
@@ -108,7 +97,7 @@ describe.concurrent('deleteAfter', () => {
     await t.audit();
     expect(await t.user('sam')).toMatchObject({ enabled: false });
     await t.keycloak({ ...rules, keep: ['sam'] });
-    await eventually(async () => expect(await t.records()).toEqual([]));
+    await eventually(async () => expect(await cliFor(app, t).json('get retired')).toEqual([]));
     expect(await t.user('sam')).toMatchObject({ enabled: true });
     const told = (await cliFor(app, t).json('history user sam')).flatMap(({ what }) => what);
     expect(told.slice(-2)).toEqual(['enable', 'leave in the realm, no longer managed']);
@@ -119,7 +108,7 @@ describe.concurrent('deleteAfter', () => {
     const ann = await made(t, 'user', 'ann', { deletionPolicy: 'retain' });
     await t.remove('user', 'ann');
     await expectSignsIn(t, ann);
-    expect(await t.records()).toEqual([]);
+    expect(await cliFor(app, t).json('get retired')).toEqual([]);
   });
 });
 
@@ -189,7 +178,7 @@ describe.concurrent('idsync lock', () => {
     expect(await working()).toEqual([]);
   });
 
-  test('outlives a document that is overwritten, renamed, or deleted and applied again', async () => {
+  test('outlives a document that is overwritten, renamed, moved, or deleted and applied again', async () => {
     const t = await app.tenant({ editUsernameAllowed: true }, { rules: MONTH });
     const ann = await made(t, 'user', 'ann');
     await cliFor(app, t).ok('lock user ann');
@@ -198,9 +187,11 @@ describe.concurrent('idsync lock', () => {
     await t.remove('user', 'ann');
     await lockedOut(t, await made(t, 'user', 'ann', { enabled: true }));
     await lockedOut(t, await made(t, 'user', 'ann', { enabled: true, username: 'anne', renamedFrom: 'ann' }));
-    const replacement = await made(t, 'user', 'ann', { enabled: true, username: 'annie' });
-    await lockedOut(t, replacement);
-    expect(replacement.id).not.toBe(ann.id);
+    await lockedOut(
+      t,
+      await made(t, 'action', 'moved', { enabled: true, username: 'anne', movedFrom: 'user/ann' }),
+    );
+    expect(await t.user('anne')).toMatchObject({ id: ann.id });
   });
 
   test('takes a username or an email, in any case, where that is unique', async () => {
@@ -214,7 +205,8 @@ describe.concurrent('idsync lock', () => {
 
     await made(t, 'user', 'twin', { email: 'ann@corp.example' });
     const refused = await cli.run('lock user ann@corp.example');
-    expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/any of .*request-1.*twin/) });
+    expect(refused.code).toBe(1);
+    for (const name of ['ann', 'twin']) expect(refused.stderr).toContain(`"${name}" in realm "${t.realm}"`);
     expect(await cli.run('lock user nobody')).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('"nobody"'),
@@ -233,15 +225,12 @@ describe.concurrent('idsync lock', () => {
     }
   });
 
-  test('does not claim success during an outage or a suspension, and is made afterwards', async () => {
+  test('does not claim success during an outage, and is made afterwards', async () => {
     const t = await app.tenant();
     const cli = cliFor(app, t);
     const ann = await made(t, 'user', 'ann');
     const unsure = { code: 1, stdout: '', stderr: expect.stringContaining('may still sign in') };
-    await t.keycloak({}, { suspend: true });
-    expect(await cli.run('lock user ann')).toMatchObject(unsure);
     t.gate.refuse = () => 503;
-    await t.keycloak();
     expect(await cli.run('lock user ann --timeout 2s')).toMatchObject(unsure);
     await expectSignsIn(t, ann);
     t.gate.refuse = () => undefined;
@@ -266,27 +255,25 @@ describe.concurrent('idsync lock', () => {
     await t.audit();
     t.gate.refuse = () => undefined;
     await lockedOut(t, ann);
-    await eventually(async () => expect(await t.records()).toEqual([]));
+    await eventually(async () => expect(await t.secret(ann.secretName)).toBeUndefined());
   });
 
   test('by an action’s name means its account in use, even if a retired one has that username', async () => {
     const t = await app.tenant();
     await made(t, 'action', 'ann');
-    const anne = await made(t, 'action', 'ann', { username: 'anne' });
+    await t.remove('action', 'ann');
+    const anne = await made(t, 'action', 'ann', person('anne'));
     await cliFor(app, t).ok('lock user ann');
     await lockedOut(t, anne);
   });
 
-  test('unlock enables nobody whom the document or an administrator has disabled', async () => {
+  test('unlock enables nobody whom the document has disabled', async () => {
     const t = await app.tenant();
     const cli = cliFor(app, t);
-    const [ann, bob] = [await made(t, 'user', 'ann'), await made(t, 'user', 'bob')];
-    await t.edit('bob', { enabled: false });
-    for (const name of ['ann', 'bob']) await cli.ok(`lock user ${name}`);
+    const ann = await made(t, 'user', 'ann');
+    await cli.ok('lock user ann');
     await made(t, 'user', 'ann', { enabled: false });
-    for (const each of [ann, bob]) {
-      expect(await cli.ok(`unlock user ${each.username}`)).toContain('is disabled');
-      await lockedOut(t, each);
-    }
+    expect(await cli.ok('unlock user ann')).toContain('is disabled');
+    await lockedOut(t, ann);
   });
 });

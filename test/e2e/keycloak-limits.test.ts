@@ -88,7 +88,7 @@ describe.concurrent('the ban on administrative roles', () => {
   });
 
   test('a slice can list the role, and taking it off the list takes it from the user', async () => {
-    const t = await app.tenant(BACK_DOORS, { slice: { allowedClientRoles: ADMIN } });
+    const t = await app.tenant(BACK_DOORS, { slice: { allowedRoles: ['*'], allowedClientRoles: ADMIN } });
     await t.action('alice', { roles: 'boss,viewer' });
     expect((await t.signIn('action', 'alice')).resource_access['realm-management'].roles).toEqual([
       'manage-users',
@@ -102,7 +102,7 @@ describe.concurrent('the ban on administrative roles', () => {
     { how: 'itself', params: { clientRoles: ADMIN } },
     { how: 'through a composite', params: { roles: 'boss,viewer' } },
   ])('so it does once the action, which gave it $how, no longer lists it', async ({ params }) => {
-    const t = await app.tenant(BACK_DOORS, { slice: { allowedClientRoles: ADMIN } });
+    const t = await app.tenant(BACK_DOORS, { slice: { allowedRoles: ['*'], allowedClientRoles: ADMIN } });
     await letGiveAdminRoles(t);
     await t.action('alice', { roles: 'viewer', ...params });
     await t.reaches('action', 'alice', 'complete');
@@ -158,7 +158,7 @@ describe.concurrent('the ban on administrative roles', () => {
     const t = await namespaceFor(app, { ...handsOn(app.server, 'master'), client: {} });
     await t.connect({ username, password });
     await expect(t.keycloak({ prune: 'all' })).rejects.toThrow('must be owned for the master realm');
-    await Promise.all([t.keycloak(), t.slice({ allowAdopt: true })]);
+    await Promise.all([t.keycloak({ deleteAfter: '0s' }), t.slice({ allowAdopt: true })]);
     const name = `test-${randomUUID()}`;
     onTestFinished(() => t.remove('action', name));
 

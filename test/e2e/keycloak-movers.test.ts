@@ -2,6 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import {
   declare,
+  editInCosmos,
   expectSignsIn,
   KINDS,
   lockedOut,
@@ -76,11 +77,12 @@ describe.concurrent('renamedFrom', () => {
     expect(await made(t, kind, 'ann', RENAMED)).toMatchObject({ id: ann.id, username: 'anne' });
   });
 
-  test.for(['an', 'anne'])('%j, which is not the account’s name, replaces nobody', async (renamedFrom) => {
+  test.for(['an', 'anne'])('%j, which is not the account’s name, is refused', async (renamedFrom) => {
     const t = await app.tenant(MAY_RENAME);
     const ann = await made(t, 'user', 'ann');
-    await t.entry('ann', { ...RENAMED, renamedFrom });
-    await t.reaches('user', 'ann', 'failed', `renamedFrom is "${renamedFrom}"`);
+    await expect(t.entry('ann', { ...RENAMED, renamedFrom })).rejects.toThrow(/gave 409.*renamedFrom/);
+    await editInCosmos(t, 'user', 'ann', { ...RENAMED, renamedFrom });
+    await t.reaches('user', 'ann', 'failed', 'renamedFrom');
     expect(await t.usernames()).toEqual(['ann']);
     await expectSignsIn(t, ann);
   });

@@ -1,7 +1,15 @@
 // The plan is what happens. Drift and strangers are in keycloak-audit.
 import { isDeepStrictEqual } from 'node:util';
 import { describe, expect, test } from 'vitest';
-import { declare, expectSignsIn, KINDS, lockedOut, made, says } from '../support/keycloak-accounts.ts';
+import {
+  declare,
+  editInCosmos,
+  expectSignsIn,
+  KINDS,
+  lockedOut,
+  made,
+  says,
+} from '../support/keycloak-accounts.ts';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { cliFor } from '../support/keycloak-cli.ts';
 import { person } from '../support/keycloak-realm.ts';
@@ -58,14 +66,19 @@ async function change(t, kind, name, fields) {
   await t.reaches(kind, name, 'in-progress');
 }
 
+async function askToDelete(t, kind, name) {
+  await t.askToDelete(kind, name);
+  await says(t, kind, name, 'suspended');
+}
+
 describe.concurrent('the plan and the pass agree', () => {
   test.for([
     ['a realm that is not listed', { realm: 'unlisted' }],
     ['a Keycloak that does not exist', { keycloak: 'missing' }],
   ])('that an entry which names %s keeps its user', async ([, fields]: any) => {
-    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s' } });
+    const t = await app.tenant({}, { rules: { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' } });
     const ann = await made(t, 'user', 'ann');
-    await t.entry('ann', fields);
+    await editInCosmos(t, 'user', 'ann', fields);
     await says(t, 'user', 'ann', Object.values(fields)[0]);
     expect(listed(await planAndRun(t))).toEqual([]);
     await expectSignsIn(t, ann);
@@ -74,30 +87,45 @@ describe.concurrent('the plan and the pass agree', () => {
   test.for(KINDS)('on a retirement, and on the way back: %s', async (kind) => {
     const t = await app.tenant();
     const ann = await made(t, kind, 'ann');
-    const away = await planEdits(t, () => change(t, kind, 'ann', { username: 'anne' }));
-    expect(listed(away)).toEqual(['create anne', 'update ann']);
+    const away = await planEdits(t, () => askToDelete(t, kind, 'ann'));
+    expect(listed(away)).toEqual(['update ann']);
     for (const step of ['disable', 'sign out']) expect(detailsOf(away, 'ann')).toContain(step);
+    await t.gone(kind, 'ann');
 
     const back = await planEdits(t, () => change(t, kind, 'ann', {}));
-    expect(listed(back)).toEqual(['update ann', 'update anne']);
+    expect(listed(back)).toEqual(['update ann']);
     await expectSignsIn(t, ann);
   });
 
-  test('that a new name with a mistyped role changes nothing', async () => {
+  test('that a new name which is written straight to Cosmos changes nothing', async () => {
     const t = await app.tenant();
     await made(t, 'user', 'ann');
-    const plan = await planEdits(t, () => change(t, 'user', 'ann', { username: 'anne', roles: ['veiwer'] }));
-    expect(plan).toMatchObject({ changes: [], problems: [{ message: expect.stringContaining('veiwer') }] });
+    const plan = await planEdits(t, () => editInCosmos(t, 'user', 'ann', { username: 'anne' }));
+    expect(plan).toMatchObject({
+      changes: [],
+      problems: [{ message: expect.stringContaining('renamedFrom') }],
+    });
   });
 
   test('on a lock-out and a revocation beside a fault', async () => {
     const t = await app.tenant();
-    await made(t, 'user', 'ann', { roles: ['editor'] });
-    const plan = await planEdits(t, () => change(t, 'user', 'ann', { roles: ['veiwer'], enabled: false }));
+    const ann = await made(t, 'user', 'ann', { roles: ['editor'] });
+    await t.entry('ann', { roles: ['veiwer'], enabled: false });
+    await t.reaches('user', 'ann', 'failed');
+    // A lock-out does not wait under suspend, so an administrator undoes it, while the entry's retries cannot write.
+    t.gate.refuse = (call) => !/^GET |\/token$/.test(call) && 503;
+    await t.edit('ann', { enabled: true });
+    await t.mapRole('POST', 'ann', 'editor');
+    const plan = await cliFor(app, t).json('plan keycloak sso');
     expect(listed(plan)).toEqual(['update ann']);
     for (const step of ['disable', 'sign out', 'remove role "editor"'])
       expect(detailsOf(plan, 'ann')).toContain(step);
     expect(plan.problems).toMatchObject([{ username: 'ann', message: expect.stringContaining('veiwer') }]);
+
+    t.gate.refuse = () => undefined;
+    await t.audit();
+    await lockedOut(t, ann);
+    await eventually(async () => expect(await t.rolesOf('ann')).toEqual([]));
   });
 
   test('that a rename in Keycloak, and then in the entry, changes nothing', async () => {
@@ -110,45 +138,40 @@ describe.concurrent('the plan and the pass agree', () => {
     expect(listed(plan)).toEqual([]);
   });
 
-  test('on a deletion, which spares an account that a second entry inherits', async () => {
+  test('on a deletion, which spares no account for an entry that was refused', async () => {
     const t = await app.tenant();
     for (const name of ['ann', 'cat']) await made(t, 'user', name);
-    await t.entry('heir', { ...person('cat'), roles: ['editor'] });
-    await t.reaches('user', 'heir', 'failed');
-    const plan = await planEdits(t, async () => {
-      for (const name of ['ann', 'cat']) await t.askToDelete('user', name);
-    });
-    expect(listed(plan)).toEqual(['delete ann', 'update cat']);
+    await t.entry('second', { ...person('cat'), roles: ['editor'] });
+    await t.reaches('user', 'second', 'failed');
+    const plan = await planEdits(
+      t,
+      async () => {
+        for (const name of ['ann', 'cat']) await t.askToDelete('user', name);
+      },
+      { deleteAfter: '0s' },
+    );
+    expect(listed(plan)).toEqual(['delete ann', 'delete cat']);
   });
 
-  test('that a retired account gives way to a newcomer', async () => {
+  test('that a retired account does not give way to a newcomer', async () => {
     const t = await app.tenant();
-    const ann = await made(t, 'user', 'ann');
-    await made(t, 'user', 'ann', person('anne'));
-    await lockedOut(t, ann);
+    await made(t, 'user', 'ann');
+    await t.remove('user', 'ann');
     const plan = await planEdits(t, () => change(t, 'user', 'newcomer', person('ann')));
-    expect(listed(plan)).toEqual(['create ann', 'delete ann']);
-  });
-
-  test('on what a shorter keepReplaced deletes', async () => {
-    const t = await app.tenant();
-    const ann = await made(t, 'user', 'ann');
-    await made(t, 'user', 'ann', person('anne'));
-    await lockedOut(t, ann);
-    const since = Date.now();
-    expect(listed(await planAndRun(t))).toEqual([]);
-    await eventually(() => expect(Date.now() - since).toBeGreaterThan(1000));
-    expect(listed(await planEdits(t, () => {}, { keepReplaced: '1s' }))).toEqual(['delete ann']);
+    expect(plan).toMatchObject({ changes: [], problems: [{ message: expect.stringContaining('purge') }] });
   });
 
   test('on actions that are missing, beyond maxPrune and within it', async () => {
-    const t = await app.tenant({}, { rules: { maxPrune: 1 } });
+    const t = await app.tenant({}, { rules: { maxPrune: 1, deleteAfter: '0s' } });
     for (const name of ['ann', 'bea']) await made(t, 'action', name);
     await t.audit();
     await Promise.all(['ann', 'bea'].map((name) => t.removeOutright('action', name)));
     const held = await planAndRun(t);
     expect([held.changes, held.problems[0].message]).toEqual([[], expect.stringContaining('maxPrune')]);
-    expect(listed(await planEdits(t, () => {}, { maxPrune: 2 }))).toEqual(['delete ann', 'delete bea']);
+    expect(listed(await planEdits(t, () => {}, { maxPrune: 2, deleteAfter: '0s' }))).toEqual([
+      'delete ann',
+      'delete bea',
+    ]);
   });
 });
 

@@ -8,8 +8,8 @@ import { folderFor } from '../support/people-folder.ts';
 const app = useKeycloakApp();
 
 /** A set in which these people have been applied. */
-async function setOf(kind, names, options?) {
-  const t = await app.tenant({ editUsernameAllowed: true }, options);
+async function setOf(kind, names, rules = { deleteAfter: '0s' }) {
+  const t = await app.tenant({ editUsernameAllowed: true }, { rules });
   const [cli, folder] = [cliFor(app, t), folderFor(app, t)];
   const line = `apply -f ${folder.path} --set people --prune --wait`;
   for (const name of names) folder.declare(kind, name);
@@ -118,7 +118,7 @@ describe.concurrent('--prune', () => {
   ])(
     'leaves the account of a %s to a KeycloakUser of another name, with deleteAfter %s',
     async ([kind, deleteAfter]) => {
-      const { t, cli, folder, line } = await setOf(kind, ['ann'], { rules: { deleteAfter } });
+      const { t, cli, folder, line } = await setOf(kind, ['ann'], { deleteAfter });
       const ann = await accountOf(t, kind, 'ann');
       const writes = t.gate.writes().length;
       folder.remove('ann.yaml');
@@ -130,8 +130,6 @@ describe.concurrent('--prune', () => {
   );
 
   test.for([
-    ['action', { username: 'ann' }],
-    ['user', { username: 'anne', renamedFrom: 'Ann' }],
     ['user', { username: 'ann', realm: 'mistyped' }],
     ['user', { username: 'ann', keycloak: 'mistyped' }],
   ])('refuses a renamed %s with %j, which would not get the account', async ([kind, fields]) => {
@@ -150,7 +148,7 @@ describe.concurrent('--prune', () => {
 
 describe.concurrent('files', () => {
   test('in inner folders are read with -R, but for hidden ones, and are said to be skipped without it', async () => {
-    const t = await app.tenant();
+    const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
     const [cli, folder] = [cliFor(app, t), folderFor(app, t)];
     folder.declare('user', 'ann');
     folder.declare('action', 'bob', {}, 'a/b/bob.yaml');

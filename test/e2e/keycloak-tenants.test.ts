@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { says } from '../support/keycloak-accounts.ts';
+import { accountOf, editInCosmos, lockedOut, reachesFor } from '../support/keycloak-accounts.ts';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { cliFor } from '../support/keycloak-cli.ts';
 import { person } from '../support/keycloak-realm.ts';
@@ -12,9 +12,9 @@ import { providerFor } from '../support/keycloak-workloads.ts';
 
 const app = useKeycloakApp();
 
-async function tenants(rules?) {
+async function tenants() {
   const limits = { allowedIdentityProviders: ['azure'] };
-  const t = await app.tenant({ identityProviders: [providerFor(app)] }, { rules, slice: limits });
+  const t = await app.tenant({ identityProviders: [providerFor(app)] }, { slice: limits });
   await t.mapRole('POST', 'service-account-idsync', 'view-identity-providers', 'realm-management');
   await t.slice(limits, 'blog');
   async function brokerOf(slice, oid = randomUUID()) {
@@ -81,46 +81,31 @@ describe.concurrent('a broker', () => {
   });
 
   test("gets no deleted account of another tenant by taking its action's name", async () => {
-    const { t, shop, blog } = await tenants({ deleteAfter: '1h' });
+    const { t, shop, blog } = await tenants();
     await shop.put('joiner', person('zelda'));
-    await t.reaches('action', 'joiner', 'complete');
+    const zelda = await accountOf(t, 'action', 'joiner');
     await t.remove('action', 'joiner');
-    for (const params of [{}, { username: 'zelda' }, { renamedFrom: 'zelda' }]) {
-      await blog.put('joiner', params);
-      await t.reaches('action', 'joiner', 'failed', "the action's name was another slice's");
-      if (Object.keys(params).length === 0) expect(await blog.told('joiner')).not.toContain('zelda');
-    }
+    await blog.put('joiner', { username: 'zelda' });
+    await reachesFor(t, 'action', 'joiner', 'failed', 'NameReserved');
+    await blog.put('joiner', { renamedFrom: 'zelda' });
+    expect((await accountOf(t, 'action', 'joiner')).id).not.toBe(zelda.id);
+    await lockedOut(t, zelda);
+
     await t.remove('action', 'joiner');
-    expect(await t.records()).toMatchObject([{ username: 'zelda', stage: 'retired', slice: 'shop' }]);
     await shop.put('joiner', person('zelda'));
-    expect((await t.signIn('action', 'joiner')).preferred_username).toBe('zelda');
+    expect(await accountOf(t, 'action', 'joiner')).toEqual(zelda);
   });
 
-  test("does not destroy another tenant's replaced account by asking for its name", async () => {
+  test("does not destroy another tenant's retired account by asking for its name", async () => {
     const { t, shop, blog } = await tenants();
     await shop.put('zelda', person('first'));
     const { password } = await t.secretOf('action', 'zelda');
-    await shop.put('zelda', person('typo'));
-    await t.reaches('action', 'zelda', 'complete');
+    await t.remove('action', 'zelda');
     await blog.put('bob', { username: 'first' });
-    await t.reaches('action', 'bob', 'failed', 'is retired');
+    await reachesFor(t, 'action', 'bob', 'failed', 'NameReserved');
     expect(await blog.told('bob')).not.toContain('zelda');
     await shop.put('zelda', person('first'));
     expect((await t.secretOf('action', 'zelda')).password).toBe(password);
-  });
-
-  test("does not get the account that an admin's slip has retired, when that moved an action to its slice", async () => {
-    const { t, shop, blog } = await tenants();
-    await shop.put('joiner', person('zelda'));
-    const { password } = await t.secretOf('action', 'joiner');
-    await t.action('joiner', {}, 'blog');
-    expect((await t.reaches('action', 'joiner', 'complete', 'is kept until')).status.message).not.toContain(
-      'zelda',
-    );
-    await blog.put('joiner', { username: 'zelda' });
-    await t.reaches('action', 'joiner', 'failed', 'is retired');
-    await t.action('joiner', person('zelda'));
-    expect((await t.secretOf('action', 'joiner')).password).toBe(password);
   });
 
   test('uses the command line as a managed identity', async () => {
@@ -184,78 +169,46 @@ describe.concurrent('a broker', () => {
   });
 });
 
-describe.concurrent("when an admin moves an action, its new slice's broker", () => {
-  /** The shop's action has replaced zelda with yann, and then moves. */
-  async function moved(slice = 'blog', meanwhile = (_) => {}) {
-    const { t, shop, brokerOf } = await tenants();
-    await shop.put('joiner', person('zelda'));
-    await t.reaches('action', 'joiner', 'complete');
-    await shop.put('joiner', person('yann'));
-    await t.reaches('action', 'joiner', 'complete', '"zelda" is kept until');
-    const broker = await brokerOf(slice);
-    meanwhile(t);
-    await t.action('joiner', person('yann'), slice);
-    const ids = ['SharedServiceAction:joiner'];
-    async function deletions() {
-      const { text } = await broker.call('POST', `diff/${t.namespace}`, {
-        apply: [],
-        delete: ids,
-        plan: ids,
-      });
-      const names = JSON.parse(text).changes.map(({ effect, username }) => `${effect} ${username}`);
-      return { names: names.sort(), namesZelda: text.includes('zelda') };
-    }
-    return { t, broker, deletions };
+describe.concurrent("the broker of an action whose name was another slice's", () => {
+  /** The shop's action made zelda, and has been deleted. */
+  async function afterZelda() {
+    const all = await tenants();
+    await all.shop.put('joiner', person('zelda'));
+    await all.t.reaches('action', 'joiner', 'complete');
+    await all.t.remove('action', 'joiner');
+    return all;
   }
-  const hidden = { names: ["delete (another slice's user)", 'delete yann'], namesZelda: false };
 
-  test('is told what a deletion would do to the earlier user, and who that is only with a grant for both', async () => {
-    const { t, broker, deletions } = await moved();
-    await t.reaches('action', 'joiner', 'complete', 'of an earlier slice is kept until');
-    expect(await broker.told('joiner')).not.toContain('zelda');
-    expect(await deletions()).toEqual(hidden);
-    await t.apply('grant', 'blog', { principals: [broker.oid], role: 'broker', slices: ['blog', 'shop'] });
-    expect((await deletions()).names).toEqual(['delete yann', 'delete zelda']);
+  async function expectUntold(t, broker) {
+    const ids = ['SharedServiceAction:joiner'];
+    const deletion = await broker.call('POST', `diff/${t.namespace}`, { apply: [], delete: ids, plan: ids });
+    expect(JSON.parse(deletion.text).changes).toMatchObject([{ effect: 'retire', username: 'yann' }]);
+    expect(deletion.text + (await broker.told('joiner'))).not.toContain('zelda');
+  }
+
+  test('is not told of the earlier user', async () => {
+    const { t, blog } = await afterZelda();
+    await blog.put('joiner', person('yann'));
+    await t.reaches('action', 'joiner', 'complete');
+    await expectUntold(t, blog);
   });
 
-  test('is not told of them while the move waits for Keycloak', async () => {
-    const { promise: answered, resolve: answer } = Promise.withResolvers();
-    const { t, broker } = await moved('blog', ({ gate }) => (gate.refuse = () => answered));
-    await eventually(async () => expect((await t.read('action', 'joiner')).status.message).toBeDefined());
-    const { text } = await broker.call('GET', `actions/${t.namespace}/joiner`);
-    answer(undefined);
-    expect(text).not.toContain('zelda');
-    await t.reaches('action', 'joiner', 'complete', 'of an earlier slice');
-  });
-
-  test('is not told of them while the move is blocked', async () => {
-    const { t, broker, deletions } = await moved('news');
-    await t.reaches('action', 'joiner', 'blocked');
-    expect(await broker.told('joiner')).not.toContain('zelda');
-    expect(await deletions()).toEqual(hidden);
-  });
-
-  test('is not told of them when Keycloak does not keep their lock-out, or refuses their deletion', async () => {
-    const { t, broker } = await moved();
-    await t.reaches('action', 'joiner', 'complete', 'of an earlier slice');
-    const { id } = await t.user('zelda');
-    const answerWith = (method, reply) =>
-      (t.gate.refuse = (call) => call.startsWith(method) && call.endsWith(id) && reply());
-    answerWith('PUT', () => new Response(null, { status: 204 }));
-    await t.edit('zelda', { enabled: true });
-    await t.audit();
-    await t.reaches('action', 'joiner', 'failed', 'does not keep');
-    expect(await broker.told('joiner')).not.toContain('zelda');
-
-    answerWith('DELETE', () => 403);
-    await t.askToDelete('action', 'joiner');
-    await says(t, 'action', 'joiner', '403');
-    expect(await broker.told('joiner')).not.toContain('zelda');
+  test.for([
+    ['blog', 'complete'],
+    ['news', 'blocked'],
+  ])('is not told of them when an admin moves the action to %s, where it is %s', async ([slice, phase]) => {
+    const { t, shop, brokerOf } = await afterZelda();
+    await shop.put('joiner', person('yann'));
+    await t.reaches('action', 'joiner', 'complete');
+    const broker = await brokerOf(slice);
+    await t.action('joiner', person('yann'), slice);
+    await t.reaches('action', 'joiner', phase);
+    await expectUntold(t, broker);
   });
 });
 
 test("a slice's vault has its users' passwords, and a change moves them", async () => {
-  const t = await app.tenant({}, { slice: { vault: 'shop' } });
+  const t = await app.tenant({}, { rules: { deleteAfter: '0s' }, slice: { vault: 'shop' } });
   await t.action('ann');
   const { secretName } = (await t.reaches('action', 'ann', 'complete', 'of vault shop')).status;
   const { password } = await cliFor(app, t).ok(`secret get ${secretName}`).then(JSON.parse);
@@ -278,12 +231,8 @@ test("a slice's vault has its users' passwords, and a change moves them", async 
 
   await t.entry('carl');
   await t.reaches('user', 'carl', 'complete');
-  for (const slip of [
-    { username: 'carl' },
-    { username: 'anne', email: 'carl@example.com' },
-    { groups: ['/staff'] },
-  ]) {
-    await t.action('ann', slip);
+  for (const slip of [{ username: 'carl' }, { email: 'carl@example.com' }, { groups: ['/staff'] }]) {
+    await editInCosmos(t, 'action', 'ann', slip);
     for (const vault of ['blog', 'shop']) {
       await t.slice({ vault });
       await eventually(async () => {

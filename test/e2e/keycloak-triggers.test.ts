@@ -6,7 +6,7 @@ import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { eventually } from '../support/keycloak-tenant.ts';
 
 const PASSES = ['SharedServiceAction', 'Keycloak'];
-const AT_ONCE = { prune: 'all', pruneAfter: '0s' };
+const AT_ONCE = { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' };
 const NO_FEEDS = Object.fromEntries(PASSES.map((pass) => [`AzureWebJobs.${pass}Feed.Disabled`, 'true']));
 
 describe.for([
@@ -91,7 +91,9 @@ describe('one trigger at a time', () => {
     await eventually(async () => {
       await round();
       const phases: string[] = (await documents()).flatMap(({ status }: any) => status?.phase ?? []);
-      expect(phases.sort().join()).toBe('blocked,blocked,complete,complete,complete,complete,failed');
+      expect(phases.sort().join()).toBe(
+        'blocked,blocked,complete,complete,complete,complete,complete,failed',
+      );
     });
 
     const settled = await documents();

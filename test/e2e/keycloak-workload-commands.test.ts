@@ -41,8 +41,8 @@ test('get -o env prints what a workload needs, and nothing while there are no id
 });
 
 suite('diff', () => {
-  async function repository() {
-    const t = await workloadTenant(app);
+  async function repository(rules?) {
+    const t = await workloadTenant(app, { rules });
     const [cli, folder] = [cliFor(app, t), folderFor(app, t)];
     const flags = `-f ${folder.path} --set apps --prune`;
     const identity = (name, of = name) =>
@@ -74,7 +74,7 @@ suite('diff', () => {
     await apply();
     await t.azure('DELETE', 'nothing');
     identity('orders', 'nothing');
-    const diff = await cli.json(`diff ${flags}`);
+    const diff = JSON.parse(await cli.exits(1, `diff ${flags} -o json`));
     expect([effectsIn(diff), diff.problems.map(({ document }) => document)]).toEqual([
       ['lock out orders'],
       ['identity/orders', 'workload/orders'],
@@ -82,7 +82,7 @@ suite('diff', () => {
   });
 
   test('shows what would fail, and a deletion as what cannot be undone', async () => {
-    const { cli, folder, flags, identity, workload, apply } = await repository();
+    const { cli, folder, flags, identity, workload, apply } = await repository({ deleteAfter: '0s' });
     await apply();
     folder.remove('orders.yaml');
     workload('next', { identity: 'orders' });
@@ -90,7 +90,7 @@ suite('diff', () => {
     workload('one', { identity: 'more' });
     workload('two', { identity: 'more' });
     workload('typo', { identity: 'more', roles: ['veiwer'] });
-    expect(await cli.ok(`diff ${flags}`)).toMatch(
+    expect(await cli.exits(1, `diff ${flags}`)).toMatch(
       /^Cannot be undone:\n  - delete client orders[^]*two: workload one already asks[^]*typo: role "veiwer"[^]*create client next[^]*create client one/,
     );
   });

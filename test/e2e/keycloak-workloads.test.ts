@@ -63,7 +63,7 @@ suite('a workload', () => {
   });
 
   test('loses its client when it is deleted, and the history says who asked', async () => {
-    const t = await workloadTenant(app);
+    const t = await workloadTenant(app, { rules: { deleteAfter: '0s' } });
     const cli = cliFor(app, t, { IDSYNC_ACTOR: 'ann' });
     const ids = await t.ready('orders');
     await cli.ok('delete workload orders --reason retired');
@@ -150,7 +150,10 @@ suite('a workload', () => {
     await t.ready('orders');
     expect([(await t.signInAs(ids)).sub, await t.signInAs(ids, { realm: other })]).toEqual([sub, undefined]);
     await t.remove('workload', 'orders');
-    expect(await handsOn(app.server, other).admin('GET', '/clients?clientId=orders')).toEqual([]);
+    for (const realm of [t.realm, other]) {
+      const clients = await handsOn(app.server, realm).admin('GET', '/clients?clientId=orders');
+      expect(clients).toMatchObject([{ enabled: false }]);
+    }
   });
 
   test('says that it needs manage-clients, and goes on once idsync has it', async () => {
@@ -164,7 +167,7 @@ suite('a workload', () => {
   });
 
   test('holds up the deletion of its Keycloak', async () => {
-    const t = await workloadTenant(app);
+    const t = await workloadTenant(app, { rules: { deleteAfter: '0s' } });
     await t.ready('orders');
     await t.askToDelete('keycloak', 'sso');
     await t.reaches('keycloak', 'sso', 'in-progress', 'waiting for 1 workload');
@@ -176,7 +179,7 @@ suite('a workload', () => {
 
 suite('another client', () => {
   test('is never changed, not even a copy of the workload’s own, and not when the workload is deleted', async () => {
-    const t = await workloadTenant(app);
+    const t = await workloadTenant(app, { rules: { deleteAfter: '0s' } });
     await t.ready('orders');
     const { id: _, ...copy } = await t.clientNamed('orders');
     await t.admin('POST', '/clients', {
@@ -304,7 +307,7 @@ suite('the audit', () => {
   });
 
   test('prunes the clients of missing workloads, but not more than maxPrune', async () => {
-    const t = await workloadTenant(app, { rules: { maxPrune: 1 } });
+    const t = await workloadTenant(app, { rules: { maxPrune: 1, deleteAfter: '0s' } });
     const [ids] = await Promise.all([t.ready('one'), t.ready('two')]);
     await Promise.all([t.removeOutright('workload', 'one'), t.removeOutright('workload', 'two')]);
     expect((await t.audit()).message).toMatch(/more than maxPrune.*service-account-one/);
@@ -317,7 +320,7 @@ suite('the audit', () => {
   });
 
   test('knows a client again, and can delete it, when `state` has lost its record', async () => {
-    const t = await workloadTenant(app);
+    const t = await workloadTenant(app, { rules: { deleteAfter: '0s' } });
     const forget = async () => {
       for (const record of await findAll(app.state, {
         partition: t.namespace,

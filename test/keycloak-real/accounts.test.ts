@@ -47,7 +47,7 @@ onRealServer(() => {
       const t = await app.tenant(FOR_GOOD);
       const ann = await made(t, 'user', 'ann', { enabled: true });
       await mistypePassword(t, ann);
-      await made(t, 'user', 'ann', { ...person('anne'), enabled: true });
+      await t.remove('user', 'ann');
       await t.entry('ann', { enabled: true });
       await t.reaches('user', 'ann', 'failed', /locked/);
       await lockedOut(t, ann);
@@ -84,7 +84,7 @@ onRealServer(() => {
     }
 
     test.for(KINDS)('with new ids holds up a deletion while the user can sign in: %s', async (kind) => {
-      const t = await app.tenant();
+      const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
       const ann = await made(t, kind, 'ann');
       await t.audit();
       await importAgain(t, ann);
@@ -98,7 +98,7 @@ onRealServer(() => {
     });
 
     test('with the same ids loses the user when the action is deleted', async () => {
-      const t = await app.tenant();
+      const t = await app.tenant({}, { rules: { deleteAfter: '0s' } });
       const ann = await made(t, 'action', 'ann');
       await t.audit();
       await importAgain(t, ann, ann.id);
@@ -122,7 +122,7 @@ onRealServer(() => {
       [{ identityProvider: 'partner' }],
     ]);
 
-    await made(t, 'action', 'ann', { username: 'anne' });
+    await t.remove('action', 'ann');
     await lockedOut(t, ann);
     expect(await made(t, 'action', 'ann')).toEqual(ann);
     expect(await belongings()).toEqual(before);

@@ -49,9 +49,14 @@ onRealServer(() => {
       onTestFinished(async () => {
         for (const host of hosts) await host.kill();
       });
-      const realms = [{ name: t.realm, prune: 'all', pruneAfter: '0s' }];
+      const realms = [{ name: t.realm, prune: 'all', pruneAfter: '0s', deleteAfter: '0s' }];
       await t.write('keycloak', 'sso', { connectionSecret: t.namespace, realms });
-      await t.write('slice', 'shop', { serviceType: 'keycloak', keycloak: 'sso', realm: t.realm });
+      await t.write('slice', 'shop', {
+        serviceType: 'keycloak',
+        keycloak: 'sso',
+        realm: t.realm,
+        allowedRoles: ['viewer', 'editor'],
+      });
 
       const started = Date.now();
       let kills = 0;

@@ -1,7 +1,7 @@
 // What can go wrong for an account that lives in a directory.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { declare, KINDS, openSessions, says } from '../support/keycloak-accounts.ts';
+import { declare, KINDS, openSessions, reachesFor, says } from '../support/keycloak-accounts.ts';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { tenantWithDirectory } from '../support/keycloak-directory.ts';
 import { person } from '../support/keycloak-realm.ts';
@@ -14,10 +14,12 @@ const isCreate = (call) => /^POST \S+\/users\/?$/.test(call);
 
 onRealServer(() => {
   const app = useKeycloakApp();
+  // With no wait, a deletion that must not happen shows at once.
+  const AT_ONCE = { rules: { deleteAfter: '0s' } };
   const readOnly = (context, more = {}) =>
-    tenantWithDirectory(app, context, { editMode: 'READ_ONLY', people: ['ann'], ...more });
+    tenantWithDirectory(app, context, { editMode: 'READ_ONLY', people: ['ann'], ...AT_ONCE, ...more });
   const writable = (context, more = {}) =>
-    tenantWithDirectory(app, context, { editMode: 'WRITABLE', ...more });
+    tenantWithDirectory(app, context, { editMode: 'WRITABLE', ...AT_ONCE, ...more });
   async function adopt(t, fields = {}) {
     await t.entry('ann', { adopt: true, ...fields });
     return t.reaches('user', 'ann', 'complete');
@@ -192,14 +194,13 @@ onRealServer(() => {
 
   describe.concurrent('a lock-out that may not hold', () => {
     test('a password that was set in the directory since is spoiled too', async (context) => {
-      const t = await writable(context, { importEnabled: false });
+      const t = await writable(context, { importEnabled: false, rules: { deleteAfter: '30d' } });
       await t.entry('ann', { password: 'none' });
       await t.reaches('user', 'ann', 'complete');
       await t.slapd.set('ann', 'userPassword', OWN_PASSWORD);
       expect(await t.signsIn('ann')).toBe(true);
-      await t.entry('ann', { password: 'none', username: 'anne', email: 'anne@example.com' });
-      await t.reaches('user', 'ann', 'complete', 'replaced');
-      expect(await t.signsIn('ann')).toBe(false);
+      await t.remove('user', 'ann');
+      expect([await t.signsIn('ann'), await t.slapd.people()]).toEqual([false, ['ann']]);
     });
 
     test('a user who only reads as disabled, just before the directory is back, is not believed', async (context) => {
@@ -431,35 +432,39 @@ onRealServer(() => {
       },
     );
 
-    test('a replaced user whom idsync adopted stays there, locked, with their email', async (context) => {
-      const t = await writable(context, { people: ['ann'], rules: { keepReplaced: '0s' } });
-      await adopt(t);
-      await t.entry('ann', { adopt: true, username: 'anne' });
-      await t.reaches('user', 'ann', 'failed', 'already belongs to user "ann"');
-      await adopt(t, person('anne'));
-      expect([await t.slapd.people(), await t.signsIn('ann')]).toEqual([['ann', 'anne'], false]);
+    test('a deleted user whom idsync adopted stays there, locked, with their email', async (context) => {
+      const t = await writable(context, { people: ['ann'] });
+      await adopt(t, { deletionPolicy: 'delete' });
+      await t.remove('user', 'ann');
+      await t.entry('anne', { email: 'ann@example.com' });
+      await t.reaches('user', 'anne', 'failed', 'already belongs to user "ann"');
+      expect([await t.slapd.people(), await t.signsIn('ann')]).toEqual([['ann'], false]);
       expect(await t.slapd.valuesOf('ann', 'mail')).toEqual(['ann@example.com']);
     });
 
     test('a retired user whom idsync adopted makes way for nobody', async (context) => {
       const t = await writable(context, { people: ['ann'] });
       await adopt(t);
-      await adopt(t, person('anne'));
+      await t.remove('user', 'ann');
       await t.entry('other', person('ann'));
-      await t.reaches('user', 'other', 'failed', 'already exists');
+      await reachesFor(t, 'user', 'other', 'failed', 'NameReserved');
       await t.remove('user', 'other');
       await adopt(t);
       expect(await t.signsIn('ann')).toBe(true);
     });
 
     test('pruning locks out what idsync made there, and deletes nothing', async (context) => {
-      const t = await writable(context, { people: ['bea'], rules: { prune: 'all', pruneAfter: '0s' } });
+      const t = await writable(context, {
+        people: ['bea'],
+        rules: { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' },
+      });
       await t.entry('ann');
       const { password } = await t.secretOf('user', 'ann');
       await t.removeOutright('user', 'ann');
       await t.audit();
-      await eventually(async () => expect(await t.records()).toEqual([]));
-      expect([await t.signsIn('ann', password), await t.signsIn('bea')]).toEqual([false, true]);
+      await eventually(async () => expect(await t.signsIn('ann', password)).toBe(false));
+      await t.audit();
+      expect(await t.signsIn('bea')).toBe(true);
       expect(await t.slapd.people()).toEqual(['ann', 'bea']);
     });
   });
@@ -483,16 +488,15 @@ onRealServer(() => {
         await says(t, kind, 'ann', /can still sign in.*--force/);
         await t.removeOutright(kind, 'ann');
         await t.audit();
-        await eventually(async () => expect([await t.all('user'), await t.records()]).toEqual([[], []]));
+        await eventually(async () => expect(await t.all('user')).toEqual([]));
       },
     );
 
-    test('without import, a replaced user is retired only with leave to keep their access', async (context) => {
+    test('without import, a deletion goes through with leave to keep their access', async (context) => {
       const t = await readOnly(context, { importEnabled: false });
-      await adopt(t);
-      await t.entry('ann', person('anne'));
-      await t.reaches('user', 'ann', 'failed', 'user "ann" cannot be disabled', 'deletionPolicy: retain');
-      await adopt(t, { ...person('anne'), deletionPolicy: 'retain' });
+      await adopt(t, { deletionPolicy: 'retain' });
+      await t.remove('user', 'ann');
+      expect(await t.signsIn('ann')).toBe(true);
     });
 
     test('a role or a group that the directory gives is not said to be taken away', async (context) => {
@@ -541,7 +545,11 @@ onRealServer(() => {
 
     test.for(['owned', 'all'])('an audit under prune: %s imports nobody', async (prune, context) => {
       const people = Array.from({ length: 25 }, (_, n) => `person${n}`);
-      const t = await readOnly(context, { people, groups: 'READ_ONLY', rules: { prune, pruneAfter: '0s' } });
+      const t = await readOnly(context, {
+        people,
+        groups: 'READ_ONLY',
+        rules: { prune, pruneAfter: '0s', deleteAfter: '0s' },
+      });
       await t.slapd.addGroup('everybody', people);
       await t.admin('POST', '/groups', { name: 'everybody' });
       const locals = ['ann', 'bea', 'cat', 'dan', 'eve', 'fay', 'gus'];
@@ -558,7 +566,12 @@ onRealServer(() => {
 
     test('a page that is short of a leaver is not the last', async (context) => {
       const users = Array.from({ length: 520 }, (_, n) => ({ username: `kept${n}` }));
-      const rules = { prune: 'all', pruneAfter: '0s', keep: users.map(({ username }) => username) };
+      const rules = {
+        prune: 'all',
+        pruneAfter: '0s',
+        deleteAfter: '0s',
+        keep: users.map(({ username }) => username),
+      };
       const t = await readOnly(context, { realm: { users }, rules });
       await t.audit();
       await t.user('ann');

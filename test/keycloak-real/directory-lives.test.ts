@@ -1,6 +1,6 @@
 // The life of a user in each kind of directory, with the directory down at the start of every step.
 import { describe, expect, test } from 'vitest';
-import { openSessions, says } from '../support/keycloak-accounts.ts';
+import { openSessions, retiredIn, says } from '../support/keycloak-accounts.ts';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { tenantWithDirectory } from '../support/keycloak-directory.ts';
 import { OWN_PASSWORD } from '../support/slapd.ts';
@@ -18,7 +18,13 @@ const KINDS = [
 
 /** Gives the means to take ann through her life. With `outages`, each step begins while the directory is down. */
 async function lifeIn(app, context, { mappers, ...kind }, outages, people) {
-  const t = await tenantWithDirectory(app, context, { ...kind, groups: mappers, roles: mappers, people });
+  const t = await tenantWithDirectory(app, context, {
+    ...kind,
+    groups: mappers,
+    roles: mappers,
+    people,
+    rules: { deleteAfter: '0s' },
+  });
   const isAffected = people.length > 0 || kind.editMode === 'WRITABLE';
   let spec = {};
   let turn = 0;
@@ -113,16 +119,6 @@ onRealServer(() => {
         const isReadOnly = kind.editMode === 'READ_ONLY';
         const holdsGrants = kind.importEnabled || kind.mappers === 'LDAP_ONLY';
         await declare({ adopt: true }, 'complete', `directory "corp" (${kind.editMode}`);
-        expect(await t.records()).toMatchObject([
-          {
-            home: {
-              editMode: kind.editMode,
-              imported: kind.importEnabled,
-              made: false,
-              entryId: (await t.slapd.valuesOf('ann', 'entryUUID'))[0],
-            },
-          },
-        ]);
 
         /** A change that the directory cannot take fails by name, and nothing is sent. */
         async function refused(change, undo, message) {
@@ -168,7 +164,8 @@ onRealServer(() => {
         }
         await t.gone('user', 'ann');
         await t.forgetCached();
-        expect([await t.signsIn('ann', latest), await t.records()]).toEqual([false, []]);
+        expect(await t.signsIn('ann', latest)).toBe(false);
+        expect((await retiredIn(app, t)).filter(({ keptUntil }) => keptUntil)).toEqual([]);
       },
     );
   });

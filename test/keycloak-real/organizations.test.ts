@@ -38,12 +38,17 @@ onRealServer(() => {
       tokenUrl: endpoint(partner, 'token'),
     };
     const identityProviders = [{ alias: 'partner', providerId: 'oidc', enabled: true, config }];
-    const t = await app.tenant({
-      organizationsEnabled: true,
-      clients: [{ clientId: 'portal', publicClient: true, redirectUris: [DONE] }],
-      identityProviders,
-      organizations: [{ name: 'acme', alias: 'acme', domains: [{ name: 'example.com' }], identityProviders }],
-    });
+    const t = await app.tenant(
+      {
+        organizationsEnabled: true,
+        clients: [{ clientId: 'portal', publicClient: true, redirectUris: [DONE] }],
+        identityProviders,
+        organizations: [
+          { name: 'acme', alias: 'acme', domains: [{ name: 'example.com' }], identityProviders },
+        ],
+      },
+      { rules: { deleteAfter: '0s' } },
+    );
     const query = { client_id: 'portal', response_type: 'code', redirect_uri: DONE, kc_idp_hint: 'partner' };
     await browse(`${endpoint(t.realm, 'auth')}?${new URLSearchParams(query)}`, {
       username: 'ann',
@@ -55,7 +60,7 @@ onRealServer(() => {
     expect(await members()).toMatchObject([{ username: 'ann', membershipType: 'MANAGED' }]);
     const setEnabled = (enabled) => t.admin('PUT', `/organizations/${acme.id}`, { ...acme, enabled });
     async function declare(fields, phase = 'complete', ...parts) {
-      await t.entry('ann', { adopt: true, ...fields });
+      await t.entry('ann', { adopt: true, deletionPolicy: 'delete', ...fields });
       await t.reaches('user', 'ann', phase, ...parts);
     }
     await declare({});

@@ -36,7 +36,7 @@ onRealServer(() => {
             person('stranger'),
           ],
         },
-        { rules: { prune: 'all', pruneAfter: '0s' } },
+        { rules: { prune: 'all', pruneAfter: '0s', deleteAfter: '0s' } },
       );
       await t.reaches('keycloak', 'sso', 'complete');
       expect(await t.usernames()).toEqual(['from-ldap']);

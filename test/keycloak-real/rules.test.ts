@@ -18,7 +18,7 @@ onRealServer(() => {
   const app = useKeycloakApp();
 
   test.concurrent('where emails are usernames, any address that Keycloak takes is declared', async () => {
-    const t = await app.tenant({ registrationEmailAsUsername: true });
+    const t = await app.tenant({ registrationEmailAsUsername: true }, { rules: { deleteAfter: '0s' } });
     const addresses = ["t.o'hara@example.test", 'a/b=c#d%e?f&g*@example.test', '"a b"@example.test'];
     for (const [n, email] of addresses.entries()) {
       await t.action(`user${n}`, { username: email, email });
