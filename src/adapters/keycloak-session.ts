@@ -124,7 +124,12 @@ export function adminSession(
           status === 403
             ? "; idsync's account needs manage-users, view-realm and view-clients, and any administrative role that it gives (on Keycloak 26.4, realm-admin)"
             : '';
-        throw new RefusedError(`Keycloak refused to ${what} (${reasonOf(error)})${hint}`, status);
+        const fields = [error.responseData, ...listAt(error.responseData, 'errors')].flatMap(
+          (each) => textAt(each, 'field') ?? [],
+        );
+        throw new RefusedError(`Keycloak refused to ${what} (${reasonOf(error)})${hint}`, status, [
+          ...new Set(fields),
+        ]);
       }
     }
   };

@@ -6,12 +6,25 @@ import type RoleRepresentation from '@keycloak/keycloak-admin-client/lib/defs/ro
 import type { UserProfileAttribute } from '@keycloak/keycloak-admin-client/lib/defs/userProfileMetadata.js';
 import type UserRepresentation from '@keycloak/keycloak-admin-client/lib/defs/userRepresentation.js';
 import type { Client, Grant, Link, Profile, Account } from '../keycloak/ports.ts';
-import { listAt } from '../reconcile/json.ts';
+import { listAt, type JsonObject } from '../reconcile/json.ts';
 
 /** Whether every sign-in stops to ask for it. One that is tied to scopes depends on the client. */
 export function isAskedFor({ required, permissions }: UserProfileAttribute): boolean {
   if (!required || required.scopes?.length || !permissions?.edit?.includes('user')) return false;
   return !required.roles?.length || required.roles.includes('user');
+}
+
+/** What an administrator's write of the attribute must pass. None if they may not write it. */
+export function validatorsOf({
+  name = '',
+  permissions,
+  required,
+  multivalued,
+  validations,
+}: UserProfileAttribute): [string, JsonObject][] {
+  const isRequired = required && (!required.roles?.length || required.roles.includes('admin'));
+  const implied = { ...(!multivalued && { multivalued: { max: 1 } }), ...(isRequired && { required: {} }) };
+  return permissions?.edit?.includes('admin') ? [[name, { ...implied, ...validations }]] : [];
 }
 
 export function toAccount(user: UserRepresentation): Account {

@@ -18,7 +18,15 @@ import { pages } from '../runtime/pages.ts';
 import type { TokenCredential } from './entra.ts';
 import { clientApi } from './keycloak-clients.ts';
 import { byPriority, toDirectory, USER_STORAGE } from './keycloak-directories.ts';
-import { fromProfile, isAskedFor, toGroup, toRole, toRoles, toAccount } from './keycloak-shapes.ts';
+import {
+  fromProfile,
+  isAskedFor,
+  validatorsOf,
+  toGroup,
+  toRole,
+  toRoles,
+  toAccount,
+} from './keycloak-shapes.ts';
 import { adminSession, SignInRealmGone, THROW_404, type AdminCall } from './keycloak-session.ts';
 
 const PAGE = 500;
@@ -116,11 +124,15 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     }
   }
 
-  async function findAccount(by: 'username' | 'email', value: string): Promise<Account | undefined> {
+  async function findAccounts(by: 'username' | 'email', value: string): Promise<Account[]> {
     const found = await call('look up a user', (admin) =>
       admin.users.find({ realm, [by]: value, exact: true }),
     );
-    return found.map(toAccount).find((user) => user[by]?.toLowerCase() === value.toLowerCase());
+    return found.map(toAccount);
+  }
+
+  async function findAccount(by: 'username' | 'email', value: string): Promise<Account | undefined> {
+    return (await findAccounts(by, value)).find((user) => user[by]?.toLowerCase() === value.toLowerCase());
   }
 
   async function linksOf(id: string): Promise<ProviderLink[]> {
@@ -171,6 +183,7 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
         defaults: new Map(
           attributes.flatMap(({ name = '', defaultValue }) => (defaultValue ? [[name, defaultValue]] : [])),
         ),
+        validators: new Map(attributes.flatMap(validatorsOf)),
       };
     },
 
@@ -224,6 +237,7 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     },
 
     findAccount,
+    findAccounts,
 
     async findByEntry(entryId) {
       const found = await call('look up a user', (admin) =>

@@ -1,11 +1,12 @@
-import type { Scope } from '../access/policy.ts';
+import { reachOf, type Scope } from '../access/policy.ts';
 import { scopedStores } from '../access/scoped-stores.ts';
 import type { Caller, Principal } from '../contract/caller.ts';
 import type { KeycloakOptions } from '../keycloak/passes.ts';
 import { defineKind } from '../kind/define.ts';
-import type { Kind } from '../kind/kind.ts';
+import type { Kind, Proposal } from '../kind/kind.ts';
 import { registered } from '../kind/registry.ts';
 import { KINDS } from '../kinds.ts';
+import { matches } from '../runtime/matches.ts';
 import type { Pass, Runtime } from '../runtime/pass.ts';
 import { rehearsal } from '../runtime/rehearsal.ts';
 import type { Container } from '../runtime/store.ts';
@@ -41,10 +42,10 @@ export interface ExpectedContainer {
 
 export type ApiKind = Kind<App>;
 
-export interface Backend extends App {
+export interface Backend extends App, Pick<Proposal, 'mayTake'> {
   readonly kinds: readonly ApiKind[];
   readonly probes: Probes;
-  readonly engine: Engine;
+  readonly engine: Engine<App>;
   /** Set for a request that came with a token. */
   readonly caller?: Caller;
   /** Its stores hold only a caller's part, so it can say nothing of the app as a whole. */
@@ -61,10 +62,11 @@ export function backendOf(app: App): Backend {
     passes: [...app.passes, ...registered.map(({ pass }) => pass)],
     probes: newProbes(app.runtime.clock),
     isScoped: false,
+    mayTake: () => true,
   };
   function on(runtime: Runtime): Backend {
     const parts = { ...whole, runtime, keycloak: { ...app.keycloak, runtime } };
-    return { ...parts, engine: engineOf(parts), rehearse: () => on(rehearsal(runtime)) };
+    return { ...parts, engine: engineOf<App>(parts), rehearse: () => on(rehearsal(runtime)) };
   }
   return on(app.runtime);
 }
@@ -78,6 +80,7 @@ export function within(backend: Backend, scope: Scope): Backend {
     keycloak: { ...backend.keycloak, runtime },
     kinds: backend.kinds.filter(({ container }) => container === 'services'),
     isScoped: true,
+    mayTake: (_, record) => matches(record, { where: [reachOf(scope, 'state', 'see')] }),
     rehearse: () => within(backend.rehearse(), scope),
   };
 }

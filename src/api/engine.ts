@@ -1,5 +1,6 @@
 // The passes' own work, when the API asks for it. A planner is right only if it knows who else has a name or a realm, so
 // this alone reads past a caller's scope. Each function takes what the scoped stores have shown, and answers about that.
+import type { Address } from '../contract/address.ts';
 import type { Diff, DiffRequest } from '../contract/batches.ts';
 import type { LockProgress, PlanReply } from '../contract/replies.ts';
 import { consequences } from '../keycloak/consequences.ts';
@@ -7,17 +8,19 @@ import type { KeycloakSpec } from '../keycloak/kinds.ts';
 import type { KeycloakOptions } from '../keycloak/passes.ts';
 import { importRealm } from '../keycloak/realm/import.ts';
 import { preview } from '../keycloak/realm/preview.ts';
+import { retiredAmong, type Retiree } from '../keycloak/retired.ts';
 import { carryOut } from '../keycloak/user/lock.ts';
-import type { Person } from '../keycloak/user/people.ts';
-import type { PassKey } from '../kind/kind.ts';
+import { lockablesNamed, type Choice, type Lockable, type Lockables } from '../keycloak/user/lockable.ts';
+import type { Kind, PassKey, Proposal } from '../kind/kind.ts';
 import type { Resource } from '../reconcile/resource.ts';
 import type { Key } from '../reconcile/wakes.ts';
 import { promptly } from '../runtime/hints.ts';
 import type { Pass, Runtime } from '../runtime/pass.ts';
 import { wakeReaders } from '../runtime/records.ts';
-import { findByIds, type Draft, type Stores } from '../runtime/store.ts';
+import { findByIds, type Document, type Draft, type Stores } from '../runtime/store.ts';
 
-export interface Engine {
+export interface Engine<App> {
+  admit(kind: Kind<App>, proposal: Proposal): Promise<void>;
   plan(keycloak: Resource<KeycloakSpec>, document: Draft): Promise<PlanReply>;
   import(
     keycloak: Resource<KeycloakSpec>,
@@ -28,19 +31,27 @@ export interface Engine {
   consequences(stored: Stores, namespace: string, request: DiffRequest): Promise<Diff>;
   /** Of the ids that records name, those that no document has. */
   goneAmong(namespace: string, ids: readonly string[]): Promise<string[]>;
-  carryOut(person: Person, verb: 'lock' | 'unlock'): Promise<LockProgress>;
+  retired(records: readonly Document[]): Promise<Retiree[]>;
+  /** Strangers are sought in the realms of the Keycloaks that are `visible`. */
+  lockables(visible: Stores, address: Address, choice: Choice): Promise<Lockables>;
+  carryOut(accounts: readonly Lockable[], verb: 'lock' | 'unlock'): Promise<LockProgress>;
   run(keys: readonly PassKey[]): Promise<void>;
   wakeReaders(removed: Key): Promise<void>;
 }
 
-export function engineOf(app: {
+interface Parts {
   readonly runtime: Runtime;
   readonly keycloak: KeycloakOptions;
   readonly passes: readonly Pass[];
   isDisabled(name: string): boolean;
-}): Engine {
+}
+
+export function engineOf<App extends Parts>(app: App): Engine<App> {
   const { runtime, keycloak, passes } = app;
   return {
+    admit: async (kind, proposal) => kind.admit?.(app, proposal),
+    retired: (records) => retiredAmong(runtime, records),
+    lockables: (...request) => lockablesNamed(keycloak, ...request),
     plan: (...request) => preview(keycloak, ...request),
     import: (resource, realm, continuation) => importRealm(keycloak, resource, realm, continuation),
     consequences: (...request) => consequences(keycloak, ...request),

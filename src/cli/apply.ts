@@ -4,6 +4,7 @@ import { at, listAt, objectAt, withValue } from '../reconcile/json.ts';
 import { ApiError, connect, type Client, type Query } from './client.ts';
 import { deleteAll } from './delete.ts';
 import { labelAt, readInput, refuseIfAny, type Manifest } from './manifests.ts';
+import { awaitMoves, withMoves } from './moves.ts';
 import { ownGrantsAmong } from './own-grants.ts';
 import { personIn } from './people.ts';
 import { refusalsIn, review, type Reviewed } from './review.ts';
@@ -26,14 +27,18 @@ export async function apply(options: Options): Promise<void> {
   const client = connect(options);
   const reviewed = await review(client, input.manifests, membership);
   refuseIfAny(refusalsIn(reviewed));
-  const { leaving, refusals } = await pruningOf(client, input, reviewed, options);
+  const { leaving, moves, refusals } = await pruningOf(client, input, reviewed, options);
   if (refusals.length > 0)
     throw new AggregateError(['--prune is refused, so nothing was written', ...refusals]);
 
   const own = await ownGrantsAmong(client, [...reviewed, ...leaving]);
   for (const isOwn of [false, true]) {
     const inTurn = (each: Manifest): boolean => own.has(each) === isOwn;
-    await applyAll(client, reviewed.filter(inTurn), { dryRun, reason, ...membership });
+    await applyAll(client, withMoves(reviewed.filter(inTurn), moves), { dryRun, reason, ...membership });
+    if (!dryRun && !isOwn) {
+      await awaitMoves(client, moves, options.timeout);
+      for (const { to } of moves) await put(client, to, { reason, ...membership });
+    }
     await deleteAll(client, leaving.filter(inTurn), { dryRun, reason, set: membership.set });
   }
   if (options.wait && !(await settle(client, [...input.manifests, ...leaving], options)))

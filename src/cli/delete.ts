@@ -1,9 +1,10 @@
 import pMap from 'p-map';
-import type { Deletion } from '../contract/replies.ts';
+import type { Deletion, Detail } from '../contract/replies.ts';
 import { at } from '../reconcile/json.ts';
+import { quote } from '../reconcile/text.ts';
 import { connect, type Client, type Query } from './client.ts';
 import { kindArgument } from './kinds.ts';
-import { pathNamed, unlessGone } from './lookup.ts';
+import { pathNamed, pathTyped, unlessGone } from './lookup.ts';
 import { labelAt, readInput, type FileOptions, type Manifest } from './manifests.ts';
 import { Misuse } from './options.ts';
 import { ownGrantsAmong } from './own-grants.ts';
@@ -31,9 +32,17 @@ export async function remove(
   if (options.dryRun || options.recursive) throw new Misuse('--dry-run and -R go with -f');
   const kind = await kindArgument(typed, options);
   const client = connect(options);
-  const path = await pathNamed(client, kind, name, options);
+  const path = await pathNamed(client, kind, name, options, { toDelete: true });
+  const isFound = kind.container === 'services' && path !== (await pathTyped(client, kind, name, options));
+  const { name: found = name, owner } = isFound
+    ? await client.call<Detail>('GET', path, { view: 'detail' })
+    : {};
+  if (owner)
+    throw new Error(
+      `an action owns user ${quote(name)}, and would make them again; run idsync delete action ${owner.split('/')[1]}`,
+    );
   const deletion = await client.call<Deletion>('DELETE', path, { force, reason });
-  show(`${kind.singular}/${name.split('/').at(-1)}`, deletion);
+  show(`${kind.singular}/${found.split('/').at(-1)}`, deletion);
   if (force && deletion.leftBehind.length === 0) tell('nothing is left behind');
 }
 

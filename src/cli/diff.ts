@@ -15,6 +15,7 @@ import { connect, type Client } from './client.ts';
 import { printDiff, type Report } from './diff-report.ts';
 import { kindsAt } from './kinds.ts';
 import { labelAt, readInput, type Manifest } from './manifests.ts';
+import { withMoves } from './moves.ts';
 import { personIn } from './people.ts';
 import { inBatches, refusalsIn, review, type Reviewed } from './review.ts';
 import { membershipOf, pruningOf, type SetOptions } from './sets.ts';
@@ -38,7 +39,7 @@ export async function diff(options: Options): Promise<void> {
   const reviewed = await review(client, input.manifests, membership);
   const pruning = await pruningOf(client, input, reviewed, options);
   const edits: Edit[] = [
-    ...reviewed.filter(
+    ...withMoves(reviewed, pruning.moves).filter(
       ({ result, unsettled }) => result !== 'refused' && (result !== 'unchanged' || unsettled),
     ),
     ...pruning.leaving.map((each) => ({ ...each, result: 'deleted' as const, fields: [] })),
@@ -63,9 +64,13 @@ export async function diff(options: Options): Promise<void> {
   const kinds = planned.length > 0 ? await kindsAt(client) : [];
   for (const namespace of new Set(planned.map(({ address }) => address.partition))) {
     const here = planned.filter(({ address }) => address.partition === namespace);
+    const own = new Set(
+      [...reviewed, ...here].filter(({ address }) => address.partition === namespace).map(idOf),
+    );
     for await (const { changes, problems, notes } of plansOf(client, namespace, here)) {
       report.changes.push(...changes.map((change) => ({ namespace, ...change })));
-      for (const each of problems)
+      // What fails already is no consequence of the files, unless it is in them.
+      for (const each of problems.filter(({ already, document = '' }) => !already || own.has(document)))
         report.problems.push({
           namespace,
           ...each,
@@ -84,13 +89,14 @@ export async function diff(options: Options): Promise<void> {
   const unknown = report.problems.filter((each) => each.unknown).length;
   if (unknown > 0)
     tell(`error: the diff is not whole: a service failed for ${counted(unknown, 'part')} of it`);
-  const differs = report.documents.length + report.changes.length + report.problems.length > 0;
-  if (unknown > 0 || report.refusals.length > 0 || (options.exitCode && differs)) process.exitCode = 1;
+  const differs = report.documents.length + report.changes.length > 0;
+  if (report.problems.length + report.refusals.length > 0 || (options.exitCode && differs))
+    process.exitCode = 1;
 }
 
 const isOf = ({ address }: Edit, ...kinds: { kind: string }[]): boolean =>
   kinds.some(({ kind }) => kind === address.kind.kind);
-const idOf = ({ address }: Edit): string => documentId(address.kind.kind, address.name);
+const idOf = ({ address }: Manifest): string => documentId(address.kind.kind, address.name);
 
 /** A new label changes nobody. A Keycloak is unsettled whenever one of its people is, and that is theirs to tell. */
 function isPlanned(edit: Edit): boolean {

@@ -4,7 +4,7 @@ import { historyTable } from '../contract/sections.ts';
 import { quote } from '../reconcile/text.ts';
 import { caveatOf, connect } from './client.ts';
 import { kindArgument } from './kinds.ts';
-import { DEFAULT_NAMESPACE, pathNamed } from './lookup.ts';
+import { DEFAULT_NAMESPACE, pathTyped } from './lookup.ts';
 import { Misuse, type Common } from './options.ts';
 import { printData, printTable, tell } from './terminal.ts';
 
@@ -50,6 +50,6 @@ async function ofOne(
   if (name === undefined) throw new Misuse('give a kind and a name, as in history user ann, or neither');
   if (options.allNamespaces) throw new Misuse('a name is in one namespace, so it takes -n and not -A');
   const client = connect(options);
-  const path = await pathNamed(client, await kindArgument(typed, options), name, options);
+  const path = await pathTyped(client, await kindArgument(typed, options), name, options);
   return (await client.call<List<Happening>>('GET', `history/${path}`, { since: options.since })).items;
 }

@@ -9,6 +9,8 @@ import { pollUntil } from './polling.ts';
 import { print, tell } from './terminal.ts';
 
 interface Options extends Common {
+  readonly all?: boolean;
+  readonly realm?: string;
   readonly reason?: string;
   readonly timeout: number;
 }
@@ -17,12 +19,14 @@ export async function lock(verb: 'lock' | 'unlock', name: string, options: Optio
   const client = connect(options);
   const deadline = Date.now() + options.timeout;
   const path = `${verb}/${pathOf({ kind: USERS, partition: options.namespace ?? DEFAULT_NAMESPACE, name })}`;
-  let progress = await client.call<LockProgress>('POST', path, { reason: options.reason });
+  const choice = { all: options.all, realm: options.realm };
+  let progress = await client.call<LockProgress>('POST', path, { ...choice, reason: options.reason });
+  const { unsearched = [] } = progress;
   if (!progress.done && !progress.stuck) {
     tell(`waiting: ${progress.message}`);
     await pollUntil(
       async () => {
-        progress = await client.call<LockProgress>('GET', path);
+        progress = await client.call<LockProgress>('GET', path, choice);
         return progress.done || progress.stuck;
       },
       () => deadline,
@@ -39,4 +43,6 @@ export async function lock(verb: 'lock' | 'unlock', name: string, options: Optio
     throw new Error(`${who} ${state}: ${progress.message}${next}`);
   }
   print(verb === 'lock' ? `${who} locked: disabled and signed out` : `${who} unlocked: ${progress.message}`);
+  for (const each of unsearched) tell(`${options.all ? 'error' : 'warning'}: ${each}`);
+  if (options.all && unsearched.length > 0) process.exitCode = 1;
 }

@@ -1,6 +1,6 @@
-import { pathOf } from '../contract/address.ts';
-import type { KindNames } from '../contract/kinds.ts';
-import type { Summary } from '../contract/replies.ts';
+import { pathOf, type Address } from '../contract/address.ts';
+import { USERS, type KindNames } from '../contract/kinds.ts';
+import type { People, Summary } from '../contract/replies.ts';
 import { clusterAddress } from '../identity/kind/address.ts';
 import { CLUSTER_TYPE, plainId, resourceIdForm } from '../identity/resource-id.ts';
 import { firstFew, quote } from '../reconcile/text.ts';
@@ -9,8 +9,47 @@ import type { Common } from './options.ts';
 
 export const DEFAULT_NAMESPACE = 'default';
 
-/** The API path of what a person named. A cluster's short name must be looked up, and be unique. */
+/** The API path of what a person named. A user may also be named by an action, a username or an email. */
 export async function pathNamed(
+  client: Client,
+  kind: KindNames,
+  name: string,
+  options: Common,
+  { toDelete = false } = {},
+): Promise<string> {
+  const path = await pathTyped(client, kind, name, options);
+  if (kind.kind !== USERS.kind || (await summaryAt(client, path))) return path;
+  const { items, wasDocument } = await peopleAt(client, {
+    partition: options.namespace ?? DEFAULT_NAMESPACE,
+    name,
+  });
+  const declared = items.filter((each) => each.path);
+  const labels = declared.map(
+    ({ entry, action, realm = '' }) =>
+      `${action ? `action/${action}` : `user/${entry}`} in realm ${quote(realm)}`,
+  );
+  const [first] = declared;
+  if (first?.path === undefined) {
+    if (!items.some(({ stage }) => stage === 'retired')) return path;
+    throw new ApiError(`there is no user ${quote(name)} any more; idsync get retired lists the account`, 404);
+  }
+  // A script that deletes a document twice must not go on to a namesake's.
+  if (toDelete && wasDocument)
+    throw new ApiError(`there is no user ${quote(name)} any more; did you mean ${firstFew(labels, 5)}?`, 404);
+  if (declared.length > 1)
+    throw new Error(`${quote(name)} could be ${firstFew(labels.sort(), 20)}; give the document's name`);
+  return first.path;
+}
+
+export function peopleAt(
+  client: Client,
+  { partition, name }: Pick<Address, 'partition' | 'name'>,
+): Promise<People> {
+  return client.call<People>('GET', `find/${pathOf({ kind: USERS, partition, name })}`);
+}
+
+/** With the name as it was typed. A cluster's short name must be looked up, and be unique. */
+export async function pathTyped(
   client: Client,
   kind: KindNames,
   name: string,

@@ -8,9 +8,11 @@ import { environmentOf } from '../reconcile/resource.ts';
 export interface Person {
   readonly username: string;
   readonly renamedFrom?: string;
+  /** As a command line names a document. */
+  readonly movedFrom?: string;
   readonly email?: string;
   readonly environment?: string;
-  readonly deletionPolicy: string;
+  readonly deletionPolicy?: string;
   /** A KeycloakUser names these two, and an action its slice. */
   readonly keycloak?: string;
   readonly realm?: string;
@@ -24,12 +26,12 @@ export function personIn({ address, content }: { address: Address; content: unkn
   const { username, renamedFrom, keycloak, realm } = readCeiling(fields);
   const text = (name: string): string | undefined =>
     textAt(fields, Object.keys(fields).find((key) => word(key) === word(name)) ?? '')?.toLowerCase();
-  const [email, deletionPolicy = 'delete'] = [text('email'), text('deletionPolicy')];
+  const [email, deletionPolicy, movedFrom] = ['email', 'deletionPolicy', 'movedFrom'].map(text);
   const place = isAction ? { slice: textAt(content, 'spec', 'slice') } : { keycloak, realm };
   const environment = environmentOf({ metadata: at(content, 'metadata') });
   return username === undefined
     ? undefined
-    : { username, renamedFrom, email, environment, deletionPolicy, ...place };
+    : { username, renamedFrom, movedFrom, email, environment, deletionPolicy, ...place };
 }
 
 /** Likewise for a document that declares a client in a realm. */

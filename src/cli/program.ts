@@ -13,7 +13,8 @@ import {
 } from './options.ts';
 
 const KIND_HELP = `${FIRST_KINDS.map(({ singular }) => singular).join(', ')}, any other that the app has`;
-const NAME_HELP = "for a cluster, its resource id or that id's last segment";
+const NAME_HELP =
+  "for a user, also an action, a username or an email; for a cluster, its resource id or that id's last segment";
 /** On Flex an idle feed can take two minutes to wake. */
 const PATIENCE = '5m';
 
@@ -185,15 +186,25 @@ export function program(): Command {
       (await import('./delete.ts')).remove(kind, name, self.optsWithGlobals()),
     );
 
-  command('purge', 'Delete a retired user now, for good', ['purge user ann', 'purge user ann --realm shop'])
-    .addArgument(new Argument('<kind>', 'the only kind that is retired').choices(['user', 'users']))
-    .argument('<name>', 'the retired username, as get retired lists it', nameArgument)
+  command('purge', "Delete a retired user, or a workload's client, now and for good", [
+    'purge user ann',
+    'purge user ann --realm shop',
+  ])
+    .addArgument(
+      new Argument('<kind>', 'the kinds that are retired').choices([
+        'user',
+        'users',
+        'workload',
+        'workloads',
+      ]),
+    )
+    .argument('<name>', 'a username, a client id, an email, or the document that had it', nameArgument)
     .option('--realm <name>', 'if several realms have such a user')
     .option('--keycloak <name>', 'if several Keycloak resources have such a user')
     .addOption(reason())
     .addOption(timeout('stop waiting for the deletion after this long', PATIENCE))
-    .action(async (_kind, name: string, _, self: Command) =>
-      (await import('./retired.ts')).purge(name, self.optsWithGlobals()),
+    .action(async (kind: string, name: string, _, self: Command) =>
+      (await import('./retired.ts')).purge(kind, name, self.optsWithGlobals()),
     );
 
   for (const [verb, description, example] of [
@@ -207,6 +218,8 @@ export function program(): Command {
     command(verb, description, [`${verb} user ${example}`])
       .addArgument(new Argument('<kind>', 'the only kind that can be locked').choices(['user', 'users']))
       .argument('<name>', 'a KeycloakUser, an action, a username or an email', nameArgument)
+      .option('--all', 'every account that has the name')
+      .option('--realm <name>', 'only in this realm')
       .addOption(reason())
       .addOption(timeout('stop waiting for Keycloak after this long', '2m'))
       .action(async (_kind, name: string, _, self: Command) =>
@@ -219,7 +232,7 @@ export function program(): Command {
     'history --since 30d -o json',
   ])
     .argument('[kind]', KIND_HELP)
-    .argument('[name]', `for a user, also a username or an email; ${NAME_HELP}`, nameArgument)
+    .argument('[name]', NAME_HELP, nameArgument)
     .option('--since <when>', 'a duration such as 30d, a date, or a time with its zone')
     .option('-A, --all-namespaces', 'every namespace, which is the default without a name or -n')
     .addOption(output('json', 'yaml'))

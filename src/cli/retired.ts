@@ -1,9 +1,9 @@
 import { pathOf } from '../contract/address.ts';
-import { USERS } from '../contract/kinds.ts';
+import { KEYCLOAKS } from '../contract/kinds.ts';
 import type { Retired } from '../contract/replies.ts';
 import { firstFew, quote } from '../reconcile/text.ts';
 import { caveatOf, connect } from './client.ts';
-import { DEFAULT_NAMESPACE, summaryAt, unlessGone } from './lookup.ts';
+import { DEFAULT_NAMESPACE, peopleAt, summaryAt, unlessGone } from './lookup.ts';
 import { Misuse, type Common } from './options.ts';
 import { pollUntil } from './polling.ts';
 import { print, printData, printTable, tell } from './terminal.ts';
@@ -17,12 +17,14 @@ interface ListOptions extends Common {
   readonly watch?: boolean;
 }
 
-/** By the account's own name or, if none has it, by the name of its entry or its action. */
+/** By the account's own name or, if none has it, by its email or the name of its document. */
 function named(all: readonly Retired[], name: string): Retired[] {
-  const byUsername = all.filter(({ username }) => username === name.toLowerCase());
+  const byUsername = all.filter(({ username }) => username.toLowerCase() === name.toLowerCase());
   return byUsername.length > 0
     ? byUsername
-    : all.filter(({ entry, action }) => entry === name || action === name);
+    : all.filter(
+        ({ entry, action, email }) => entry === name || action === name || email === name.toLowerCase(),
+      );
 }
 
 export async function getRetired(name: string | undefined, options: ListOptions): Promise<void> {
@@ -36,10 +38,12 @@ export async function getRetired(name: string | undefined, options: ListOptions)
   );
   const rows = (name === undefined ? all : named(all, name))
     .filter(({ environment }) => environment === (options.environment ?? environment))
-    .filter(({ username, entry, action }) =>
-      [username, entry, action].some((each) => each?.startsWith(options.search?.trim().toLowerCase() ?? '')),
+    .filter(({ username, entry, action, email }) =>
+      [username, entry, action, email].some((each) =>
+        each?.startsWith(options.search?.trim().toLowerCase() ?? ''),
+      ),
     )
-    .sort((a, b) => a.keptUntil.localeCompare(b.keptUntil) || a.username.localeCompare(b.username));
+    .sort((a, b) => keptUntil(a).localeCompare(keptUntil(b)) || a.username.localeCompare(b.username));
   if (options.output) return printData(rows, options.output);
   if (rows.length === 0)
     return tell(
@@ -50,11 +54,11 @@ export async function getRetired(name: string | undefined, options: ListOptions)
     each.username,
     each.realm,
     each.keycloak,
-    each.action === undefined ? `user/${each.entry}` : `action/${each.action}`,
+    documentOf(each),
     each.retiredAt,
-    each.keptUntil,
+    keptUntil(each),
     stateOf(each),
-    each.cause ?? 'replacement',
+    each.cause,
   ]);
   const headings = [
     'NAMESPACE',
@@ -70,10 +74,15 @@ export async function getRetired(name: string | undefined, options: ListOptions)
   printTable([headings, ...lines].map((line) => line.slice(namespace ? 1 : 0)));
 }
 
-function stateOf({ deleting, absent, retained }: Retired): string {
-  if (deleting) return 'deleting';
-  if (absent) return 'not in the realm';
-  return retained ? 'retained' : 'disabled';
+const keptUntil = (each: Retired): string => each.keptUntil ?? 'purged';
+
+function documentOf({ entry, action, isClient }: Retired): string {
+  if (action !== undefined) return `action/${action}`;
+  return entry === undefined ? '-' : `${isClient ? 'workload' : 'user'}/${entry}`;
+}
+
+function stateOf({ deleting, absent }: Retired): string {
+  return deleting ? 'deleting' : absent ? 'not in the realm' : 'disabled';
 }
 
 interface PurgeOptions extends Common {
@@ -83,32 +92,34 @@ interface PurgeOptions extends Common {
   readonly timeout: number;
 }
 
-export async function purge(name: string, options: PurgeOptions): Promise<void> {
+export async function purge(kind: string, name: string, options: PurgeOptions): Promise<void> {
+  const noun = kind.startsWith('workload') ? 'client' : 'user';
   const client = connect(options);
   const all = await client.list<Retired>(
     `retired/${encodeURIComponent(options.namespace ?? DEFAULT_NAMESPACE)}`,
     {},
   );
   const { realm, keycloak } = options;
-  const matches = named(all, name).filter(
-    (each) => each.realm === (realm ?? each.realm) && each.keycloak === (keycloak ?? each.keycloak),
-  );
+  const matches = named(
+    all.filter(({ isClient }) => (isClient ? 'client' : 'user') === noun),
+    name,
+  ).filter((each) => each.realm === (realm ?? each.realm) && each.keycloak === (keycloak ?? each.keycloak));
   const label = (each: Retired): string =>
-    `user ${quote(each.username)} in realm ${quote(each.realm)} of Keycloak ${each.keycloak}`;
-  const [account, ...others] = matches;
+    `${noun} ${quote(each.username)} in realm ${quote(each.realm)} of Keycloak ${each.keycloak}`;
+  const [account] = matches;
   if (account === undefined)
     throw new Error(
-      `no retired user is named ${quote(name)}${(realm ?? keycloak) ? ' there' : ''}; idsync get retired lists them`,
+      `no retired ${noun} is named ${quote(name)}${(realm ?? keycloak) ? ' there' : ''}; idsync get retired lists them`,
     );
-  if (others.length > 0)
+  if (matches.length > 1)
     throw new Error(
       `${quote(name)} could be ${firstFew(matches.map(label), 5)}; give the username, with --realm or --keycloak`,
     );
 
-  // NAME may be an entry's, but then it must not also be that of the person whom the entry declares now.
-  const entryPath = pathOf({ kind: USERS, partition: account.namespace, name: account.entry });
-  const entry = await summaryAt(client, entryPath);
-  if (account.username !== name.toLowerCase() && entry?.username?.toLowerCase() === name.toLowerCase())
+  // NAME may be a document's, but then it must not also be that of somebody who is there now.
+  const isOwnName = noun === 'client' || account.username === name.toLowerCase();
+  const others = isOwnName ? [] : (await peopleAt(client, { partition: account.namespace, name })).items;
+  if (others.some(({ stage }) => stage === 'live' || stage === 'creating'))
     throw new Error(`user ${quote(name)} is not retired; did you mean ${quote(account.username)}?`);
 
   await client.call('DELETE', account.path, { reason: options.reason });
@@ -116,7 +127,14 @@ export async function purge(name: string, options: PurgeOptions): Promise<void> 
   const isGone = async (): Promise<boolean> =>
     (await unlessGone(client.call('GET', account.path))) === undefined;
   if (!(await pollUntil(isGone, () => deadline))) {
-    const why = (await summaryAt(client, entryPath))?.message ?? 'idsync doctor may say why';
+    const server = await summaryAt(
+      client,
+      pathOf({ kind: KEYCLOAKS, partition: account.namespace, name: account.keycloak }),
+    );
+    const why =
+      server && server.state !== 'complete'
+        ? `Keycloak ${server.name} says: ${server.message}`
+        : 'idsync doctor may say why';
     throw new Error(`timed out: ${label(account)} is still to be deleted: ${why}`);
   }
   print(`${label(account)} deleted`);

@@ -9,9 +9,10 @@ import type { Client } from './client.ts';
 import { kindsAt } from './kinds.ts';
 import { DEFAULT_NAMESPACE } from './lookup.ts';
 import { labelAt, type FileOptions, type Input, type Manifest } from './manifests.ts';
+import { movesAmong, type Move } from './moves.ts';
 import { Misuse } from './options.ts';
 import type { Reviewed } from './review.ts';
-import { hiddenFrom, remadeBy, stillUsed, strandedBy } from './slips.ts';
+import { hiddenFrom, remadeBy, stillUsed } from './slips.ts';
 
 export interface SetOptions extends FileOptions {
   readonly set?: string;
@@ -34,6 +35,7 @@ export function membershipOf({ set, fromSet, prune, namespace }: SetOptions): {
 export interface Pruning {
   /** As they are stored, in the order in which to delete them. */
   readonly leaving: readonly Manifest[];
+  readonly moves: readonly Move[];
   /** Why nothing may be written. */
   readonly refusals: readonly string[];
 }
@@ -44,18 +46,19 @@ export async function pruningOf(
   reviewed: readonly Reviewed[],
   options: SetOptions,
 ): Promise<Pruning> {
-  if (!options.prune) return { leaving: [], refusals: [] };
+  if (!options.prune) return { leaving: [], moves: [], refusals: [] };
   const kinds = await kindsAt(client);
   const leaving = await leavers(client, kinds, input, membershipOf(options).set);
+  const { moves, refusals: stranded } = await movesAmong(client, leaving, reviewed);
   const refusals = [
     ...input.empty.map((path) => `there is no document in ${path}, and --prune takes that for a slip`),
     ...(leaving.length > 0 ? await hiddenFrom(input, leaving, options, kinds) : []),
     ...(await stillUsed(client, leaving, reviewed)),
-    ...(await strandedBy(client, leaving, reviewed)),
+    ...stranded,
     ...remadeBy(leaving, reviewed),
     ...tooMany(leaving, options.maxDelete),
   ];
-  return { leaving, refusals };
+  return { leaving, moves, refusals };
 }
 
 export function tooMany(leaving: readonly Manifest[], maxDelete: number): string[] {

@@ -34,13 +34,20 @@ export async function settle(
     for (const [manifest, summary] of await summariesOf(client, [...pending.keys()])) {
       // What was applied with it may yet put it right, so a bad state must last to count.
       const isStuck = summary?.state === 'failed' || summary?.state === 'blocked';
-      const stuckSince = isStuck ? (pending.get(manifest)?.stuckSince ?? Date.now()) : undefined;
+      // A Keycloak also tells of other people's users, and those in the files answer for themselves.
+      const isOthers = summary?.onlyUsers === true;
+      const isLast = isOthers && [...pending.values()].every((each) => each.summary?.onlyUsers);
+      const stuckSince = (isOthers ? isLast : isStuck)
+        ? (pending.get(manifest)?.stuckSince ?? Date.now())
+        : undefined;
       pending.set(manifest, { summary, stuckSince });
-      if (stuckSince === undefined ? isUnderWay(manifest, summary) : Date.now() - stuckSince < GRACE)
+      if (
+        stuckSince === undefined ? isOthers || isUnderWay(manifest, summary) : Date.now() - stuckSince < GRACE
+      )
         continue;
       pending.delete(manifest);
       lastSettled = Date.now();
-      allWell &&= !isStuck;
+      allWell &&= isOthers || !isStuck;
       show(manifest, summary);
     }
     if (pending.size > FEW) report(manifests.length - pending.size);

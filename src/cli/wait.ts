@@ -17,7 +17,7 @@ export async function wait(typed: string, name: string, options: Options): Promi
   const start = Date.now();
   const deadline = start + options.timeout;
   const label = `${kind.singular}/${name.split('/').at(-1)}`;
-  const lookup = pathNamed(client, kind, name, options);
+  const lookup = pathNamed(client, kind, name, options, { toDelete: options.for === 'deleted' });
   const path = await (options.for === 'deleted' ? unlessGone(lookup) : lookup);
   let last: Summary | undefined;
   let wasSeen = false;

@@ -81,6 +81,7 @@ export const diffSchema = z.object({
       document: text.optional().describe('Its id.'),
       message: text,
       unknown: z.boolean().optional().describe('A service failed, so what would happen is not known.'),
+      already: z.boolean().optional().describe('The stored document fails for this reason as it is.'),
     }),
   ),
   notes: z.array(text),

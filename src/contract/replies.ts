@@ -29,6 +29,10 @@ export const summarySchema = z.object({
   state: z.enum(STATES).describe('Of the spec as it is now, never of an older one.'),
   message: text,
   observed: z.boolean().describe('False while a pass has yet to look at the spec as it is now.'),
+  onlyUsers: z
+    .boolean()
+    .optional()
+    .describe('Of a Keycloak: nothing but its users keeps it from being complete.'),
   createdAt: time.optional(),
   changedAt: time,
 });
@@ -106,15 +110,34 @@ export const retiredSchema = z.object({
   keycloak: text,
   realm: text,
   username: text,
-  entry: text.describe('The KeycloakUser that declared it.'),
+  isClient,
+  email: text.optional(),
+  entry: text
+    .optional()
+    .describe('The KeycloakUser or the workload that declared it. A pruned stranger has none.'),
   action: text.optional(),
   retiredAt: time,
-  keptUntil: time,
+  keptUntil: time.optional().describe('Without it, only a purge deletes it.'),
   cause: z.enum(['replacement', 'deletion', 'pruning']),
-  retained: z.boolean().describe('It stays enabled, and is left in the realm afterwards.'),
   deleting: z.boolean(),
   absent: z.boolean().describe('The last audit did not find it in its realm.'),
   path: text.describe("Where it is, below the function's URL."),
+});
+
+export const peopleSchema = z.object({
+  items: z.array(
+    z.object({
+      realm: text.optional(),
+      username: text.optional(),
+      stage: text
+        .optional()
+        .describe('Of their account, if idsync has one on record: such as live or retired.'),
+      entry: text.optional().describe('The KeycloakUser that declares them.'),
+      action: text.optional().describe('The action that owns that entry.'),
+      path: text.optional().describe("The entry's, below the function's URL."),
+    }),
+  ),
+  wasDocument: z.boolean().describe('A KeycloakUser has had this very name.'),
 });
 
 export const lockSchema = z.object({
@@ -123,6 +146,10 @@ export const lockSchema = z.object({
   done: z.boolean().describe('The server has been seen to agree.'),
   stuck: z.boolean().describe('It is not done, and waiting will not help.'),
   message: text.describe("The entry's, which says why it is not done."),
+  unsearched: z
+    .array(text)
+    .optional()
+    .describe('The realms that may have further accounts, each with the reason.'),
 });
 
 export const checksSchema = z.object({
@@ -173,6 +200,7 @@ export type SyncStart = z.infer<typeof syncSchema>;
 export type SyncProgress = z.infer<typeof syncProgressSchema>;
 export type PlanReply = z.infer<typeof planSchema>;
 export type Retired = z.infer<typeof retiredSchema>;
+export type People = z.infer<typeof peopleSchema>;
 export type LockProgress = z.infer<typeof lockSchema>;
 export type Checks = z.infer<typeof checksSchema>;
 export type Check = Checks['checks'][number];

@@ -11,15 +11,17 @@ import type { Runtime } from '../runtime/pass.ts';
 import { requestRun } from '../runtime/records.ts';
 import { parseResource, verdictOf } from '../runtime/resources.ts';
 import { runKey } from '../runtime/runner.ts';
-import { findAll, type Clause, type Store, type Stores } from '../runtime/store.ts';
+import { findAll, findByIds, type Clause, type Store, type Stores } from '../runtime/store.ts';
+import { REFUSALS } from './action/rules.ts';
+import { sliceVerdict } from './action/slice.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { actionPass } from './passes.ts';
 import { outlookOf } from './realm/outlook.ts';
 import { newServers, type KeycloakOptions, type Open } from './realm/server.ts';
-import { documentOf, forecast, type Change, type Forecast } from './user/forecast.ts';
+import { forecast, type Forecast } from './user/forecast.ts';
+import { documentOf } from './user/plan/ownership.ts';
 import { CONNECTION_FAILED } from './user/plan/verdicts.ts';
 import { newReach, type Reach } from './user/reach.ts';
-import { readRecord } from './user/record.ts';
 import { forecastWorkloads } from './workload/forecast.ts';
 
 /** Far from the 230 s after which Azure drops a request. */
@@ -54,8 +56,7 @@ export async function consequences(
 
   const parts: Part[] = [];
   for (const id of idsOf(KEYCLOAK)) parts.push(await ofKeycloak(reach, open, stored.services, id, declared));
-  for (const id of idsOf(SLICE))
-    parts.push({ next: await actionsWith(reach, ['spec.slice', '=', nameInId(id)]) });
+  for (const id of idsOf(SLICE)) parts.push(await ofSlice(reach, id));
 
   const concurrency = runtime.settings.maxConcurrentReconciles;
   const actions = await pMap(idsOf(ACTION), (id) => runAction(runtime, namespace, id), { concurrency });
@@ -69,32 +70,39 @@ export async function consequences(
   const next = new Set([...left, ...late].map((id) => owners.get(id) ?? id));
   parts.push(...actions.filter(({ id }) => !next.has(id)), entries, workloads, { next: [...next] });
 
+  const problems = parts.flatMap((part) => part.problems ?? []);
+  const before = await findByIds(
+    stored.services,
+    [...new Set(problems.flatMap(({ document }) => document ?? []))],
+    namespace,
+  );
+  const reasons = new Map<string | undefined, string | undefined>(
+    before.map((each) => [each.id, verdictOf(each)?.reason]),
+  );
   return {
-    changes: await pMap(
-      parts.flatMap(({ changes = [] }) => changes),
-      (change) => asShown(stored, namespace, change),
-      { concurrency },
-    ),
-    problems: parts
-      .flatMap(({ problems = [] }) => problems)
-      // A deletion that waits for its heir is shown as the heir's change.
+    changes: parts
+      .flatMap(({ changes = [] }) => changes)
+      .map(({ keycloak: _, touches: __, ...change }) => change),
+    problems: problems
+      // A deletion that waits for another document to take its user is shown as that one's change.
       .filter(({ reason }) => reason !== 'Deleting')
-      .map(({ reason, ...problem }) => ({ ...problem, unknown: UNSEEN.includes(reason ?? '') || undefined })),
+      .map(({ reason, ...problem }) => ({
+        ...problem,
+        unknown: UNSEEN.includes(reason ?? '') || undefined,
+        already: (reason !== undefined && reasons.get(problem.document) === reason) || undefined,
+      })),
     notes,
     next: parts.flatMap((part) => part.next ?? []),
   };
 }
 
-/** What befalls an account is always told. Whose it is, only to a caller who sees its record. */
-async function asShown(
-  { state }: Stores,
-  namespace: string,
-  { keycloak, touches: _, isEarlier, ...change }: Change,
-): Promise<Diff['changes'][number]> {
-  const isHidden = isEarlier && !(await readRecord(state, namespace, { keycloak, ...change }));
-  return isHidden
-    ? { ...change, realm: '(not shown)', username: "(another slice's user)", details: [] }
-    : change;
+async function ofSlice(reach: Reach, id: string): Promise<Part> {
+  const slice = await reach.options.runtime.stores.services.read(reach.namespace, id);
+  const { phase, reason, message = '' } = (slice && (await sliceVerdict(reach, slice))) ?? {};
+  return {
+    problems: phase === 'blocked' ? [{ realm: '', document: id, message, reason }] : [],
+    next: await actionsWith(reach, ['spec.slice', '=', nameInId(id)]),
+  };
 }
 
 /** Its pruning, and the documents that it may free, fail or move. What has only drifted is no consequence of it. */
@@ -135,7 +143,7 @@ async function ofKeycloak(
     ...(hasMoved ? [...inventory.entries.keys(), ...inventory.workloads.keys()] : []),
   ];
   const next = [
-    ...entries.map((entry) => documentOf(inventory.entries.get(entry) ?? { id: entry })),
+    ...entries.map((entry) => documentOf({ entry, action: inventory.entries.get(entry)?.action })),
     ...(await actionsWith(reach, ['status.phase', '=', 'blocked'])),
   ];
   return { changes, problems, next };
@@ -160,11 +168,13 @@ async function runAction(
   await runKey(runtime, pass, key, []);
   const action = await services.read(partition, id);
   const { phase, reason = '', message = '' } = (action && verdictOf(action)) ?? {};
-  const isRefused = phase === 'blocked' || ['BadParams', 'NotAllowed', RETRYING].includes(reason);
   const entries = await childrenOf(services, partition, { kind: ACTION.kind, name: nameInId(id) });
+  // An entry that says the same is planned, and tells of it.
+  const isEcho = entries.some((entry) => verdictOf(entry)?.message === message);
+  const isRefused = phase === 'blocked' || [...REFUSALS, RETRYING].includes(reason);
   return {
     id,
     entries: entries.map((entry) => entry.id),
-    problems: isRefused ? [{ realm: '', document: id, message, reason }] : [],
+    problems: isRefused && !isEcho ? [{ realm: '', document: id, message, reason }] : [],
   };
 }

@@ -1,9 +1,11 @@
 // What to do about each reason that an entry, an action or a Keycloak resource can give, and which have one cause.
 import { outageOf, serviceIn } from '../kind/failed-call.ts';
 import { RETRYING, type Verdict } from '../reconcile/status.ts';
-import { ALREADY_DECLARED } from './user/plan/claim.ts';
 import {
+  ACCOUNT_CHANGED,
   ACCOUNT_GONE,
+  ALREADY_DECLARED,
+  SERVER_CHANGED,
   CANNOT_LOCK_OUT,
   CANNOT_RENAME,
   CONNECTION_FAILED,
@@ -16,11 +18,12 @@ import {
 
 const FIXES = new Map(
   Object.entries({
+    [ACCOUNT_CHANGED]:
+      'put the username or realm back; to rename the same person set renamedFrom, and for another apply a new document',
     [ACCOUNT_GONE]: 'delete the document; to have an account again, apply it anew after that',
-    AccountUnknown: 'disable or delete the account in Keycloak, or adopt it with a KeycloakUser',
-    ActionNameReserved: 'delete the action and apply it under another name, or have the retired user purged',
+    AccountUnknown: 'disable or delete the account in Keycloak',
     AdministrativeRole: 'ask for less, or list that very role in the slice if the tenant should have it',
-    [ALREADY_DECLARED]: 'delete one of the two documents, or change its username',
+    [ALREADY_DECLARED]: 'delete this document, or edit it: give it another username, or movedFrom',
     AmbiguousGroup: 'rename one of the groups in Keycloak',
     AttributeDropped: "declare the attribute in the realm's user profile, or leave it out",
     BadParams: 'correct the param that the message names, and apply the action again',
@@ -28,7 +31,7 @@ const FIXES = new Map(
     [CANNOT_RENAME]: 'mend what the message names, or put the old username back',
     [CANNOT_LOCK_OUT]:
       "correct the field in Keycloak; or end the user's access in their directory, or turn on its provider's import",
-    ClientTaken: 'choose another clientId, or delete or rename the client that has it',
+    ClientTaken: 'choose another clientId, or delete, purge or rename the client that has it',
     [CONNECTION_FAILED]: 'store or correct the connection secret in the configuration vault',
     DirectoryLimit: 'leave out what the message names, or change it in the directory',
     [DIRECTORY_OFF]: 'switch the provider on in Keycloak, or remove it',
@@ -51,6 +54,7 @@ const FIXES = new Map(
     UnknownVault: "correct the slice's vault, or add that one to the setting USER_VAULTS",
     Refused: "meet Keycloak's rule; for a 403, give idsync's account its roles",
     ReservedName: 'choose another username',
+    [SERVER_CHANGED]: 'put the connection back, or confirm the move with spec.movedFrom on the Keycloak',
     Suspended: 'remove spec.suspend from the Keycloak resource',
     UnknownClient: 'correct the name of the client, or create it in Keycloak',
     UnknownGroup: 'correct the path of the group, or create it in Keycloak',
@@ -67,7 +71,7 @@ export function fixFor(reason: string): { fix?: string } {
   return fix === undefined ? {} : { fix };
 }
 
-const OF_A_REALM = [REALM_NOT_FOUND, 'RealmClaimed', 'RealmForbidden', 'RealmUnavailable'];
+const OF_A_REALM = [REALM_NOT_FOUND, 'RealmClaimed', 'RealmForbidden', 'RealmUnavailable', SERVER_CHANGED];
 
 /** The same for a Keycloak resource, its probe and its entries, where they fail for one thing. */
 export function causeOn(

@@ -1,9 +1,12 @@
 import * as z from 'zod';
+import { isObject } from '../reconcile/json.ts';
 import { parseDuration, parseTime } from '../reconcile/time.ts';
 import { nameSchema } from '../runtime/resources.ts';
 
 export const SERVICE_TYPE = 'keycloak';
 export const MAX_GRANTS = 200;
+/** In a slice's list, it stands for all that is not administrative. */
+export const ANY = '*';
 
 /** Names of realms, roles and clients go into URL paths, where "." and ".." would lead elsewhere. */
 const label = z
@@ -26,6 +29,15 @@ function mapOf<T extends z.ZodType>(key: z.ZodString, value: T): z.ZodType<Recor
     },
     z.record(key, value),
   );
+}
+
+/** A field that an earlier release stored, and that means nothing now. `apply` refuses it. */
+function without<T extends z.ZodType>(field: string, schema: T): z.ZodType<z.output<T>> {
+  const drop = (input: unknown): unknown =>
+    isObject(input) && field in input
+      ? Object.fromEntries(Object.entries(input).filter(([name]) => name !== field))
+      : input;
+  return z.preprocess(drop, schema);
 }
 
 /** Which names there can be is for the realm's user profile to say. */
@@ -68,7 +80,7 @@ const TIME_FORM =
   'must be a date such as 2030-06-30, or a time with its zone such as 2030-06-30T17:00:00+02:00';
 const MAX_LINKS = 20;
 
-const realmSchema = z
+export const realmSchema = z
   .strictObject({
     name: label.describe('The realm, which must exist.'),
     prune: z
@@ -84,12 +96,9 @@ const realmSchema = z
     pruneAfter: duration('such as 0s, 90s or 1h30m')
       .default('5m')
       .describe('How long a stranger is reported before it is deleted.'),
-    keepReplaced: duration('such as 0s, 12h or 7d')
-      .default('7d')
-      .describe('How long an account is kept after a changed username or realm has replaced it.'),
     deleteAfter: duration('such as 0s, 12h or 30d')
-      .default('0s')
-      .describe('How long an account is kept, disabled, after it is deleted or pruned.'),
+      .default('7d')
+      .describe('How long an account or a client is kept, disabled, after it is deleted or pruned.'),
   })
   .refine((realm) => realm.name.toLowerCase() !== 'master' || realm.prune !== 'all', {
     path: ['prune'],
@@ -102,13 +111,17 @@ const keycloakSpec = z.strictObject({
     .regex(/^[0-9a-zA-Z-]{1,127}$/, 'must be a Key Vault secret name: letters, digits and hyphens')
     .describe('The secret in the configuration vault that says where and how to sign in.'),
   realms: z
-    .array(realmSchema)
+    .array(without('keepReplaced', realmSchema))
     .max(100, 'must hold at most 100 realms')
     .refine(
       (realms) => new Set(realms.map(({ name }) => name)).size === realms.length,
       'must list each realm once',
     ),
-  suspend: z.boolean().optional().describe('Stops all changes to the server.'),
+  suspend: z.boolean().optional().describe('Holds back edits, repairs and deletions. Lock-outs go on.'),
+  movedFrom: z
+    .url({ protocol: /^https?$/, error: "must be the earlier server's URL" })
+    .optional()
+    .describe('Confirms a move from the server at this URL: its accounts are forgotten, and made anew.'),
   users: z.never({ error: 'users are documents of their own; apply one KeycloakUser for each' }).optional(),
 });
 
@@ -116,6 +129,11 @@ const keycloakSpec = z.strictObject({
 export const accountShape = {
   username,
   renamedFrom: username.optional().describe("Renames this document's account of that name, in place."),
+  movedFrom: z
+    .string()
+    .regex(/^(user|action)\/[a-z0-9._-]{1,200}$/, 'must be user/NAME or action/NAME')
+    .optional()
+    .describe("Takes this user's account from that document, live or retired."),
   email: profileText.regex(/^(\S.*@[^\s@]+)?$/, 'must be an email address, or empty').optional(),
   firstName: profileText.optional(),
   lastName: profileText.optional(),
@@ -159,7 +177,10 @@ export const accountShape = {
     .describe('Has Keycloak email the user a link, once.'),
   inviteRevision: revision.optional().describe('Change it to send another invitation.'),
   adopt: z.boolean().optional().describe('Take over an existing user of this name, and keep their password.'),
-  deletionPolicy: z.enum(['delete', 'retain']).optional(),
+  deletionPolicy: z
+    .enum(['delete', 'retain'])
+    .optional()
+    .describe('Left out, an account that idsync made is deleted, and an adopted one is kept, disabled.'),
 };
 
 export type AccountSpec = z.infer<z.ZodObject<typeof accountShape>>;
@@ -178,8 +199,11 @@ export function checkAccount(
 const vault = nameSchema.optional();
 
 const sliceLimitsShape = {
-  allowedRoles: z.array(label).optional().describe('The only realm roles that actions may ask for.'),
-  allowedClientRoles: clientRoles.optional().describe('The only client roles that actions may ask for.'),
+  allowedRoles: z.array(label).optional().describe('The realm roles that actions may ask for, or ["*"].'),
+  allowedClientRoles: z
+    .union([clientRoles, z.tuple([z.literal(ANY)])], { error: 'must be lists by client id, or ["*"]' })
+    .optional()
+    .describe('The client roles that actions may ask for, by client id, or ["*"].'),
   allowedGroups: z.array(groupPath).optional().describe('The groups that actions may ask for.'),
   allowedAttributes: z.array(attributeName).optional().describe('The attributes that actions may set.'),
   allowedIdentityProviders: z.array(label).optional().describe('The aliases that actions may link to.'),
@@ -187,13 +211,6 @@ const sliceLimitsShape = {
 
 /** Takes a slice's lists, and leaves its other fields. */
 export const sliceLimitsSchema = z.object(sliceLimitsShape);
-
-export const formerSliceSchema = z.strictObject({
-  name: nameSchema,
-  keycloak: nameSchema,
-  realm: label,
-  ...sliceLimitsShape,
-});
 
 const userSpec = z
   .strictObject({
@@ -209,11 +226,6 @@ const userSpec = z
       .strictObject(sliceLimitsShape)
       .optional()
       .describe('What idsync gave beyond these is taken back. An action sets it from its slice.'),
-    formerSlice: formerSliceSchema
-      .optional()
-      .describe(
-        'Limits the account that stays behind until a move to another realm succeeds. An action sets it.',
-      ),
   })
   .superRefine(checkAccount);
 
@@ -251,7 +263,7 @@ const workloadSpec = z
   .superRefine(checkAccount);
 
 export const KEYCLOAK = { kind: 'Keycloak', spec: keycloakSpec } as const;
-export const USER = { kind: 'KeycloakUser', spec: userSpec } as const;
+export const USER = { kind: 'KeycloakUser', spec: without('formerSlice', userSpec) } as const;
 export const SLICE = { kind: 'SharedServiceSlice', spec: sliceSpec } as const;
 export const ACTION = { kind: 'SharedServiceAction', spec: actionSpec } as const;
 export const WORKLOAD = { kind: 'KeycloakWorkload', spec: workloadSpec } as const;
@@ -261,6 +273,5 @@ export type RealmSpec = z.infer<typeof realmSchema>;
 export type KeycloakSpec = z.infer<typeof keycloakSpec>;
 export type UserSpec = z.infer<typeof userSpec>;
 export type SliceLimits = z.infer<typeof sliceLimitsSchema>;
-export type FormerSlice = z.infer<typeof formerSliceSchema>;
 export type SliceSpec = z.infer<typeof sliceSpec>;
 export type ActionSpec = z.infer<typeof actionSpec>;

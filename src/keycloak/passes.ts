@@ -11,7 +11,9 @@ import { nameSchema, verdictOf } from '../runtime/resources.ts';
 import { findAll, type Document } from '../runtime/store.ts';
 import { ownKey } from '../runtime/watch.ts';
 import { actionHandler } from './action/pass.ts';
-import { ACTION, KEYCLOAK, USER, WORKLOAD } from './kinds.ts';
+import { isOurAction } from './action/rules.ts';
+import { reconcileSlice } from './action/slice.ts';
+import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
 import { newServers, type KeycloakOptions } from './realm/server.ts';
@@ -54,7 +56,7 @@ export function actionPass(runtime: Runtime): Pass<'services'> {
   };
 }
 
-/** Its keys are KeycloakUsers, workloads, Keycloak resources, and the sweep of the history. Each takes a lease. */
+/** Its keys are KeycloakUsers, accounts with no owner, workloads, slices, Keycloak resources, and the sweep of the history. Each takes a lease. */
 function keycloakPass(options: KeycloakOptions): Pass<'services'> {
   const { runtime, identities } = options;
   const servers = newServers(options);
@@ -62,7 +64,9 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
 
   /** The id tells a key's kind. Only a document that is stored under the wrong one has to be read for it. */
   async function kindOf({ partition, name }: Key): Promise<unknown> {
-    const kind = [USER, WORKLOAD, KEYCLOAK].find((each) => name.startsWith(documentId(each.kind, '')))?.kind;
+    const kind = [USER, WORKLOAD, SLICE, KEYCLOAK].find((each) =>
+      name.startsWith(documentId(each.kind, '')),
+    )?.kind;
     return kind ?? (await runtime.stores.services.read(partition, name))?.kind;
   }
 
@@ -87,7 +91,7 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
 
   return {
     ...base,
-    filter: [['kind', 'in', [KEYCLOAK.kind, USER.kind, WORKLOAD.kind, identities.kind]]],
+    filter: [['kind', 'in', [KEYCLOAK.kind, USER.kind, WORKLOAD.kind, SLICE.kind, identities.kind]]],
     hasLanes: true,
     exclusive: () => true,
     wakes(document) {
@@ -98,6 +102,8 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       const verdict = verdictOf(document);
       if (kind === KEYCLOAK.kind)
         return [{ ...own, lane: `${namespace}/${document.id}`, last: verdict && !isDeleting(document) }];
+      if (kind === SLICE.kind)
+        return isOurAction(document) ? [{ ...own, lane: `slices ${laneOf(document)}` }] : [];
       if (kind !== USER.kind) return [];
 
       const keycloak = textAt(document, 'spec', 'keycloak');
@@ -123,6 +129,7 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       if (keyText(key) === keyText(SWEEP.key)) return sweep(runtime, run.deadline);
       const kind = await kindOf(key);
       if (kind === KEYCLOAK.kind) return base.reconcile(key, run);
+      if (kind === SLICE.kind) return reconcileSlice(options, servers, key, run);
       return (kind === WORKLOAD.kind ? reconcileWorkload : reconcileUser)(options, servers, key, run);
     },
   };

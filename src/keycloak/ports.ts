@@ -1,3 +1,4 @@
+import type { JsonObject } from '../reconcile/json.ts';
 import type { Connection } from './connection.ts';
 import type { ClientApi } from './workload/ports.ts';
 
@@ -5,10 +6,13 @@ import type { ClientApi } from './workload/ports.ts';
 export class RefusedError extends Error {
   override readonly name: string = 'RefusedError';
   readonly status: number;
+  /** The fields and attributes that break the realm's user profile, if that is why. */
+  readonly fields: readonly string[];
 
-  constructor(message: string, status: number) {
+  constructor(message: string, status: number, fields: readonly string[] = []) {
     super(message);
     this.status = status;
+    this.fields = fields;
   }
 }
 
@@ -157,6 +161,8 @@ export interface ProfileRules {
   readonly required: readonly string[];
   /** What a read shows where nothing is stored. */
   readonly defaults: ReadonlyMap<string, string>;
+  /** For each that an administrator may set, the settings of its validators by their ids. `required` counts as one. */
+  readonly validators: ReadonlyMap<string, JsonObject>;
 }
 
 export interface NamedGroup {
@@ -187,6 +193,8 @@ export interface RealmApi extends ClientApi {
   storedAccounts(): AsyncIterable<Account[]>;
   account(id: string): Promise<Account | undefined>;
   findAccount(by: 'username' | 'email', value: string): Promise<Account | undefined>;
+  /** All that Keycloak matches. Where emails have become usernames, one that is found by name may show another. */
+  findAccounts(by: 'username' | 'email', value: string): Promise<Account[]>;
   findByEntry(entryId: string): Promise<Account | undefined>;
   /** Returns the id. */
   create(profile: Profile, password: Password | undefined, groups?: readonly Grant[]): Promise<string>;
@@ -194,7 +202,7 @@ export interface RealmApi extends ClientApi {
   update(id: string, profile: Profile): Promise<void>;
   /** Until then Keycloak shows a directory's user as it last read them, and an update would write that back. */
   dropFromCache(id: string): Promise<void>;
-  /** Changes nothing else, and works where a whole update is refused. */
+  /** Changes nothing else. It is still refused for a profile that breaks the realm's rules. */
   setEnabled(id: string, enabled: boolean): Promise<void>;
   /** Ends the account's sessions and offline tokens. */
   signOut(id: string): Promise<void>;

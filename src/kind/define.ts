@@ -20,9 +20,11 @@ import { declareResource, manifestSchema } from './declare.ts';
 import { findResource, listResources, placeOf } from './find.ts';
 import { jsonSchemaOf } from './json-schema.ts';
 import type { Kind, KindContext, Trouble } from './kind.ts';
+import { lacks, type Need } from './needs.ts';
 import { observation, summaryOf } from './state.ts';
 
 type Hook =
+  | 'admit'
   | 'facts'
   | 'sources'
   | 'remainsOf'
@@ -44,6 +46,8 @@ export interface Description<Spec = unknown, With = KindContext>
   readonly pass?: string;
   /** The one line that tells of a valid resource with no pass. */
   summary?(spec: Spec): string;
+  /** For a kind with no pass: the resources that its spec names. It is blocked while one of them does not exist. */
+  needs?(spec: Spec): readonly Need[];
   /** Further fields of its row. */
   columns?(document: Document): Partial<Summary>;
   /** What a search looks at, besides the name. */
@@ -117,10 +121,20 @@ export function defineKind<Spec, With extends KindContext = KindContext>(
     holds: (document) => document.kind === kind,
     shown: (document) => document,
 
-    summaries: async (_, documents) => documents.map((each) => summaryOf(described, each, isIgnored(each))),
+    async summaries({ runtime }, documents) {
+      const lackOf = await lacks(description, runtime.stores, documents);
+      return documents.map((each) => ({
+        ...summaryOf(described, each, isIgnored(each)),
+        ...lackOf(each)?.standing,
+      }));
+    },
     async observe(context, documents) {
       const recordOf = await recordsOf(context, documents);
-      return documents.map((each) => observation(described, each, isIgnored(each), recordOf(each)));
+      const lackOf = await lacks(description, context.runtime.stores, documents);
+      return documents.map((each) => {
+        const [seen, lack] = [observation(described, each, isIgnored(each), recordOf(each)), lackOf(each)];
+        return lack ? { ...seen, detail: { ...seen.detail, ...lack.standing }, trouble: lack.trouble } : seen;
+      });
     },
     async *suspects({ services }, cutoff) {
       const signs: Clause<'services'>[][] = [

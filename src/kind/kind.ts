@@ -26,6 +26,8 @@ export interface Kind<With = KindContext> extends KindNames {
   remainsOf?(address: Address): string;
   /** What PUT makes of its input. Pure. Refuses what must not be stored. */
   declare(address: Address, input: JsonObject, stored: Document | undefined, now: number): Declared;
+  /** Refuses what `declare` takes, and what is known from elsewhere rules out. It is given the whole app. */
+  admit?(context: With, proposal: Proposal): Promise<void>;
   /** Refuses with 404. */
   find(stores: Stores, address: Address): Promise<Document>;
   /** A page can be short, or empty, while more follow. */
@@ -83,6 +85,13 @@ export interface Declared {
   readonly draft: Draft;
   /** What is stored all the same, and will not come to anything. */
   readonly warning?: string;
+}
+
+export interface Proposal {
+  readonly draft: Draft;
+  readonly stored: Document | undefined;
+  /** Whether the caller has rights over the document of this id, going by one of its records in `state`. */
+  mayTake(this: void, id: string, record: Draft): boolean;
 }
 
 export interface Selection {

@@ -41,10 +41,11 @@ const TABLE = `
   GET    /status/actions                         yes yes yes  none none none
   GET    /status/actions/:namespace/:name        yes yes yes  404  404  404
 
-  GET    /retired                                yes yes none none none none
-  GET    /retired/:namespace                     yes yes none none none none
-  GET    /retired/:namespace/:id                 yes yes 404  404  404  404
-  DELETE /retired/:namespace/:id                 yes 403 403  403  404  404
+  GET    /find/users/:namespace/:name            yes yes yes  none none none
+  GET    /retired                                yes yes yes  none none none
+  GET    /retired/:namespace                     yes yes yes  none none none
+  GET    /retired/:namespace/:id                 yes yes yes  404  404  404
+  DELETE /retired/:namespace/:id                 yes 403 yes  404  404  404
   POST   /lock/users/:namespace/:name            yes 403 403  403  404  404
   GET    /lock/users/:namespace/:name            yes yes 404  404  404  404
   POST   /unlock/users/:namespace/:name          yes 403 403  403  404  404

@@ -1,6 +1,7 @@
 // One tenant's documents and accounts, and callers who stand in every relation to them.
 import { entryName } from '../../src/keycloak/names.ts';
-import { recordId, saveRecord } from '../../src/keycloak/user/record.ts';
+import { newRecord } from '../../src/keycloak/user/plan/patch.ts';
+import { recordId, saveRecord } from '../../src/keycloak/user/records.ts';
 import { draftOf } from '../../src/runtime/history.ts';
 import {
   action,
@@ -62,23 +63,18 @@ export async function world(env = {}) {
   for (const { metadata, ...document } of Object.values(ONE).filter(({ apiVersion }) => apiVersion))
     app.services.put(stored({ ...document, metadata: { ...metadata, finalizers } }, { status }));
 
-  const record = (username, fields) =>
+  const record = (username, life, fields) =>
     saveRecord(app.state, 'default', undefined, {
-      ...place,
-      username,
-      environment: 'dev',
-      connectionSecret: 'keycloak-sso',
-      userId: username,
-      adopted: false,
-      retain: false,
-      password: 'none',
-      requiredActions: [],
-      attributes: [],
+      ...newRecord(
+        { ...place, username, environment: 'dev', server: { secret: 'keycloak-sso' } },
+        { ...life, id: username },
+      ),
       ...fields,
     });
   const owned = { entry: `KeycloakUser:${entryName('one')}`, action: 'one', slice: 'one' };
-  await record(CANARY, { entry: 'KeycloakUser:one', stage: 'active' });
-  await record(`${CANARY}-gone`, { ...owned, stage: 'retired', retiredAt: 1, keptUntil: 9e12 });
+  const retirement = { retiredAt: 1, until: 9e12, cause: 'deletion' };
+  await record(CANARY, { stage: 'live' }, { owner: { entry: 'KeycloakUser:one' } });
+  await record(`${CANARY}-gone`, { stage: 'retired', retirement }, { formerOwner: owned });
   const happening = { time: new Date().toISOString(), type: 'change', actor: CANARY, what: [CANARY] };
   app.state.put(draftOf('default', { nonce: 'n', ...owned, environment: 'dev', happening }));
 

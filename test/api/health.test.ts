@@ -64,7 +64,9 @@ describe('resources', () => {
 
   test("are found behind any number of others, and another service's failures are not ours", async () => {
     const app = crowded();
-    app.services.put(stored(slice('typo', { relm: 'shop' })));
+    app.services.put(
+      withVerdict(stored(slice('typo', { relm: 'shop' })), { ...FAILED, phase: 'blocked' }, [], 0),
+    );
     app.services.put(withVerdict(stored(action('bad')), FAILED, [], 0));
     expect(await names(app)).toEqual(['slice default/typo', 'action default/bad']);
   });

@@ -300,6 +300,7 @@ describe('DELETE', () => {
     expect(requested()).toEqual([
       ['Keycloak', 'Keycloak:sso', true],
       ['Keycloak', 'KeycloakUser:bob', false],
+      ['Keycloak', 'SharedServiceSlice:shop', false],
       ['SharedServiceAction', 'SharedServiceAction:alice', false],
     ]);
   });
@@ -323,6 +324,9 @@ describe('DELETE', () => {
       app.state.put({ ...record, id, partitionKey: 'default', key, seen: { [read]: 'etag' } });
     }
     await app.manage('DELETE', 'slices/default/shop');
-    expect(app.state.all().flatMap(({ key, request }) => (request ? key : []))).toEqual(['Team:a']);
+    expect(app.state.all().flatMap(({ key, request }) => (request ? key : []))).toEqual([
+      'Team:a',
+      'SharedServiceSlice:shop',
+    ]);
   });
 });

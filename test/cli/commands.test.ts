@@ -159,7 +159,7 @@ test('plan shows what another spec would do, and changes nothing', async () => {
   expect(await dev.ok('plan keycloak sso --exit-code')).toBe('no changes\n');
   expect(await dev.run('plan keycloak sso -f - --exit-code', { input })).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining('- delete stranger'),
+    stdout: expect.stringContaining('retire for 7d'),
   });
   expect(JSON.parse(await dev.ok('plan keycloak sso -f - -o json', { input })).changes).toMatchObject([
     { action: 'delete', username: 'stranger' },

@@ -106,7 +106,7 @@ describe.concurrent('the command line', () => {
     const { t } = await slipped('user');
     await t.keycloak({}, { suspend: true });
     const { code, stderr } = await cliFor(app, t).run('purge user ann --timeout 10s');
-    expect([code, stderr]).toEqual([1, expect.stringContaining('Keycloak sso is suspended')]);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('Keycloak sso says: suspended')]);
     expect(await t.usernames()).toEqual(['ann', 'anne']);
   });
 

@@ -54,7 +54,17 @@ test('any value of any param is read, or refused with the param named', async ()
 });
 
 test.each([
-  [{ roles: ['any'], clientRoles: { app: ['any'] } }, {}, []],
+  [
+    { roles: ['any'], clientRoles: { app: ['any'] } },
+    {},
+    ['role "any" (allowedRoles)', 'role "any" of client "app" (allowedClientRoles)'],
+  ],
+  [{ roles: ['any'], clientRoles: { app: ['any'] } }, { allowedRoles: ['*'], allowedClientRoles: ['*'] }, []],
+  [
+    { clientRoles: { app: ['a'], pay: ['a'] } },
+    { allowedClientRoles: { app: ['*'] } },
+    ['role "a" of client "pay" (allowedClientRoles)'],
+  ],
   [{ roles: ['a', 'b'] }, { allowedRoles: ['a'] }, ['role "b" (allowedRoles)']],
   [{ roles: ['a'] }, { allowedRoles: [] }, ['role "a" (allowedRoles)']],
   [

@@ -4,6 +4,8 @@ import { describe, expect, test } from 'vitest';
 import { entryOf } from '../../src/keycloak/user/entry.ts';
 import { readCeiling } from '../../src/keycloak/user/plan/ceiling.ts';
 import { changed, profileChange } from '../../src/keycloak/user/plan/changes.ts';
+import { claimOf } from '../../src/keycloak/user/plan/ownership.ts';
+import { newRecord, patched } from '../../src/keycloak/user/plan/patch.ts';
 import { planUser } from '../../src/keycloak/user/plan/plan.ts';
 import { resource } from '../api/documents.ts';
 
@@ -11,6 +13,7 @@ const NOW = 1_000_000_000;
 const DAY = 86_400_000;
 const ID = 'KeycloakUser:ann';
 const PLACE = { keycloak: 'sso', realm: 'shop' };
+const IDENTITY = { ...PLACE, username: 'ann', environment: 'dev', server: { secret: 'sso' } };
 const UNKNOWN_ROLE = { reason: 'UnknownRole', message: 'no such role' };
 const DOWN = { phase: 'in-progress', reason: 'Retrying', message: '503' };
 
@@ -27,64 +30,60 @@ const account = (fields = {}): any => ({
 const found = (fields = {}, held: string[] = []): any => ({
   type: 'found',
   account: account(fields),
-  realmKey: 'shop',
+  server: IDENTITY.server,
   held: held.map(role),
   defaults: ['default'],
 });
-const record = (fields = {}): any => ({
-  ...PLACE,
-  username: 'ann',
-  environment: 'dev',
-  connectionSecret: 'sso',
-  entry: ID,
-  stage: 'active',
-  userId: 'id-ann',
-  adopted: false,
-  retain: false,
-  lockOut: 'none',
-  password: 'confirmed',
-  secret: 'kc-ann',
-  secretVersion: '1',
-  requiredActions: [],
-  attributes: [],
-  ...fields,
-});
-const known = (fields = {}, seen = found(), more = {}) => ({
-  record: record(fields),
-  holder: 'live',
-  seen,
-  ...more,
-});
+const record = (patch = {}) =>
+  patched(
+    newRecord(IDENTITY, { stage: 'creating' }),
+    {
+      id: 'id-ann',
+      life: { stage: 'live' },
+      owner: { entry: ID },
+      home: { type: 'local' },
+      credential: { password: 'confirmed', secret: { name: 'kc-ann' }, version: '1' },
+    },
+    patch,
+  );
+const known = (patch = {}, seen = found(), more = {}) => ({ record: record(patch), seen, ...more });
 const absent = (namesakeCanSignIn = false): any => ({ type: 'absent', namesakeCanSignIn });
-const retired = (fields = {}, more = {}) =>
+const retired = (patch = {}, until: number | null = NOW + DAY, more = {}) =>
   known(
     {
-      stage: 'retired',
-      retiredAt: NOW - DAY,
-      keptUntil: NOW + DAY,
-      lockOut: 'done',
-      enableOnce: true,
-      ...fields,
+      life: {
+        stage: 'retired',
+        retirement: { retiredAt: NOW - DAY, until: until ?? undefined, cause: 'deletion' },
+      },
+      owner: undefined,
+      formerOwner: { entry: ID },
+      lockOut: { progress: 'done', undo: 'whenOver' },
+      ...patch,
     },
     found({ enabled: false }),
     more,
   );
 
-/** `spec` is undefined for an entry that is missing. */
-function plan(spec, all: any[] = [], { metadata = {}, sent = [], ...wanted }: any = {}) {
+/** `spec` is undefined for the key of an account that has no owner, and null for an entry that is missing. */
+function plan(spec, all: any[] = [], { metadata = {}, sent = [], suspension, ...wanted }: any = {}) {
   const document: any = spec && {
     id: ID,
     partitionKey: 'default',
     ...resource('KeycloakUser', 'ann', { ...PLACE, username: 'ann', ...spec }, metadata),
   };
-  const entry: any = entryOf(ID, document);
+  const entry: any = { ...entryOf(ID, document ?? undefined), ...(spec === undefined && { type: 'nobody' }) };
   const { username = 'ann', roles = [] } = entry.spec ?? {};
+  const { account: claimed, ...claim } = claimOf(entry, all);
   const { steps, verdict } = planUser({
     now: NOW,
     entry,
-    known: all,
+    ...claim,
+    known: claimed as any,
     forced: false,
     sent,
+    refusals: [],
+    suspension,
+    secretName: (user) => `kc-${user.username}`,
     wanted: entry.spec && {
       type: 'reachable',
       target: {
@@ -94,9 +93,8 @@ function plan(spec, all: any[] = [], { metadata = {}, sent = [], ...wanted }: an
         banned: [],
       },
       faults: roles.includes('veiwer') ? [UNKNOWN_ROLE] : [],
-      identity: { ...PLACE, username, environment: 'dev', connectionSecret: 'sso' },
-      realmKey: 'shop',
-      secretName: `kc-${username}`,
+      identity: { ...IDENTITY, username },
+      info: { name: 'shop', editsUsernames: true },
       required: [],
       ...wanted,
     },
@@ -110,11 +108,31 @@ function plan(spec, all: any[] = [], { metadata = {}, sent = [], ...wanted }: an
 const deleting = { metadata: { deletionTimestamp: '2030-01-01T00:00:00Z' } };
 const LOCK = 'disable ann, signOut ann';
 const DELETE = 'delete ann, deleteSecret ann';
-const NEW = (name) => `create ${name}, storeSecret ${name}, enable ${name}`;
+const NEW = 'create ann, storeSecret ann, enable ann';
+const ADOPTED = { isAdopted: true, credential: { password: 'own', secret: undefined } };
 
 describe('whose account it is', () => {
-  const attempt = { stage: 'intended', userId: undefined, intendedAt: NOW, password: 'pending' };
-  const theirs = { entry: 'KeycloakUser:other' };
+  const attempt = {
+    life: { stage: 'creating' },
+    underWay: { creationAt: NOW },
+    credential: { password: 'pending' },
+  };
+  const other = { entry: 'KeycloakUser:other' };
+  const theirs = { formerOwner: other };
+  const stranger = { namesake: found() };
+  const tenant = {
+    metadata: {
+      owner: { kind: 'SharedServiceAction', name: 'a' },
+      labels: { environment: 'dev', slice: 'blue' },
+    },
+  };
+  const ofSlice = (slice) => ({ formerOwner: { ...other, action: 'b', slice } });
+  const rename = { username: 'anne', renamedFrom: 'ann' };
+  const realm = (settings) => ({ info: { name: 'shop', ...settings } });
+  const withSecret = known({}, found(), {
+    secret: { source: { name: 'kc-ann', version: '1' }, isNewest: true },
+  });
+  const RENAME = 'update ann, storeSecret anne, deleteSecret anne';
   test.each([
     ['settled', plan({}, [known()]), '', 'UserReady'],
     [
@@ -124,51 +142,95 @@ describe('whose account it is', () => {
       'UserReady',
     ],
     ['new, with a fault', plan({ roles: ['veiwer'] }), '', 'UnknownRole'],
-    [
-      'adopted, and deleted by hand',
-      plan({ adopt: true }, [known({ adopted: true }, absent())]),
-      '',
-      'AccountGone',
-    ],
-    ['deleted by hand', plan({}, [known({}, absent())]), NEW('ann'), 'UserReady'],
+    ['adopted, and deleted by hand', plan({ adopt: true }, [known(ADOPTED, absent())]), '', 'AccountGone'],
+    ['deleted by hand', plan({}, [known({}, absent())]), NEW, 'UserReady'],
     [
       'half made',
       plan({}, [known(attempt, found({ enabled: false }))]),
       'storeSecret ann, setPassword ann, enable ann',
       'UserReady',
     ],
-    ["a stranger's", plan({}, [], { namesake: found() }), '', 'NotOurs'],
-    ["a stranger's, to adopt", plan({ adopt: true }, [], { namesake: found() }), '', 'UserReady'],
+    ["a stranger's", plan({}, [], stranger), '', 'NotOurs'],
+    ["a stranger's, to adopt", plan({ adopt: true }, [], stranger), '', 'UserReady'],
     [
       "idsync's own, to adopt",
-      plan({ adopt: true }, [], { namesake: found(), namesakeIsIdsync: true }),
+      plan({ adopt: true }, [], { ...stranger, namesakeIsIdsync: true }),
       '',
       'NotOurs',
     ],
     ["a service account's", plan({ username: 'service-account-orders' }), '', 'ReservedName'],
-    ["another entry's", plan({}, [known(theirs)]), '', 'AlreadyDeclared'],
-    ["a leaving entry's", plan({}, [known(theirs, found(), { holder: 'leaving' })]), '', 'UserReady'],
+    ["another entry's", plan({}, [known({ owner: other })]), '', 'AlreadyDeclared'],
+    ["another entry's, to adopt", plan({ adopt: true }, [known({ owner: other })]), '', 'AlreadyDeclared'],
     [
-      "another's retired one",
-      plan({}, [retired(theirs)], { namesake: found() }),
-      `${DELETE}, ${NEW('ann')}`,
+      "another entry's, to move",
+      plan({ movedFrom: 'user/other' }, [known({ owner: other })]),
+      '',
       'UserReady',
     ],
     [
-      "another's retired one, with a fault",
-      plan({ roles: ['veiwer'] }, [retired(theirs)], { namesake: found() }),
+      "a third entry's, to move",
+      plan({ movedFrom: 'user/third' }, [known({ owner: other })]),
+      '',
+      'AlreadyDeclared',
+    ],
+    [
+      "a leaving entry's",
+      plan({}, [known({ owner: other }, found(), { holder: 'leaving' })]),
+      '',
+      'WaitingForName',
+    ],
+    ['its own retired one', plan({}, [retired()]), 'enable ann', 'UserReady'],
+    ["another's retired one", plan({}, [retired(theirs)], stranger), '', 'NameReserved'],
+    ["another's retired one, to adopt", plan({ adopt: true }, [retired(theirs)]), 'enable ann', 'UserReady'],
+    [
+      "another's retired one, to move",
+      plan({ movedFrom: 'user/other' }, [retired(theirs)]),
+      'enable ann',
+      'UserReady',
+    ],
+    [
+      "another's retired one, to adopt with a fault",
+      plan({ adopt: true, roles: ['veiwer'] }, [retired(theirs)]),
       '',
       'UnknownRole',
     ],
-    ["another's retired one, to adopt", plan({ adopt: true }, [retired(theirs)]), 'enable ann', 'UserReady'],
-    ["another's retained one", plan({}, [retired({ ...theirs, retain: true })]), '', 'NotOurs'],
+    [
+      "its slice's retired one, to adopt",
+      plan({ adopt: true }, [retired(ofSlice('blue'))], tenant),
+      'enable ann',
+      'UserReady',
+    ],
+    [
+      "another slice's retired one, to adopt",
+      plan({ adopt: true }, [retired(ofSlice('red'))], tenant),
+      '',
+      'NameReserved',
+    ],
+    [
+      "another's retained one",
+      plan({}, [retired({ ...theirs, life: { stage: 'released' } })]),
+      '',
+      'NotOurs',
+    ],
+    ['under a new name', plan({ username: 'anne' }, [known()]), '', 'AccountChanged'],
+    ['in another realm', plan({ realm: 'lab' }, [known()]), '', 'AccountChanged'],
+    ['renamed', plan(rename, [withSecret]), RENAME, 'UserReady'],
+    ['renamed where names are fixed', plan(rename, [withSecret], realm({})), '', 'CannotRename'],
+    [
+      'renamed where emails are usernames',
+      plan(rename, [withSecret], realm({ emailAsUsername: true })),
+      RENAME,
+      'UserReady',
+    ],
   ])('%s', (_, actual, ...expected) => expect(actual).toEqual(expected));
 });
 
 describe('access ends', () => {
   const off = { enabled: false };
   const limits = { sliceLimits: { allowedRoles: [] } };
-  const granted = { granted: [{ type: 'role', name: 'editor' }] };
+  const given = { given: { grants: [{ type: 'role', name: 'editor' }] } };
+  const suspended = { suspension: { phase: 'in-progress', reason: 'Suspended', message: '' } };
+  const out = (progress, undo) => known({ lockOut: { progress, undo } }, found(off));
   test.each([
     [
       'before any other change',
@@ -183,11 +245,12 @@ describe('access ends', () => {
       LOCK,
       'Retrying',
     ],
+    ['under a mistyped name', plan({ ...off, username: 'anne' }, [known()]), LOCK, 'AccountChanged'],
     [
-      'for the earlier account too',
-      plan({ ...off, username: 'anne', roles: ['veiwer'] }, [known()]),
+      'under suspend, and nothing else is done',
+      plan({ ...off, firstName: 'A' }, [known()], suspended),
       LOCK,
-      'UnknownRole',
+      'Suspended',
     ],
     [
       'beside an unknown role',
@@ -197,79 +260,67 @@ describe('access ends', () => {
     ],
     [
       'for what the slice has given, and no more',
-      plan(limits, [known(granted, found({}, ['editor', 'by-hand']))]),
+      plan(limits, [known(given, found({}, ['editor', 'by-hand']))]),
       'revoke editor',
       'UserReady',
     ],
     [
       'for good, if a lock-out was cut short',
-      plan({ enabled: true }, [known({ lockOut: 'begun' }, found(off))]),
+      plan({ enabled: true }, [out('begun', 'whenDeclared')]),
       'signOut ann, enable ann',
       'UserReady',
     ],
+    ['until enabled is declared', plan({}, [out('done', 'whenDeclared')]), '', 'UserDisabled'],
     [
       "and Keycloak's own lock stands",
       plan({ enabled: true }, [known({}, found({ ...off, lockedOut: true }))]),
       '',
       'LockedOut',
     ],
-    ["and an administrator's lock shows", plan({}, [known({}, found(off))]), '', 'UserDisabled'],
+    [
+      "and an administrator's lock stands",
+      plan({ enabled: true }, [known({}, found(off))]),
+      '',
+      'UserDisabled',
+    ],
+    ["and outlasts idsync's own", plan({ enabled: true }, [out('done', 'never')]), '', 'UserDisabled'],
   ])('%s', (_, actual, ...expected) => expect(actual).toEqual(expected));
 });
 
-describe('a slip destroys nothing', () => {
-  const anne = known(
-    { username: 'anne', userId: 'id-anne', secret: 'kc-anne' },
-    found({ id: 'id-anne', username: 'anne' }),
-  );
+describe('nothing is destroyed at once', () => {
   const noRealm = { type: 'noRealm', obstacle: DOWN };
+  const atOnce = (patch = {}) => known(patch, found(), { deleteAfter: 0 });
   test.each([
-    ['a new name', plan({ username: 'anne' }, [known()]), `${NEW('anne')}, ${LOCK}`, 'UserReady'],
+    ['a missing entry', plan(null, [known()]), '', undefined],
+    ['a deletion', plan({}, [known()], deleting), LOCK, undefined],
+    ['a deletion with no grace', plan({}, [atOnce()], deleting), `signOut ann, ${DELETE}`, undefined],
+    ['the same, of an adopted user', plan({}, [atOnce(ADOPTED)], deleting), LOCK, undefined],
     [
-      'a new name with a fault',
-      plan({ username: 'anne', roles: ['veiwer'] }, [known({}, found({}, ['editor']))]),
-      '',
-      'UnknownRole',
+      'the same, when told',
+      plan({ deletionPolicy: 'delete' }, [atOnce(ADOPTED)], deleting),
+      'signOut ann, delete ann',
+      undefined,
     ],
-    [
-      'a new name, under retain',
-      plan({ username: 'anne', deletionPolicy: 'retain' }, [known()]),
-      NEW('anne'),
-      'UserReady',
-    ],
-    [
-      'the old name again',
-      plan({}, [retired(), anne]),
-      'enable ann, disable anne, signOut anne',
-      'UserReady',
-    ],
-    ['a retirement that is not over', plan({ username: 'anne' }, [retired(), anne]), '', 'UserReady'],
-    [
-      'a retirement that is over',
-      plan({ username: 'anne' }, [retired({}, { periods: { keepReplaced: DAY, deleteAfter: 0 } }), anne]),
-      DELETE,
-      'UserReady',
-    ],
-    [
-      'the same, while the entry is malformed',
-      plan({ rolse: [] }, [retired({ keptUntil: NOW })]),
-      '',
-      'Blocked',
-    ],
-    ['a missing entry', plan(undefined, [known()]), '', undefined],
-    ['a deletion', plan({}, [known()], deleting), DELETE, undefined],
     [
       'a deletion, under retain',
       plan({ deletionPolicy: 'retain' }, [known()], deleting),
       'deleteSecret ann',
       undefined,
     ],
-    ['a deletion with an heir', plan({}, [known({}, found(), { heir: 'other' })], deleting), '', 'Deleting'],
+    ['a retirement that is not over', plan(undefined, [retired()]), '', 'Kept'],
+    ['a retirement with no date', plan(undefined, [retired(ADOPTED, null)]), '', undefined],
+    ['a retirement that is over', plan(undefined, [retired({}, NOW)]), DELETE, undefined],
+    [
+      'the same, after deleteAfter was raised',
+      plan(undefined, [retired({}, NOW, { deleteAfter: 2 * DAY })]),
+      '',
+      'Kept',
+    ],
     ['a deletion with a namesake', plan({}, [known({}, absent(true))], deleting), '', 'AccountUnknown'],
     ['a deletion that misses the realm once', plan({}, [known({}, noRealm)], deleting), '', 'Retrying'],
     [
       'a deletion that goes on missing it',
-      plan({}, [known({ realmMissingSince: NOW - 15_000 }, noRealm)], deleting),
+      plan({}, [known({ underWay: { realmMissingSince: NOW - 15_000 } }, noRealm)], deleting),
       'deleteSecret ann',
       undefined,
     ],
@@ -302,11 +353,10 @@ test('once a change of the profile is made, planning again changes nothing', asy
       attributes: new Map(Object.entries(asked.attributes)),
     };
     const before = account({ ...actual, ...actual.profile });
-    const change = profileChange(target, record({ attributes }), before, undefined);
+    const given = { attributes, requiredActions: [] };
+    const change = profileChange(target, given, before, undefined);
     const written = JSON.parse(JSON.stringify(change ? changed(before, change) : {}));
-    expect(
-      profileChange(target, record({ attributes }), { ...before, ...written }, undefined),
-    ).toBeUndefined();
+    expect(profileChange(target, given, { ...before, ...written }, undefined)).toBeUndefined();
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });

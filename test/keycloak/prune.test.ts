@@ -8,9 +8,10 @@ const parse = (realm): any =>
 const realm = (fields) => parse(fields).value.realms[0];
 const stranger = (fields = {}, id = 'bob'): any => ({
   account: { id, username: id, ...fields },
-  isOwnAccount: false,
+  isSpared: false,
 });
-const ours = (record = {}) => ({ ...stranger(), record: { username: 'bob', ...record } });
+const ours = (record = {}) => ({ ...stranger(), record: { username: 'bob', accepted: {}, ...record } });
+const RETAINED = { accepted: { deletionPolicy: 'retain' } };
 const FIVE_MINUTES = 300_000;
 
 test.each([
@@ -20,11 +21,16 @@ test.each([
   ['the record of a user who is gone', 'owned', { ...ours(), account: undefined }, ['remove']],
   ['a service account', 'all', stranger({ serviceAccount: true }), []],
   ['a federated user', 'all', stranger({ link: { directory: 'corp' } }), []],
-  ['the account that idsync signs in as', 'all', { ...stranger(), isOwnAccount: true }, []],
+  ['the account that idsync signs in as', 'all', { ...stranger(), isSpared: true }, []],
   ['a name in the keep list', 'all', stranger({ username: 'kept' }), []],
-  ['a kept user that idsync made', 'all', { ...stranger({ username: 'kept' }), record: {} }, ['release']],
-  ['an adopted user', 'all', ours({ adopted: true }), ['release']],
-  ['a retained user', 'owned', ours({ retain: true }), ['release']],
+  [
+    'a kept user that idsync made',
+    'all',
+    { ...stranger({ username: 'kept' }), record: { accepted: {} } },
+    ['release'],
+  ],
+  ['an adopted user', 'all', ours({ isAdopted: true }), ['remove']],
+  ['a retained user', 'owned', ours(RETAINED), ['release']],
 ])('the fate of %s under prune: %s', (_, prune, undeclared, fate) => {
   const plan = planPrune(realm({ prune, keep: ['Kept'], pruneAfter: '0s' }), [undeclared], new Map(), 0);
   expect(['remove', 'release', 'waiting'].filter((list) => plan[list].length > 0)).toEqual(fate);
@@ -57,13 +63,13 @@ test.each([
 });
 
 test('every record counts against maxPrune, even one whose account would stay or is gone', () => {
-  const records = [ours({ retain: true }), ours({ adopted: true }), { ...ours(), account: undefined }];
+  const records = [ours(RETAINED), ours({ isAdopted: true }), { ...ours(), account: undefined }];
   const plan = planPrune(realm({ prune: 'owned', maxPrune: 2 }), records, new Map(), 0);
   expect(plan).toMatchObject({ remove: [], release: [], overLimit: true });
 });
 
 test.each([
-  [{ prune: 'all', keepReplaced: 'a week' }, 'realms[0].keepReplaced: must be a duration'],
+  [{ prune: 'all', deleteAfter: 'a week' }, 'realms[0].deleteAfter: must be a duration'],
   [{}, 'realms[0].prune: is required'],
   [{ name: 'master', prune: 'all' }, 'realms[0].prune: must be owned for the master realm'],
   [{ prune: 'all', pruneAfter: '5' }, 'realms[0].pruneAfter: must be a duration'],

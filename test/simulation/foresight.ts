@@ -83,7 +83,7 @@ function* departures({ done, renames, clock, oracle }, plan, startedAt) {
       .map(({ realm, username }) => `${realm}/${username}`);
   // The plan does not follow a freed email to whoever waits for it.
   const waiting = namesIn(
-    /already (asks|belongs|linked)|waiting for|which is missing|name is free|cannot be renamed/,
+    /already (asks|belongs|linked)|waiting for|which is missing|name is free|cannot be renamed|movedFrom/,
   ).map((name) => name.split('/')[1]);
   // Nor can it tell who wins a race, and so whose earlier account is retired.
   const racers = namesIn(/already asks/).flatMap((name) => oracle.claimants(name));
@@ -92,7 +92,9 @@ function* departures({ done, renames, clock, oracle }, plan, startedAt) {
 
   for (const name of new Set<string>([...planned.keys(), ...done.map((each) => each.name)])) {
     // A renamed account's steps go by either of its names, so their order is lost.
-    const names: string[] = renames.find((pair) => pair.includes(name)) ?? [name];
+    const names: string[] = [...renames, ...done.map(({ aliases }) => aliases)].find(
+      (all) => all.length > 1 && all.includes(name),
+    ) ?? [name];
     const tidy = (events: string[]) => (names.length > 1 ? [...new Set(events)].sort() : merged(events));
     const actual = tidy(
       done

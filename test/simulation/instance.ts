@@ -25,6 +25,20 @@ export const SETTINGS = {
   historyRetention: 400 * 86_400_000,
 };
 
+/** A secret is named ENVIRONMENT or, for a server that a test has put in `world`, ENVIRONMENT-SERVER. */
+export function connectionIn(world, secret) {
+  const [environment, serverId = environment === 'dev' ? world.server : undefined] = secret.split('-');
+  return JSON.stringify({
+    url: `https://${serverId ?? 'sso'}.example`,
+    realm: 'master',
+    clientId: 'idsync',
+    clientSecret: CLIENT_SECRET,
+    environment,
+    serverId,
+    namespace: 'default',
+  });
+}
+
 export function boot(world, id) {
   const { random, without } = world;
   const skew = world.faults && world.skewed ? Math.round((random() * 2 - 1) * MAX_SKEW) : 0;
@@ -68,7 +82,7 @@ export function boot(world, id) {
     const write = (name) => (document) =>
       through(
         'cosmos',
-        `${name} ${container} ${document.id} ${document.stage ?? document.status?.phase ?? document.state ?? ''}`,
+        `${name} ${container} ${document.id} ${document.life?.stage ?? document.status?.phase ?? document.state ?? ''}`,
         true,
         () => {
           const result = world.asIdsync(() => memory[name](document));
@@ -117,20 +131,10 @@ export function boot(world, id) {
     return {
       ...port('keycloak', api, gate),
       accounts: paged(api.listings.accounts),
+      storedAccounts: paged(api.listings.accounts),
       members: paged(api.listings.members),
     };
   }
-  /** A secret is named ENVIRONMENT or, for a server that a test has put in `world`, ENVIRONMENT-SERVER. */
-  const connection = ([environment, serverId = environment === 'dev' ? world.server : undefined]) =>
-    JSON.stringify({
-      url: `https://${serverId ?? 'sso'}.example`,
-      realm: 'master',
-      clientId: 'idsync',
-      clientSecret: CLIENT_SECRET,
-      environment,
-      serverId,
-      namespace: 'default',
-    });
 
   const answer = (resourceId) => ({ resourceId, ...world.identities.idsOf(resourceId) });
   const arm = {
@@ -159,7 +163,7 @@ export function boot(world, id) {
     runtime,
     configVault: {
       get: (name) =>
-        through('keyVault', 'get', false, () => ({ value: connection(name.split('-')), version: '1' })),
+        through('keyVault', 'get', false, () => ({ value: connectionIn(world, name), version: '1' })),
     },
     userVault: port('keyVault', world.vault),
     namedVaults: new Map(

@@ -11,6 +11,9 @@ export function watchInvariants(world) {
   const violate = (what) => {
     world.violations.push(what);
     world.trace?.(`VIOLATION ${what}`);
+    const records = world.trace ? world.stores.state.all().filter(({ type }) => type === 'user') : [];
+    for (const each of world.trace ? [...world.keycloak.all().map(({ user }) => user), ...records] : [])
+      if (what.split(/[^\w-]/).includes(each.username)) world.trace(`ABOUT ${JSON.stringify(each)}`);
   };
   world.violate = violate;
 

@@ -20,6 +20,7 @@ export const grantNames = (user) => GRANTS.filter(({ id }) => user.grants.has(id
 export function fakeKeycloak(now, watch, server = '') {
   /** Its own, since an administrator may rename one. */
   const offered = structuredClone(GRANTS);
+  const listed = () => offered.map((each) => ({ ...each }));
   const realms = new Map(['shop', 'lab', 'vault'].map((name) => [name, new Map<string, any>()]));
   let made = 0;
 
@@ -74,7 +75,7 @@ export function fakeKeycloak(now, watch, server = '') {
         throw new RefusedError('lastName: error-invalid-character', 400, ['lastName']);
     }
     const held = (id, isGroup) =>
-      offered.filter((each) => (each.type === 'group') === isGroup && users.get(id)?.grants.has(each.id));
+      listed().filter((each) => (each.type === 'group') === isGroup && users.get(id)?.grants.has(each.id));
     const info = {
       id: `realm-${realm}${server}`,
       name: realm,
@@ -99,16 +100,16 @@ export function fakeKeycloak(now, watch, server = '') {
         directories: () => [],
         account: (id) => view(users.get(id)),
         hasCredentials: (id) => Boolean(users.get(id)?.password),
-        accountsStoredAs: (username) => [view(find(realm, 'username', username))].filter(Boolean),
+        findAccounts: (by, value) => [view(find(realm, by, value))].filter(Boolean),
         findAccount: (by, value) => view(find(realm, by, value)),
         identityProviders: () => ['entra'],
         linksOf: (id) => users.get(id)?.links ?? [],
         findByLink: ({ userId }) =>
           [...users.values()].filter(({ links }) => links.some((link) => link.userId === userId)).map(view),
         clients: () => [APP],
-        roles: (client) => offered.filter(({ type }) => type === (client ? 'clientRole' : 'role')),
-        groups: (parent) => offered.filter(({ type }) => type === 'group' && !parent),
-        group: (path) => offered.find(({ name }) => name === path),
+        roles: (client) => listed().filter(({ type }) => type === (client ? 'clientRole' : 'role')),
+        groups: (parent) => listed().filter(({ type }) => type === 'group' && !parent),
+        group: (path) => listed().find(({ name }) => name === path),
         defaultGroups: () => [],
         implied: () => [],
         rolesOf: (id) => held(id, false),

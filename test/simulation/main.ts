@@ -1,10 +1,9 @@
 import { parseArgs } from 'node:util';
 import { BUGS, plant } from './bugs.ts';
+import { startCoverage } from './coverage.ts';
 import { SAFEGUARDS } from './safeguards.ts';
-import { simulateSignIns } from './sign-ins.ts';
-import { simulate } from './simulate.ts';
 
-const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--workloads] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(BUGS).join('|')}]`;
+const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--workloads] [--coverage] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(BUGS).join('|')}]`;
 
 const { values } = parseArgs({
   options: {
@@ -13,6 +12,8 @@ const { values } = parseArgs({
     trace: { type: 'boolean' },
     'keep-going': { type: 'boolean' },
     workloads: { type: 'boolean' },
+    oddities: { type: 'boolean' },
+    coverage: { type: 'boolean' },
     without: { type: 'string' },
     bug: { type: 'string' },
   },
@@ -29,7 +30,11 @@ if (
   process.exit(2);
 }
 
-const run = values.workloads ? simulateSignIns : simulate;
+const unreached = values.coverage ? await startCoverage() : undefined;
+const { simulate } = await import('./simulate.ts');
+const { simulateSignIns } = await import('./sign-ins.ts');
+const { simulateOddities } = await import('./oddities.ts');
+const run = values.workloads ? simulateSignIns : values.oddities ? simulateOddities : simulate;
 let [passed, failed, faults] = [0, 0, 0];
 for (let seed = from; seed < from + count; seed++) {
   const { violations, struck } = await run(seed, { without, trace: values.trace && console.log }).catch(
@@ -47,5 +52,7 @@ for (let seed = from; seed < from + count; seed++) {
   );
   if (!values['keep-going']) break;
 }
+const missed = await unreached?.();
+if (missed) console.log([...missed, `${missed.length} branches of the planners were not reached`].join('\n'));
 console.log(`${faults} faults injected\n${passed} passed, ${failed} failed`);
 process.exitCode = failed > 0 ? 1 : 0;

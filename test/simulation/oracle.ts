@@ -90,6 +90,7 @@ export function wishesOf(documents): Wishes {
       (!isAction ||
         (hasOnly(spec, ['serviceType', 'slice', 'params']) &&
           !keycloak?.metadata.deletionTimestamp &&
+          (!fields.groups || place?.allowedGroups) &&
           (!fields.adopt || place?.allowAdopt))) &&
       keycloak?.spec.realms?.some(({ name }) => name === place.realm) === true &&
       !keycloak.spec.suspend &&

@@ -1,5 +1,6 @@
 // What must hold once all is quiet.
 import { cosmosId } from '../../src/identity/documents.ts';
+import { keyOf } from '../../src/keycloak/user/records.ts';
 import { canonical } from '../../src/reconcile/json.ts';
 import { verdictOf } from '../../src/runtime/resources.ts';
 import { grantNames, nameOfGrant } from './keycloak.ts';
@@ -134,7 +135,8 @@ export function* unmet(world, { mended = false } = {}) {
     if (isHeld || wishes.some((wish) => wish.name === name && !isRefused(wish))) continue;
     const ids = [user.story.owner, ...claimants(name)];
     if (isOurs(each) && ids.some(retains)) {
-      if (!user.enabled && !user.story.everLocked) yield `user ${name} was to be retained, and is disabled`;
+      if (!user.enabled && user.wasEnabled && !user.story.everLocked)
+        yield `user ${name} was to be retained, and is disabled`;
       continue;
     }
     const isMadeOrTold =
@@ -204,6 +206,7 @@ function isExcused(world, { id, name = '', fields, grants, movedFrom }: Wish, ac
       account && (!isOurs(account) || !account.user.byIdsync || isContested || account.user.story.editedAt),
     AccountGone: fields.adopt || movedFrom,
     AccountUnknown: hasUnknown,
+    WaitingForName: hasUnknown && !mended,
     EmailTaken: others.some(({ user }) => user.email === fields.email),
     LinkTaken: others.some(({ user }) => user.links.some(({ userId }) => userId === link)),
     LockedOut: account?.user.lockedOut,
@@ -261,32 +264,48 @@ function* leftovers(world) {
 
   for (const user of users.filter(({ byIdsync, story }) => byIdsync && !story.unknown && !story.forgotten)) {
     const name = `${user.realm}/${user.username}`;
-    const { vault = '' } = recordOf(world, user.realm, user) ?? {};
+    const record = recordOf(world, user.realm, user);
+    const vault = record?.credential.secret?.vault ?? '';
     const secret = secrets.find((each) => isSame(user)(each) && each.vault === vault);
     const isReleased = secret
       ? world.stateRestored && !user.password
       : world.oracle.claimants(name).some(world.oracle.retains);
-    const isHalfMade = ['intended', 'created'].includes(recordOf(world, user.realm, user)?.stage);
+    const isHalfMade = record?.life.stage === 'creating';
     if (user.password !== secret?.password && !isReleased && !isHalfMade)
       yield `the password of ${name} is not its secret's`;
   }
   for (const user of users.filter(({ adoptable }) => adoptable)) {
     if (user.password !== 'their own') yield 'an adopted user lost their password';
   }
-  // An entry that fails keeps its earlier record, so that putting it back would make that user again.
+  // A retired account that is not in its realm may be back after an import.
+  const isWaiting = ({ life }) =>
+    life.stage === 'retired' && (life.retirement.until ?? Infinity) > world.clock.now();
+  // An entry that fails keeps its record, so that putting it right would make that user again.
   const isKept = (record) =>
-    record.type === 'user' && services.get('default', record.entry)?.status?.phase === 'failed';
+    record.type === 'user' &&
+    (['failed', 'blocked'].includes(services.get('default', record.entry)?.status?.phase) ||
+      isWaiting(record));
   // A restore of `state` loses all trace of some.
   for (const secret of world.stateRestored ? [] : secrets)
     if (![...users, ...state.all().filter(isKept)].some(isSame(secret)))
       yield `secret ${secret.name} is left over`;
   for (const { id, metadata } of services.all())
-    if (metadata.deletionTimestamp) yield `a finalizer is left on ${id}`;
+    if (metadata.deletionTimestamp && !state.all().some((each) => `Keycloak:${each.keycloak}` === id))
+      yield `a finalizer is left on ${id}`;
+  /** With no document, a slice's key waits for a day, and an account's and its Keycloak's for the account to go. */
+  const isAwaited = (key) =>
+    key.startsWith('SharedServiceSlice:') ||
+    state
+      .all()
+      .some(
+        (record) => record.type === 'user' && [keyOf(record), `Keycloak:${record.keycloak}`].includes(key),
+      );
   for (const record of state.all()) {
     const { type, key, partitionKey } = record;
     const leftOver =
       (type === 'schedule' &&
         key !== 'history' &&
+        !isAwaited(key) &&
         !(key.startsWith('/')
           ? clusters.get(partitionKey, cosmosId(key))
           : services.get(partitionKey, key))) ||

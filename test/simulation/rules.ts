@@ -6,8 +6,6 @@ import { grantNames, nameOfGrant } from './keycloak.ts';
 import { endsAccess, type Wish } from './oracle.ts';
 import { LAST_LOOK, ONE_RUN, SKEW, watchPast, type State } from './past.ts';
 
-const stageOf = (record) => record?.life?.stage ?? record?.stage;
-
 export function watchRules(world) {
   const { clock, stores, keycloak } = world;
   const past = (world.oracle = watchPast(world));
@@ -89,7 +87,7 @@ export function watchRules(world) {
   function groundFor(realm, user): string | undefined {
     const name = `${realm}/${user.username}`;
     const recent = since(ago(LAST_LOOK));
-    const ids = askersOf(realm, user);
+    const ids = user.byIdsync || user.adoptable ? askersOf(realm, user) : [];
     for (const id of ids.filter((each) => !retains(each))) {
       const all = versions(id);
       // An action's deletion has reached its entry by the time it is taken back. So has a change of environment.
@@ -128,8 +126,8 @@ export function watchRules(world) {
   stores.state.listeners.push((before, after) => {
     const user = world.byIdsync && world.wellFormed && keycloak.realms.get(after?.realm)?.get(after.userId);
     if (!user) return;
-    const isLeaving = (record) => ['retired', 'deleting'].includes(stageOf(record));
-    if (isLeaving(after) && !isLeaving(before) && !after.retain) {
+    const isLeaving = (record) => ['retired', 'deleting'].includes(record?.life.stage);
+    if (isLeaving(after) && !isLeaving(before)) {
       Object.assign(user.story, { ground: groundFor(after.realm, user) ?? false, leftAt: clock.now() });
       if (!user.story.ground && (user.wasEnabled || !user.byIdsync))
         violate(`user ${after.realm}/${user.username} was retired or deleted, and nobody asked`);
@@ -278,7 +276,8 @@ export function watchRules(world) {
     const name = `${realm}/${user.username}`;
     const { story } = user;
     world.changes.push({ name, id: user.id, event, at: clock.now() });
-    world.done?.push({ name, event, grants });
+    const aliases = [name, ...(story.names ?? []).map((each) => `${realm}/${each}`)];
+    world.done?.push({ name, aliases, event, grants });
     const isLocking = story.everLocked && ['disable', 'signOut', 'enable'].includes(event);
     if (user.untouchable && !isLocking)
       world.violate(`user ${name}, who is not idsync's, was changed: ${event}`);

@@ -2,6 +2,8 @@
 
 const UNSAVED = 'never stored';
 
+const isIntent = ({ life }) => life?.stage === 'creating' && !life.id;
+
 export const SAFEGUARDS = {
   /** Every replace and delete goes through, whatever was read. */
   etag: {
@@ -26,10 +28,9 @@ export const SAFEGUARDS = {
   intent: {
     store: (store) => ({
       ...store,
-      create: async (draft) =>
-        draft.stage === 'intended' ? { ...draft, _etag: UNSAVED } : store.create(draft),
+      create: async (draft) => (isIntent(draft) ? { ...draft, _etag: UNSAVED } : store.create(draft)),
       async replace(document) {
-        if (document.stage === 'intended') return document;
+        if (isIntent(document)) return document;
         return document._etag === UNSAVED ? store.create(document) : store.replace(document);
       },
     }),

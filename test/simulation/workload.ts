@@ -507,14 +507,18 @@ export async function runWorkload(world, seed) {
         restore('state', pick(backups).state);
         world.stateRestored = true;
         for (const { user } of keycloak.all())
-          if (user.byIdsync || user.adoptable) user.story.forgotten = true;
+          if (user.byIdsync || user.adoptable || user.story.everLocked) user.story.forgotten = true;
       }),
     'import a realm again': () => {
       const realm = pick(['shop', 'lab']);
       const users = [...keycloak.realms.get(realm).values()];
       keycloak.realms.get(realm).clear();
       for (const user of users) {
-        const story = { ...user.story, unknown: user.byIdsync || user.adoptable, ground: undefined };
+        const story = {
+          ...user.story,
+          unknown: user.byIdsync || user.adoptable || user.story.everLocked,
+          ground: undefined,
+        };
         keycloak.add(realm, { ...user, session: false, story }).createdAt = user.createdAt;
       }
     },
@@ -588,10 +592,7 @@ export async function runWorkload(world, seed) {
         const recorded = stores.state.all().map(({ userId }) => userId);
         const lost = keycloak
           .all()
-          .filter(
-            ({ user: { id, story, adoptable } }) =>
-              (story.unknown || story.forgotten) && !recorded.includes(id) && !adoptable,
-          );
+          .filter(({ user: { id, story } }) => (story.unknown || story.forgotten) && !recorded.includes(id));
         for (const { realm, user } of lost) keycloak.realms.get(realm).delete(user.id);
         return lost.length > 0;
       };

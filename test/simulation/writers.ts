@@ -1,12 +1,15 @@
 // People and other programs, who write documents straight into Cosmos with no regard for what idsync is doing.
 import { newDocument } from '../../src/identity/documents.ts';
 import { CLUSTER_TYPE } from '../../src/identity/resource-id.ts';
+import { retiredAmong } from '../../src/keycloak/retired.ts';
 import { setLock } from '../../src/keycloak/user/lock.ts';
-import { personNamed } from '../../src/keycloak/user/people.ts';
-import { condemn, parseRecord, wakeEntry } from '../../src/keycloak/user/record.ts';
+import { lockablesNamed } from '../../src/keycloak/user/lockable.ts';
+import { keyOf, parseRecords, wakeEntry } from '../../src/keycloak/user/records.ts';
 import { Refusal } from '../../src/kind/refusal.ts';
+import { connectionIn, SETTINGS } from './instance.ts';
 import { SIGNATURE } from './invariants.ts';
 
+const OPS = { actor: 'ops', key: 'manage' };
 export const ACTION = 'SharedServiceAction';
 
 export const identityId = (name, subscription = 'Sub-A') =>
@@ -43,42 +46,53 @@ export function writersOf(world) {
     });
   }
 
-  /** As the API does, but it leaves the run to the timer. Its stores answer at once, so nothing gets in between. */
-  async function mark(verb, person) {
-    await setLock(world, person, verb, { actor: 'ops', key: 'manage' });
-    await wakeEntry(world, 'default', person.entry);
-    for (const { realm, userId } of person.records) {
-      const user = world.keycloak.realms.get(realm).get(userId);
-      const now = world.clock.now();
-      const news =
-        verb === 'lock' ? { lockedAt: now, everLocked: true } : { lockedAt: undefined, unlockedAt: now };
-      if (user) Object.assign(user.story, news);
-    }
+  /** As the API does, but it leaves the run to the timer. Its calls answer at once, so nothing gets in between. */
+  async function mark(verb, account) {
+    await setLock(world, account, verb, OPS);
+    await wakeEntry(world, 'default', keyOf(account.record));
+    const user = world.keycloak.realms.get(account.record.realm).get(account.record.life.id);
+    const now = world.clock.now();
+    const news =
+      verb === 'lock' ? { lockedAt: now, everLocked: true } : { lockedAt: undefined, unlockedAt: now };
+    if (user) Object.assign(user.story, news);
   }
+  const api = {
+    ...world.instances[0].keycloak,
+    runtime: { ...world, settings: SETTINGS },
+    configVault: { get: async (name) => ({ value: connectionIn(world, name), version: '1' }) },
+    connect: ({ serverId = 'keycloak' }) => ({
+      realm: (name) =>
+        Object.fromEntries(
+          Object.entries<any>(world[serverId].api(name).reads).map(([method, read]) => [
+            method,
+            async (...args) => read(...args),
+          ]),
+        ),
+    }),
+  };
 
   return {
     specs,
     async lock(verb, name) {
-      const person = await personNamed(world.stores, { partition: 'default', name } as any, verb).catch(
-        (error) => {
-          if (!(error instanceof Refusal)) throw error;
-        },
-      );
-      if (person) await mark(verb, person);
+      const address = { partition: 'default', name };
+      const found = await lockablesNamed(api, world.stores, address, { all: true }).catch((error) => {
+        if (!(error instanceof Refusal)) throw error;
+      });
+      for (const account of found?.accounts ?? []) await mark(verb, account);
     },
     async unlockAll() {
-      for (const record of world.stores.state
-        .all()
-        .filter(({ lock }) => lock)
-        .map(parseRecord))
-        await mark('unlock', { namespace: 'default', entry: record.entry, records: [record] });
+      const locked = world.stores.state.all().filter(({ lock }) => lock);
+      for (const record of await parseRecords(world.stores, locked))
+        await mark('unlock', { namespace: 'default', record });
       for (const { user } of world.keycloak.all()) user.story.lockedAt = undefined;
     },
     async purgeAll() {
-      for (const record of world.stores.state.all().filter(({ state }) => state === 'retired')) {
-        const user = world.keycloak.realms.get(record.realm).get(record.userId);
+      const retired = world.stores.state.all().filter(({ state }) => state === 'retired');
+      for (const { subject, purge } of await retiredAmong(world, retired)) {
+        const { realm, id } = subject.about.account!;
+        const user = world.keycloak.realms.get(realm).get(id);
         if (user) user.story.purged = true;
-        await condemn(world, parseRecord(record), { stage: 'deleting', retain: false });
+        await purge(OPS);
       }
     },
     apply(kind, name, spec, options?) {

@@ -101,7 +101,7 @@ describe.each([
   test.each(DELETING)('%s %s goes, and its account is retired for a week', async (kind, name) => {
     await expectGoes(kind, name);
     const { account, secretName, secret } = before.get(name);
-    expect(await realm().user(name)).toEqual({ ...account, enabled: false });
+    expect(await realm().user(name)).toEqual({ ...account, enabled: false, notBefore: expect.any(Number) });
     expect(await app.vault.get(secretName)).toEqual(secret);
     const { cause, keptUntil } = await retired(name);
     expect([cause, daysUntil(keptUntil)]).toEqual(['deletion', 7]);
@@ -158,7 +158,7 @@ describe.each([
     const { password } = JSON.parse(secret.value);
     expect((await app.server.signIn('shop', 'new-name', password)).sub).toBe(account.id);
     expect((await entriesOf('renamed')).map(({ spec }) => spec.username)).toEqual(['new-name']);
-    expect(await stepsLeft()).toBe('');
+    await eventually(async () => expect(await stepsLeft()).toBe(''));
   });
 
   test('no settled account, password, secret or entry name has changed, even after every key has run', async () => {

@@ -89,11 +89,11 @@ export function useUpgrade(fixture, age, beforeStart) {
       return documents.apply(kind, name, { ...spec, ...change });
     },
 
-    /** The text of the steps that `doctor` says the upgrade still needs. */
+    /** All that `doctor` finds wrong. */
     stepsLeft: async () => {
       const { checks } = await call('GET', 'doctor');
       return checks
-        .filter(({ name, ok }) => !ok && name.startsWith('upgrade'))
+        .filter(({ ok }) => !ok)
         .map(({ name, message, fix }) => `${name}: ${message}; ${fix}`)
         .join('\n');
     },

@@ -22,6 +22,7 @@ const REPLIES = {
   Diff: batches.diffSchema,
   Import: batches.importSchema,
   Retired: replies.retiredSchema,
+  People: replies.peopleSchema,
   Lock: replies.lockSchema,
   Happening: happeningSchema,
   Checks: replies.checksSchema,
@@ -121,9 +122,14 @@ function describe(operation: Operation, kind: string): Described {
         summary: 'Ask whether a sync is over',
         responses: { 200: reply('For one page.', 'SyncProgress') },
       };
+    case 'find':
+      return {
+        summary: 'Find people by the name of a document, a username or an email',
+        responses: { 200: reply('There may be none.', 'People') },
+      };
     case 'listRetired':
       return {
-        summary: 'List retired users',
+        summary: 'List retired users and clients',
         responses: { 200: { description: 'One page.', ...pageOf(ref('Retired')) } },
       };
     case 'getRetired':

@@ -85,6 +85,11 @@ export const deleteQuery = z.strictObject({
   set: set.describe('Only if it is in this set.'),
 });
 export const reasonQuery = z.strictObject({ reason });
+export const lockProgressQuery = z.strictObject({
+  all: flag.describe('Every account that has the name. Without it, a name that several have is refused.'),
+  realm: text.describe('Only in this realm.'),
+});
+export const lockQuery = lockProgressQuery.extend({ reason });
 export const historyQuery = z.strictObject({ since });
 export const historyListQuery = z.strictObject({ since, namespace: text, ...paging });
 export const syncQuery = z.strictObject(paging);

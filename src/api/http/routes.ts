@@ -1,15 +1,18 @@
 import { mayList } from '../../access/policy.ts';
 import { ACTIONS } from '../../contract/kinds.ts';
+import { stepsToTake } from '../../keycloak/upgrade-steps.ts';
+import { documentId } from '../../reconcile/names.ts';
 import type { ApiKind } from '../backend.ts';
 import { checksOf, healthOf, judge } from '../doctor/health.ts';
 import { pageRoutes } from '../status-page/routes.ts';
 import { readRoutes, syncRoutes, writeRoutes } from './document-routes.ts';
 import { FUNCTIONS, V1, type FunctionName } from './functions.ts';
 import { historyRoutes } from './history-routes.ts';
-import { lockRoutes, retiredRoutes } from './keycloak-routes.ts';
 import { openApi } from './openapi.ts';
+import { findRoute, lockRoutes } from './people-routes.ts';
 import { realmRoutes } from './realm-routes.ts';
 import { noQuery } from './requests.ts';
+import { retiredRoutes } from './retired-routes.ts';
 import { route, type Route } from './route.ts';
 
 /** Every route of one function. A key opens those of its own function and nothing else. */
@@ -18,10 +21,12 @@ export function routesOf(name: FunctionName, kinds: readonly ApiKind[]): Route[]
     case 'actions':
       return kinds
         .filter(({ kind }) => kind === ACTIONS.kind)
-        .flatMap((kind) => [...readRoutes(kind), ...writeRoutes(kind, { mayForce: false })]);
+        .flatMap((kind) => [...readRoutes(kind), ...writeRoutes(kind, { mayForce: false })])
+        .map(amongActions);
     case 'read':
       return under('/read', [
         ...kinds.flatMap(readRoutes),
+        findRoute(),
         ...retiredRoutes({ mayPurge: false }),
         ...historyRoutes(kinds),
         ...appRoutes(name, kinds),
@@ -38,17 +43,26 @@ export function routesOf(name: FunctionName, kinds: readonly ApiKind[]): Route[]
   }
 }
 
+/** The key that opens only actions has no rights over a KeycloakUser's account. */
+function amongActions(each: Route): Route {
+  const mayTake = (id: string): boolean => id.startsWith(documentId(ACTIONS.kind, ''));
+  return { ...each, handle: (c, backend) => each.handle(c, { ...backend, mayTake }) };
+}
+
 function everything(name: FunctionName, kinds: readonly ApiKind[]): Route[] {
   return [
     ...kinds.flatMap((kind) => [...readRoutes(kind), ...writeRoutes(kind, { mayForce: true })]),
     ...under('/sync', kinds.flatMap(syncRoutes)),
     ...retiredRoutes({ mayPurge: true }),
+    findRoute(),
     ...lockRoutes(),
     ...historyRoutes(kinds),
     ...realmRoutes(),
     // It too can load a Keycloak.
     route({ method: 'get', path: '/doctor', operation: 'doctor', query: noQuery }, async (c, backend) =>
-      c.json({ checks: checksOf(await judge(backend, true)) }),
+      c.json({
+        checks: [...checksOf(await judge(backend, true)), ...(await stepsToTake(backend.runtime.stores))],
+      }),
     ),
     ...appRoutes(name, kinds),
   ];

@@ -108,6 +108,9 @@ async function rehearse(
     const unknown = phase === undefined || phase === 'in-progress' || undefined;
     return phase === 'complete' ? [] : { document: document.id, message, unknown };
   });
+  for (const { kind, document } of planned.filter((each) => each.kind.keysOf(each.document).length === 0))
+    for (const { state, message } of await kind.summaries(backend, [document]))
+      if (state === 'blocked') problems.push({ document: document.id, message, unknown: undefined });
   const before = withKinds(backend, await findByIds(real.runtime.stores.services, ids, namespace));
   const dependants = await pMap(
     [...before.filter(isRehearsed), ...after],

@@ -17,7 +17,8 @@ import { untilWritten } from './preconditions.ts';
 /** What a request is about, and what it asks for. */
 export interface Asked extends Pick<Happening, 'namespace' | 'document' | 'account' | 'what'> {
   readonly partition: string;
-  readonly entry: string;
+  /** A stranger has none. */
+  readonly entry?: string;
   readonly action?: string;
   readonly environment?: string;
   readonly slice?: string;
@@ -37,7 +38,7 @@ export async function onRecord<T>(
     if (filed) return;
     await scheduleSweep(runtime);
     const happening = { time: timeNow(runtime), type: 'request', ...about, ...origin } as const;
-    const nonce = newNonce(runtime, entry);
+    const nonce = newNonce(runtime, entry ?? about.account?.username ?? '');
     filed = await file(runtime.stores.state, partition, {
       nonce,
       entry,

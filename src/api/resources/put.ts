@@ -31,7 +31,7 @@ export async function put(
     if (remains) [stored] = await store.readMany(partition, [...ids, remains]);
     else for (const id of ids) stored ??= await store.read(partition, id);
     checkPreconditions(options, stored);
-    const applied = applying(backend, address, input, stored, options);
+    const applied = await applying(backend, address, input, stored, options);
     if (options.dryRun) return applied;
     const { result, document: draft } = applied;
     if (result !== 'unchanged')
@@ -54,14 +54,14 @@ export function placesOf(
   return { partition, ids: [id, kind.formerIdOf?.(address) ?? []].flat(), remains };
 }
 
-/** What PUT makes of its input. It reads and writes nothing. */
-export function applying(
-  { runtime }: Backend,
+/** What PUT makes of its input. It writes nothing. */
+export async function applying(
+  { runtime, engine, mayTake }: Backend,
   address: Address<ApiKind>,
   input: unknown,
   stored: Document | undefined,
   membership: Membership,
-): Applied {
+): Promise<Applied> {
   const { kind } = address;
   if (!isObject(input)) throw new Refusal(422, 'the body must be one JSON object');
   const isResource = kind.container === 'services';
@@ -71,6 +71,7 @@ export function applying(
   // One that is too deep already must stay open to changes, such as a lock-out.
   if (depthOf(draft) > Math.max(MAX_DEPTH, depthOf(stored)))
     throw new Refusal(422, `as it would be stored, the document ${TOO_DEEP}`);
+  await engine.admit(kind, { draft, stored, mayTake });
   const result = !stored ? 'created' : sameJson(stored, draft) ? 'unchanged' : 'changed';
   const setless = !isResource && membership.set ? 'a cluster is in no set, so it is never pruned' : undefined;
   return { result, document: draft, warning: warning ?? setless };

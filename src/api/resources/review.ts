@@ -1,4 +1,5 @@
 // What PUT would do to each of many documents, for one query.
+import pMap from 'p-map';
 import type { Address } from '../../contract/address.ts';
 import type { FieldChange, Review } from '../../contract/batches.ts';
 import { brokenLimit } from '../../contract/limits.ts';
@@ -27,19 +28,25 @@ export async function review(
     (await findByIds<never>(store, ids, sound[0]?.partition)).map((each) => [each.id, each]),
   );
 
-  return items.map(({ address, document: input }, index): Review => {
+  async function reviewOne(
+    { address, document: input }: (typeof items)[number],
+    index: number,
+  ): Promise<Review> {
     const [place, broken] = [places[index], brokenLimit(input)];
     if (broken) return refused(`it ${broken}`);
     if (place instanceof Refusal) return refused(place.message);
     const stored = place?.ids.map((id) => found.get(id)).find(Boolean);
-    const applied = orRefusal(() => applying(backend, address, input, stored, membership));
+    const applied = await applying(backend, address, input, stored, membership).catch(asRefusal);
     if (applied instanceof Refusal) return refused(applied.message);
     const { result, document, warning: message } = applied;
     if (stored === undefined) return { result, message, fields: [] };
-    const fields = result === 'changed' ? changedFields(kind.shown(stored), kind.shown(document)) : [];
-    const unsettled = kind.container === 'services' && kind.keysOf(stored).length > 0 && !isReady(stored);
+    const fields =
+      result === 'changed' ? changedFields(address.kind.shown(stored), address.kind.shown(document)) : [];
+    const unsettled =
+      address.kind.container === 'services' && address.kind.keysOf(stored).length > 0 && !isReady(stored);
     return { result, message, fields: fields.map(withoutPassword), unsettled: unsettled || undefined };
-  });
+  }
+  return pMap(items, reviewOne, { concurrency: 10 });
 }
 
 const refused = (message: string): Review => ({ result: 'refused', message, fields: [] });
@@ -48,9 +55,13 @@ function orRefusal<T>(work: () => T): T | Refusal {
   try {
     return work();
   } catch (error) {
-    if (error instanceof Refusal) return error;
-    throw error;
+    return asRefusal(error);
   }
+}
+
+function asRefusal(error: unknown): Refusal {
+  if (error instanceof Refusal) return error;
+  throw error;
 }
 
 /** People do put a password where its mode belongs, and a diff ends up in a pull request. */

@@ -15,23 +15,18 @@ import { timestamp } from '../../reconcile/time.ts';
 import type { Remains, RunContext } from '../../runtime/handler.ts';
 import { originOf, withOrigin } from '../../runtime/origin.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { isReady, verdictOf, withVerdict } from '../../runtime/resources.ts';
+import { verdictOf, withVerdict } from '../../runtime/resources.ts';
 import { save, untilNoConflict, type Document, type Draft } from '../../runtime/store.ts';
-import {
-  ACTION,
-  SLICE,
-  sliceLimitsSchema,
-  USER,
-  type AccountSpec,
-  type FormerSlice,
-  type UserSpec,
-} from '../kinds.ts';
+import { ACTION, SLICE, USER, type UserSpec } from '../kinds.ts';
 import { SLICE_LABEL } from '../names.ts';
 import { WORKING } from '../realm/progress.ts';
-import { isAbout, sameRealm, type Ceiling } from '../user/plan/ceiling.ts';
-import { findRecords, type UserRecord } from '../user/record.ts';
-import { keeping, queued } from './rules.ts';
+import type { Policy } from '../user/entry.ts';
+import type { Ceiling } from '../user/plan/ceiling.ts';
+import type { Owner, UserRecord } from '../user/record.ts';
+import { findRecords } from '../user/records.ts';
+import { keeping, queued, withPolicy } from './rules.ts';
 
+export type Owned = UserRecord & { readonly owner: Owner };
 type Action = Omit<Remains, 'document'>;
 
 /** With the finalizer, and a status that says it has yet to be looked at. */
@@ -77,34 +72,18 @@ async function originOfEdit(
   return originOf(isSlices ? await client.get({ kind: SLICE.kind, name: slice }) : document);
 }
 
-/** Until a move to another realm has succeeded, the account that stays behind is still under its old slice. */
-export async function formerSliceOf(
-  { client }: RunContext,
-  entry: Draft | undefined,
-  next: UserSpec,
-): Promise<FormerSlice | undefined> {
-  const before = USER.spec.safeParse(entry?.spec).data;
-  const name = textAt(entry, ...SLICE_LABEL);
-  if (entry === undefined || before === undefined || name === undefined) return undefined;
-  const { keycloak, realm, sliceLimits, formerSlice } = before;
-  const former = (isReady(entry) ? undefined : formerSlice) ?? { name, keycloak, realm, ...sliceLimits };
-  if (sameRealm(former, next)) return undefined;
-  const slice = await client.get({ kind: SLICE.kind, name: former.name });
-  return { ...former, ...sliceLimitsSchema.safeParse(slice?.spec).data };
-}
-
 /** Asks for the entry's deletion. The action's policy may be newer than the entry's, so it goes along. */
 export async function discard(
   { clock }: Runtime,
   { run, document }: RunContext,
   entry: Draft,
   stored: Document | undefined,
-  policy: AccountSpec['deletionPolicy'],
+  policy: Policy | undefined,
 ): Promise<Document> {
   if (stored && isDeleting(stored)) return stored;
   // A slow run may be looking at the entry of a newer action of the same name.
   await run.confirmInputs();
-  const decided = policy ? withValue(entry, ['spec', 'deletionPolicy'], policy) : entry;
+  const decided = { ...entry, spec: withPolicy(objectAt(entry, 'spec'), policy) };
   const marked = markedDeleting(fresh(decided, clock.now()), clock.now());
   return save(run.store, stored, withOrigin(marked, originOf(document)));
 }
@@ -114,17 +93,16 @@ export async function discard(
  * disowned is put right first. The records in `state` say which those are.
  */
 export async function recover(
-  { stores }: Runtime,
-  { namespace, name, environment }: Action,
+  runtime: Runtime,
+  action: Action,
   { client, run }: RunContext,
-): Promise<{ entries: Document[]; lost: UserRecord[] }> {
+): Promise<{ entries: Document[]; lost: Owned[]; account: Owned | undefined }> {
+  const { namespace, name, environment } = action;
   const entries = await client.children();
-  const lost: UserRecord[] = [];
-  for (const record of await findRecords(stores.state, namespace, ['action', '=', name])) {
-    // An account that was deleted, and is only being kept, needs no entry.
-    if (record.leftBy || record.environment !== environment || entries.some(({ id }) => id === record.entry))
-      continue;
-    const stored = await run.store.read(namespace, record.entry);
+  const lost: Owned[] = [];
+  const records = await recordsOf(runtime, action);
+  for (const record of records.filter(({ owner }) => !entries.some(({ id }) => id === owner.entry))) {
+    const stored = await run.store.read(namespace, record.owner.entry);
     if (stored === undefined) lost.push(record);
     else if ((ownerOf(stored)?.name ?? name) === name) {
       const labels = { ...objectAt(stored, 'metadata', 'labels'), environment };
@@ -134,29 +112,33 @@ export async function recover(
       throw new ConflictError("the action's entries changed");
     }
   }
-  return { entries, lost };
+  return { entries, lost, account: records.find(({ life, underWay }) => life.id && !underWay.renameTo) };
+}
+
+async function recordsOf({ stores }: Runtime, { namespace, name, environment }: Action): Promise<Owned[]> {
+  const records: UserRecord[] = await findRecords(stores, namespace, ['action', '=', name]);
+  return records.filter(
+    (record): record is Owned => record.owner !== undefined && record.environment === environment,
+  );
 }
 
 /** Stands in for a recorded account's entry. Of what `ceiling` lists, it declares what the account was given. */
-export function entryFor(
-  record: UserRecord,
-  { namespace, name, environment }: Action,
-  ceiling?: Ceiling,
-): Draft {
-  const { keycloak, realm, username, granted, vault, slice } = record;
-  const { roles, clientRoles, groups } = granted && ceiling && isAbout(ceiling, record) ? ceiling : {};
-  const password = record.password === 'none' ? 'none' : undefined;
-  const isLockedOut = record.lockOut === 'begun' || record.lockOut === 'done';
-  const enabled = isLockedOut && !record.enableOnce ? false : undefined;
-  const expiresAt = record.expiresAt === undefined ? undefined : timestamp(record.expiresAt);
-  const deletionPolicy = record.retain ? 'retain' : undefined;
+export function entryFor(record: Owned, { namespace, name, environment }: Action, ceiling?: Ceiling): Draft {
+  const { keycloak, realm, username, owner, credential, accepted, given, lockOut } = record;
+  const { entry, slice } = owner;
+  const { roles, clientRoles, groups } = ceiling ?? {};
+  const password = credential.password === 'none' ? 'none' : undefined;
+  const enabled = lockOut && lockOut.undo !== 'whenOver' ? false : undefined;
+  const expiresAt = accepted.expiresAt === undefined ? undefined : timestamp(accepted.expiresAt);
+  const { deletionPolicy } = accepted;
+  const vault = credential.secret?.vault;
   return {
-    id: record.entry,
+    id: entry,
     partitionKey: namespace,
     apiVersion: API_VERSION,
     kind: USER.kind,
     metadata: {
-      name: nameInId(record.entry),
+      name: nameInId(entry),
       namespace,
       labels: { environment, slice },
       owner: { kind: ACTION.kind, name },
@@ -175,7 +157,7 @@ export function entryFor(
         clientRoles,
         groups,
       },
-      (grant) => Boolean(granted?.some((each) => sameJson(each, grant))),
+      (grant) => given.grants.some(({ id: _, ...each }) => sameJson(each, grant)),
     ),
   };
 }

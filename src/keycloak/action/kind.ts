@@ -7,34 +7,52 @@ import { documentId, nameInId } from '../../reconcile/names.ts';
 import { RETRYING } from '../../reconcile/status.ts';
 import type { Problem } from '../../runtime/validation.ts';
 import { fixFor } from '../fixes.ts';
-import { ACTION, MAX_GRANTS, SERVICE_TYPE, SLICE } from '../kinds.ts';
+import {
+  ACTION,
+  KEYCLOAK,
+  MAX_GRANTS,
+  SERVICE_TYPE,
+  SLICE,
+  type ActionSpec,
+  type SliceSpec,
+} from '../kinds.ts';
 import { entryName } from '../names.ts';
-import { accountFacts, accountsOf, auditFor, declaredFacts, linkTo, secretIn } from '../user/kind.ts';
+import { admitSlice, admitUser } from '../user/admission.ts';
+import {
+  accountFacts,
+  accountsOf,
+  auditFor,
+  declaredFacts,
+  linkTo,
+  secretIn,
+  type WithKeycloak,
+} from '../user/kind.ts';
 import { historyOfAction } from '../user/people.ts';
 import { paramsSchema, parseParams } from './params.ts';
-import { isOurAction } from './rules.ts';
+import { isOurAction, REFUSALS } from './rules.ts';
 
 const whyForeign = (document: JsonObject): string | undefined =>
   isOurAction(document) ? undefined : `spec.serviceType is not ${SERVICE_TYPE}`;
 
-export const sliceKind = defineKind({
+export const sliceKind = defineKind<SliceSpec, WithKeycloak>({
   ...SLICES,
   ...SLICE,
   whyForeign,
   carriesOrigin: true,
-  summary: ({ keycloak, realm }) => `realm ${realm} of keycloak ${keycloak}`,
+  pass: KEYCLOAK.kind,
+  inSyncAll: false,
+  admit: ({ keycloak }, proposal) => admitSlice(keycloak, proposal),
+  diagnose: ({ reason }) => fixFor(reason),
   dependants: ({ id }) => [{ kind: ACTION.kind, where: ['spec.slice', '=', nameInId(id)] }],
   facts: async (_, slice) => linkTo('Keycloak', KEYCLOAKS, slice, textAt(slice, 'spec', 'keycloak')),
 });
 
-/** With these an action fails by itself, and will until a document changes. With any other, it is its entry that has. */
-const REFUSALS = ['BadParams', 'NotAllowed'];
-
-export const actionKind: Kind = defineKind({
+export const actionKind: Kind<WithKeycloak> = defineKind<ActionSpec, WithKeycloak>({
   ...ACTIONS,
   ...ACTION,
   pass: ACTION.kind,
   hasChildren: true,
+  admit: ({ keycloak }, proposal) => admitUser(keycloak, proposal),
   readersField: 'slice',
   remainsOf: ({ name }) => documentId(USERS.kind, entryName(name)),
   carriesOrigin: true,

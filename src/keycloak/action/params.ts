@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { objectAt, type JsonObject } from '../../reconcile/json.ts';
 import { invalid, unknownField, validate, type Problem, type Validated } from '../../runtime/validation.ts';
 import { accountShape, checkAccount, type AccountSpec } from '../kinds.ts';
+import type { Policy } from '../user/entry.ts';
 import { flag, json, list, word } from '../user/plan/ceiling.ts';
 
 const ROOT = ['spec', 'params'];
@@ -56,10 +57,10 @@ export function parseParams(params: JsonObject): Validated<AccountSpec> {
 }
 
 /** What an action says of its user's deletion, even if its other params are bad. Undefined if it may say either. */
-export function deletionPolicyOf(spec: unknown): AccountSpec['deletionPolicy'] {
+export function deletionPolicyOf(spec: unknown): Policy | undefined {
   const params = objectAt(spec, 'params');
   const given = Object.entries(params).filter(([key]) => word(key) === 'deletionpolicy');
-  if (given.length === 0) return parseParams(params).ok ? 'delete' : undefined;
+  if (given.length === 0) return parseParams(params).ok ? 'default' : undefined;
   // What cannot be read is not taken for leave to delete.
   return given.every(([, value]) => typeof value === 'string' && word(value) === 'delete')
     ? 'delete'

@@ -14,9 +14,12 @@ import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '.
 import { entryName, SLICE_LABEL } from '../names.ts';
 import { notListed } from '../realm/server.ts';
 import { secretIn } from '../user/kind.ts';
-import { isAbout, readCeiling } from '../user/plan/ceiling.ts';
-import { wakeEntry } from '../user/record.ts';
-import { declare, discard, entryFor, formerSliceOf, markModified, recover } from './entries.ts';
+import { readCeiling, sameRealm } from '../user/plan/ceiling.ts';
+import { changed } from '../user/plan/ownership.ts';
+import { isInUse } from '../user/plan/patch.ts';
+import { wakeEntry } from '../user/records.ts';
+import { rememberRefusal, standingRefusal } from '../user/refusal.ts';
+import { declare, discard, entryFor, markModified, recover } from './entries.ts';
 import { sliceKind } from './kind.ts';
 import { deletionPolicyOf, parseParams } from './params.ts';
 import {
@@ -29,6 +32,7 @@ import {
   withinSlice,
   withPending,
   withPolicy,
+  WAITING,
 } from './rules.ts';
 
 type Request = { readonly spec: UserSpec; readonly keycloak: Document } | { readonly refusal: Verdict };
@@ -39,20 +43,30 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
   async function createOrUpdate(action: Resource<ActionSpec>, context: RunContext): Promise<Verdict> {
     const { client, event, run } = context;
     client.skipSweep();
-    const request = await requestOf(action, context);
-    if ('refusal' in request) {
-      const entries = await withdraw(action, action.spec, context);
-      return refused(request.refusal, entries);
-    }
+    const children = await client.children();
+    // The entry may have been refused since this spec was last looked at, and an edit of the slice must not ask again.
+    const waited = context.document && verdictOf(context.document)?.reason === WAITING ? children : [];
+    const standing =
+      standingRefusal(context.document, run.memo) ??
+      waited.map((each) => standingRefusal(each)).find(Boolean);
+    await rememberRefusal(run, context.document, standing);
+    const refuse = async (verdict: Verdict): Promise<Verdict> =>
+      refused(verdict, await withdraw(action, action.spec, context));
+    const request = standing ? { refusal: standing } : await requestOf(action, context);
+    if ('refusal' in request) return refuse(request.refusal);
 
     const { spec, keycloak } = request;
     const [remembered] = client.childIds;
     const isNew = remembered === undefined && action.status.phase === undefined;
-    const children = await client.children();
-    const { entries, lost } =
-      children.length > 0 || isNew
+    const isInPlace = children.every((each) =>
+      sameJson([at(each.spec, 'keycloak'), at(each.spec, 'realm')], [spec.keycloak, spec.realm]),
+    );
+    const { entries, lost, account } =
+      isInPlace && (children.length > 0 || isNew)
         ? { entries: children, lost: [] }
         : await recover(runtime, action, context);
+    if (account && isInUse(account) && !sameRealm(account, spec) && !entries.some(isDeleting))
+      return refuse({ phase: 'failed', ...changed(account, spec) });
     // Format 1 made a second entry for a new name. The one that stays takes over the other's records.
     const live = entries.filter((entry) => !isDeleting(entry));
     const kept = live.find((entry) => textAt(entry, 'spec', 'username') === spec.username) ?? live[0];
@@ -61,10 +75,9 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     const leaving = entries.filter(isDeleting);
     if (kept === undefined && leaving.length > 0) return waitingToGo(leaving);
 
-    const id = kept?.id ?? lost[0]?.entry;
+    const id = kept?.id ?? lost[0]?.owner.entry;
     const name = id === undefined ? entryName(action.name) : nameInId(id);
-    const formerSlice = await formerSliceOf(context, kept, spec);
-    const entry = await declare(runtime, context, name, { ...spec, formerSlice }, action.spec.slice);
+    const entry = await declare(runtime, context, name, spec, action.spec.slice);
     if (client.changed) {
       event('Declared', `declared user ${quote(spec.username)} as KeycloakUser ${name}`);
       await markModified(runtime, keycloak);
@@ -74,6 +87,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     if (extra.length > 0 || isBereft) await wakeEntry(runtime, action.namespace, entry.id);
 
     const verdict = actionVerdict(verdictOf(entry), spec.keycloak);
+    await rememberRefusal(run, context.document, verdict);
     if (verdict.phase === 'complete' && leaving.length > 0) return waitingToGo(leaving);
     const fields = secretIn(entry);
     // The entry's changes wake the action, so looking again is only for an entry that is removed outright.
@@ -87,17 +101,23 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     context: RunContext,
   ): Promise<Draft[]> {
     const { client } = context;
-    const ceiling = { ...readCeiling(at(spec, 'params')), keycloak: undefined, realm: undefined };
+    const ceiling = readCeiling(at(spec, 'params'));
     const sliceSpec = async (name: string | undefined): Promise<unknown> =>
       name === undefined ? undefined : (await client.get({ kind: SLICE.kind, name }))?.spec;
-    const { entries, lost } = await recover(runtime, action, context);
+    const { entries, lost, account } = await recover(runtime, action, context);
     const live: Draft[] = entries.filter((each) => !isDeleting(each));
     // An entry that was removed outright comes back, with no more than the account is known to have been given.
-    const record = lost.find(({ stage }) => stage === 'active' || (stage === 'created' && ceiling.lockOut));
+    const record = lost.find(
+      (each) => each === account && (each.life.stage === 'live' || (isInUse(each) && ceiling.lockOut)),
+    );
     if (entries.length === 0 && record) live.push(entryFor(record, action, ceiling));
     const written: Draft[] = [];
     for (const entry of live) {
       const name = nameInId(entry.id);
+      // Any edit of an entry that was refused a name would ask for it again.
+      const isRefused =
+        (standingRefusal(entry) ?? standingRefusal(context.document, context.run.memo)) !== undefined;
+      if (isRefused && !account) continue;
       const parsed = parseResource(USER, entry);
       if (!parsed.ok) {
         // Its pass reads a lock-out from a malformed entry too.
@@ -112,14 +132,12 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
       const moves =
         named === own || (at(asked, 'keycloak') === before.keycloak && at(asked, 'realm') === before.realm);
       const [label, slice] = moves ? [named, asked] : [own, await sliceSpec(own)];
-      const after = {
-        ...withPolicy(withinCeiling(withinAnySlice(before, slice), ceiling), deletionPolicyOf(spec)),
-        formerSlice: await formerSliceOf(context, entry, before),
-      };
+      const narrowed = withPolicy(
+        withinCeiling(withinAnySlice(before, slice), ceiling),
+        deletionPolicyOf(spec),
+      );
+      const after = isRefused ? { ...narrowed, renamedFrom: undefined } : narrowed;
       const isSame = entries.length > 0 && sameJson(after, before) && label === own;
-      // The entry's pass reads the action for a retired account, and no change of the entry tells it to.
-      if (isSame && !(moves && isAbout(ceiling, before)))
-        await wakeEntry(runtime, action.namespace, entry.id);
       written.push(isSame ? entry : await declare(runtime, context, name, after, label));
     }
     return written;
@@ -184,9 +202,9 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     ...ACTION,
     owns: [USER.kind],
     reads: [sliceKind, KEYCLOAK],
-    // A Keycloak's status changes with every user, and is nothing to an action.
+    // A Keycloak's status changes with every user. Neither that nor a slice's is anything to an action.
     fingerprint: (document) =>
-      document.kind === KEYCLOAK.kind
+      document.kind === KEYCLOAK.kind || document.kind === SLICE.kind
         ? digest(document._rid, specHash(document), isDeleting(document))
         : document._etag,
     accepts: isOurAction,

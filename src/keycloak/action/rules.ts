@@ -1,5 +1,5 @@
 // What an action's entry should say, and what the action says of itself.
-import { sameJson, textAt, type JsonObject } from '../../reconcile/json.ts';
+import { isObject, sameJson, textAt, type JsonObject } from '../../reconcile/json.ts';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { parseTime, timestamp } from '../../reconcile/time.ts';
@@ -12,21 +12,29 @@ import {
   type SliceSpec,
   type UserSpec,
 } from '../kinds.ts';
+import type { Policy } from '../user/entry.ts';
 import {
-  isAbout,
-  isRenaming,
   leavesOut,
   sliceAllows,
+  sliceWithdraws,
   type Ceiling,
   type GrantName,
 } from '../user/plan/ceiling.ts';
 import {
+  ACCOUNT_CHANGED,
+  ALREADY_DECLARED,
+  SERVER_CHANGED,
   CANNOT_LOCK_OUT,
   CONNECTION_FAILED,
   DIRECTORY_OFF,
   NOT_KEPT,
   QUEUED,
 } from '../user/plan/verdicts.ts';
+
+/** With these an action may fail by itself, and then does until a document changes. With any other, its entry has. */
+export const REFUSALS = ['BadParams', 'NotAllowed', ACCOUNT_CHANGED, ALREADY_DECLARED];
+/** The reason while its entry is being worked on. */
+export const WAITING = 'WaitingForKeycloak';
 
 /** A missing or mistyped service type is not another service's: such an action is ours to block. */
 export function isOurAction(document: JsonObject): boolean {
@@ -76,7 +84,7 @@ export function keeping(spec: UserSpec, keeps: (grant: GrantName) => boolean): U
   };
 }
 
-/** An entry with only what the slice allows, and under its ban on administrative roles. */
+/** An entry without what the slice's lists leave out, and under its ban on administrative roles. */
 export function withinSlice(spec: UserSpec, slice: SliceLimits & Partial<SliceSpec>): UserSpec {
   const { allowedRoles, allowedClientRoles, allowedGroups, allowedAttributes, allowedIdentityProviders } =
     slice;
@@ -88,13 +96,16 @@ export function withinSlice(spec: UserSpec, slice: SliceLimits & Partial<SliceSp
     allowedIdentityProviders,
   };
   return {
-    ...keeping(spec, (grant) => sliceAllows(slice, grant)),
-    attributes: only(spec.attributes, allowedAttributes ?? []),
-    identityProviders: only(spec.identityProviders, allowedIdentityProviders ?? []),
+    ...keeping(spec, (grant) => !sliceWithdraws(slice, grant)),
+    attributes: only(spec.attributes, allowedAttributes),
+    identityProviders: only(spec.identityProviders, allowedIdentityProviders),
     emailVerified: slice.allowEmailVerified ? spec.emailVerified : undefined,
     adopt: slice.allowAdopt ? spec.adopt : undefined,
     vault: slice.vault,
-    allowedAdminRoles: { roles: allowedRoles ?? [], clientRoles: allowedClientRoles ?? {} },
+    allowedAdminRoles: {
+      roles: allowedRoles ?? [],
+      clientRoles: isObject(allowedClientRoles) ? allowedClientRoles : {},
+    },
     sliceLimits: sameJson(lists, {}) ? undefined : lists,
   };
 }
@@ -109,38 +120,32 @@ function only<T>(
 /** Likewise for a slice that may be missing or malformed. Where its lists cannot be read, the last known stand. */
 export function withinAnySlice(spec: UserSpec, slice: unknown): UserSpec {
   if (slice === undefined) return spec;
-  const known = spec.sliceLimits ?? {
-    allowedGroups: spec.groups,
-    allowedAttributes: spec.attributes && Object.keys(spec.attributes),
-  };
   const readable = sliceLimitsSchema.safeParse(slice).data;
-  const partial = { ...known, ...readable, allowEmailVerified: true, allowAdopt: true, vault: spec.vault };
+  const partial = {
+    ...spec.sliceLimits,
+    ...readable,
+    allowEmailVerified: true,
+    allowAdopt: true,
+    vault: spec.vault,
+  };
   return withinSlice(spec, SLICE.spec.safeParse(slice).data ?? partial);
 }
 
 /** An action that cannot go on gives its entry nothing new, and still takes away what it no longer asks for. */
 export function withinCeiling(spec: UserSpec, ceiling: Ceiling): UserSpec {
   const { lockOut, expiresAt = Infinity, identityProviders } = ceiling;
-  const narrowed =
-    isAbout(ceiling, spec) || isRenaming(ceiling, spec)
-      ? {
-          ...keeping(spec, (grant) => !leavesOut(ceiling, grant)),
-          identityProviders: only(spec.identityProviders, identityProviders),
-        }
-      : spec;
   const isSooner = expiresAt < (parseTime(spec.expiresAt ?? '') ?? Infinity);
   return {
-    ...narrowed,
+    ...keeping(spec, (grant) => !leavesOut(ceiling, grant)),
+    identityProviders: only(spec.identityProviders, identityProviders),
     ...(lockOut && { enabled: false }),
     ...(isSooner && { expiresAt: timestamp(expiresAt) }),
   };
 }
 
 /** Pruning goes by the entry, so that must have the policy that the action last stated. */
-export function withPolicy(spec: UserSpec, policy: UserSpec['deletionPolicy']): UserSpec {
-  return policy === undefined || policy === (spec.deletionPolicy ?? 'delete')
-    ? spec
-    : { ...spec, deletionPolicy: policy };
+export function withPolicy<T extends JsonObject>(spec: T, policy: Policy | undefined): T {
+  return policy === undefined ? spec : { ...spec, deletionPolicy: policy === 'default' ? undefined : policy };
 }
 
 export function queued(keycloak: string): Verdict {
@@ -153,7 +158,7 @@ export function actionVerdict(own: Verdict | undefined, keycloak: string): Verdi
   if (own?.reason === CONNECTION_FAILED) return { ...own, message: `Keycloak ${keycloak}: ${own.message}` };
   if (own?.phase === 'failed' || own?.phase === 'blocked') return { ...own, phase: 'failed' };
   const message = `waiting for Keycloak ${keycloak}${detailOf(own)}`;
-  return { phase: 'in-progress', reason: 'WaitingForKeycloak', message };
+  return { phase: 'in-progress', reason: WAITING, message };
 }
 
 /** For an action that is failed or blocked, since its entry may have a lock-out to carry out. */
@@ -167,6 +172,7 @@ export function withPending(verdict: Verdict, entries: readonly (Verdict | undef
     NOT_KEPT,
     CANNOT_LOCK_OUT,
     DIRECTORY_OFF,
+    SERVER_CHANGED,
   ];
   const held = entries.find((own) => reasons.includes(own?.reason ?? ''));
   return held

@@ -1,6 +1,7 @@
 // One slice of an audit. It changes no declared account: it wakes the entries that have drifted, and prunes.
 // Each realm has its own progress and its own backoff, so that none waits for another.
 import pMap from 'p-map';
+import { textAt } from '../../reconcile/json.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { backoff } from '../../reconcile/schedule.ts';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
@@ -9,20 +10,30 @@ import { jitter } from '../../reconcile/time.ts';
 import { scheduleSweep } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { requestRun } from '../../runtime/records.ts';
+import { isReady } from '../../runtime/resources.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
+import { isSliceStale } from '../action/slice.ts';
 import { ACTION, KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { CONNECTION_FAILED, verdictOnError } from '../user/plan/verdicts.ts';
 import { newReach } from '../user/reach.ts';
+import { keyOf } from '../user/records.ts';
 import { hasDrifted } from '../workload/forecast.ts';
 import { newMemo } from './catalog.ts';
 import { releaseClaims } from './claims.ts';
 import { searchForDrift } from './drift.ts';
-import { declaredIn, isInUse, takeInventory, type Inventory } from './inventory.ts';
+import { declaredIn, takeInventory, type Inventory } from './inventory.ts';
 import { namesThatFit, type Progress, type RealmReport } from './progress.ts';
 import { namesWaiting } from './prune-plan.ts';
 import { dropAbandoned, prune, readPrunePlan, rulesFor } from './prune.ts';
-import { realmIn, type KeycloakOptions, type Manager, type Servers } from './server.ts';
+import {
+  moveFrom,
+  realmIn,
+  type KeycloakOptions,
+  type Manager,
+  type Opened,
+  type Servers,
+} from './server.ts';
 
 /** A Keycloak resource. For one that is gone or malformed, `spec` is the last good one. */
 export interface Subject extends Scope {
@@ -55,10 +66,24 @@ export function managerOf(subject: Subject): Manager {
 
 /** The listed realms, and those others in which an account is left to prune or is retired. */
 export function realmsToAudit(subject: Subject, { orphans, records, strays }: Inventory): string[] {
-  const retired = [...records.values()].filter(({ stage }) => stage === 'retired');
+  const retired = [...records.values()].filter(({ life }) => life.stage === 'retired');
   const listed = managerOf(subject).realms.map(({ name }) => name);
   const left = [...orphans, ...retired, ...strays.map(({ record }) => record)];
   return [...new Set([...listed, ...left.map(({ realm }) => realm)])];
+}
+
+/** Nothing is audited or pruned on a server that is not the one which has the accounts. */
+export function unlessMoved(
+  opened: Opened,
+  { name, spec }: Subject,
+  realm: string,
+  { records }: Inventory,
+): Opened {
+  for (const record of records.values()) {
+    const obstacle = record.realm === realm && record.life.id && moveFrom(record.server, opened, name, spec);
+    if (obstacle) return { type: 'closed', obstacle };
+  }
+  return opened;
 }
 
 /** Does what is due. `progress` is updated as it goes, so that an error loses nothing. */
@@ -113,7 +138,7 @@ async function auditDocuments(audit: Audit, inventory: Inventory, progress: Prog
     listed.includes(String(claim.realm)),
   );
 
-  const withAccount = new Set([...inventory.records.values()].filter(isInUse).map((record) => record.entry));
+  const withAccount = new Set([...inventory.records.values()].map(keyOf));
   for (const id of inventory.abandoned) {
     if (!withAccount.has(id)) await dropAbandoned(audit, id, inventory.entries.get(id)?.action ?? '');
   }
@@ -136,7 +161,11 @@ async function auditDocuments(audit: Audit, inventory: Inventory, progress: Prog
     await audit.holdLease();
     await requestRun(runtime, KEYCLOAK.kind, key, { force: urge === 'force', patient: urge === undefined });
   }
-  const ids = new Set([...inventory.unsettled, ...unlisted.map(([id]) => id)]);
+  const slices = inventory.slices.filter(
+    (slice) =>
+      audit.mode !== 'live' || !isReady(slice) || !listed.includes(textAt(slice, 'spec', 'realm') ?? ''),
+  );
+  const ids = new Set([...inventory.unsettled, ...unlisted.map(([id]) => id), ...slices.map(({ id }) => id)]);
   await pMap(ids, wake, { concurrency: runtime.settings.maxConcurrentReconciles });
 }
 
@@ -154,11 +183,11 @@ async function auditRealm(
   const startedAt = report.cursor?.startedAt ?? clock.now();
   const manager = managerOf(audit);
   const open = audit.servers({ notBefore: startedAt, holdLease: audit.holdLease });
-  const opened = await open(manager, name);
-  if (opened.type !== 'closed') report.reachedAt = startedAt;
+  const reached = await open(manager, name);
+  if (reached.type !== 'closed') report.reachedAt = startedAt;
   const isListed = manager.realms.some((each) => each.name === name);
-  if (opened.type !== 'open') {
-    const { obstacle } = opened;
+  if (reached.type !== 'open') {
+    const { obstacle } = reached;
     report.cursor = undefined;
     // An outage says nothing about the users.
     if (obstacle.reason === RETRYING || obstacle.reason === CONNECTION_FAILED) return obstacle;
@@ -166,7 +195,11 @@ async function auditRealm(
   }
 
   const inventory = await readInventory();
+  const opened = unlessMoved(reached, audit, name, inventory);
   const inRealm = declaredIn(inventory).flatMap(([id, realm]) => (realm === name ? id : []));
+  const slices = inventory.slices.filter(
+    (slice) => textAt(slice, 'spec', 'realm') === name && isReady(slice),
+  );
   const rules = rulesFor(audit, name, opened);
   async function pruneRealm(strangers: readonly Account[]): Promise<number | undefined> {
     const plan = await readPrunePlan(
@@ -187,12 +220,13 @@ async function auditRealm(
   }
 
   if (opened.type !== 'open') {
-    const retired = [...inventory.records.values()].filter(
-      (record) => record.realm === name && !isInUse(record),
+    const ownerless = [...inventory.records.values()].filter(
+      (record) => record.realm === name && !record.owner,
     );
     await audit.wake([
       ...inRealm.filter((id) => !inventory.unsettled.has(id)),
-      ...retired.map(({ entry }) => entry),
+      ...ownerless.map(keyOf),
+      ...slices.map(({ id }) => id),
     ]);
     if (opened.type !== 'closed') await pruneRealm([]);
     report.dueAt = undefined;
@@ -230,6 +264,15 @@ async function auditRealm(
     ...workloads
       .sort()
       .map((id) => ({ key: `~${id}`, run: async () => ((await hasDrifted(reach, id)) ? [id] : []) })),
+    {
+      key: '~~slices',
+      run: async () =>
+        (
+          await pMap(slices, async (slice) => ((await isSliceStale(reach, slice)) ? slice.id : []), {
+            concurrency: 1,
+          })
+        ).flat(),
+    },
   ];
   for (const [index, check] of checks.filter(({ key }) => key > cursor.after).entries()) {
     if (index > 0 && clock.now() > deadline) return undefined;

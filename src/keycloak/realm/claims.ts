@@ -78,3 +78,11 @@ export function strangersIn(claim: Document | undefined): Map<string, number> {
       .parse(claim?.strangers),
   );
 }
+
+/** The ids of the accounts that names in `keep` have matched, each after its name. */
+export function keptIn(claim: Document | undefined): [name: string, id: string][] {
+  return z
+    .array(z.tuple([z.string(), z.string()]))
+    .catch([])
+    .parse(claim?.kept);
+}

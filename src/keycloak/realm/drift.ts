@@ -1,18 +1,21 @@
 // Finds the entries whose account has drifted, in as few calls as it can. It writes nothing: each is then looked
 // at by its own key, so a listing that shifts between pages can cost a call but never an account.
 import type { Verdict } from '../../reconcile/status.ts';
+import { parseDuration } from '../../reconcile/time.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
 import type { RealmSpec } from '../kinds.ts';
+import { secretName } from '../names.ts';
 import { RefusedError, type Account, type Grant } from '../ports.ts';
-import { manages, missingEntry } from '../user/plan/ceiling.ts';
-import { mustLose } from '../user/plan/changes.ts';
 import type { Declared } from '../user/entry.ts';
 import { reachable, type Reachable } from '../user/facts.ts';
+import { manages } from '../user/plan/ceiling.ts';
+import { mustLose } from '../user/plan/grants.ts';
 import { directoryOf, isSamePerson } from '../user/plan/home.ts';
 import { linksToLose, missingLinks } from '../user/plan/links.ts';
-import { periodsOf } from '../user/plan/retention.ts';
 import { planUser } from '../user/plan/plan.ts';
-import { recordId, type UserRecord } from '../user/record.ts';
+import type { UserRecord } from '../user/record.ts';
+import { keyOf, recordId } from '../user/records.ts';
+import { serverOf } from '../user/sighting.ts';
 import { resolveTarget } from '../user/target.ts';
 import { silenceOf, whereabouts } from '../user/whereabouts.ts';
 import { allGroups, allRoles } from './catalog.ts';
@@ -42,28 +45,30 @@ export async function searchForDrift(
   inventory: Inventory,
   now: number,
 ): Promise<DriftSearch> {
-  const { members: all, drifted } = await membersOf(realm, scope, rules, inventory);
-  const retired = [...inventory.records.values()]
-    .filter((record) => record.realm === realm.name && record.stage === 'retired')
+  const { members: all, drifted } = await membersOf(realm, scope, inventory);
+  const ownerless = [...inventory.records.values()]
+    .filter(
+      (record) => record.realm === realm.name && !record.owner && !inventory.unsettled.has(keyOf(record)),
+    )
     .map((record) => ({ record }));
 
   const directories = await realm.catalog.directories();
   const outages = new Map<string | undefined, Verdict>();
   for (const directory of directories.filter(({ isOn }) => isOn)) {
-    const hasUsers = [...all, ...retired].some(({ record }) => directoryOf(record)?.id === directory.id);
+    const hasUsers = [...all, ...ownerless].some(({ record }) => directoryOf(record)?.id === directory.id);
     const outage = hasUsers && (await silenceOf(realm, [directory]));
     if (outage) outages.set(directory.id, outage);
   }
   const isReadable = ({ record }: Recorded): boolean => !outages.has(directoryOf(record)?.id);
   const members = all.filter(isReadable);
-  const recorded = [...retired.filter(isReadable), ...members];
+  const recorded = [...ownerless.filter(isReadable), ...members];
 
-  const isOff: IsOff = (each, account) => hasDrifted(realm, rules, each, account, now);
+  const isOff: IsOff = (each, account) => hasDrifted(realm, scope, rules, each, account, now);
   // Listings of users and of members import from a directory, and leave out what only it knows.
   const mayList = directories.length === 0;
   const byId = (each: Recorded): Check => ({
     key: `account ${recordId(each.record)}`,
-    run: async () => ((await isOff(each, await accountOf(realm, each))) ? [each.record.entry] : []),
+    run: async () => ((await isOff(each, await accountOf(realm, each))) ? [keyOf(each.record)] : []),
   });
   const checks = [
     ...(mayList ? [] : recorded.map(byId)),
@@ -91,11 +96,9 @@ interface Member {
 /** The realm's complete entries, and the ids of those among them that cannot be. */
 async function membersOf(
   realm: Realm,
-  { namespace, environment }: Scope,
-  rules: RealmSpec,
+  { environment }: Scope,
   inventory: Inventory,
 ): Promise<{ members: Member[]; drifted: string[] }> {
-  const periods = periodsOf(rules);
   const members: Member[] = [];
   const drifted: string[] = [];
   for (const entry of inventory.entries.values()) {
@@ -104,31 +107,32 @@ async function membersOf(
     const record = inventory.records.get(recordId(entry.spec));
     const resolved = await resolveTarget(entry.spec, realm.catalog);
     const { required } = await realm.catalog.profileRules();
-    if (record?.entry !== entry.id || entry.environment !== environment || resolved.faults.length > 0)
+    if (record?.owner?.entry !== entry.id || entry.environment !== environment || resolved.faults.length > 0)
       drifted.push(entry.id);
     else
       members.push({
         entry,
         record,
-        wanted: reachable(realm, namespace, entry, { ...resolved, required, periods }),
+        wanted: reachable(realm, entry, { ...resolved, required }),
       });
   }
   return { members, drifted };
 }
 
-/** A member, or a retired account. */
+/** A member, or an account that has no owner. */
 type Recorded = Pick<Member, 'record'> & Partial<Member>;
 
 type IsOff = (recorded: Recorded, account: Account | undefined) => Promise<boolean>;
 
 async function accountOf({ api }: Realm, { record }: Recorded): Promise<Account | undefined> {
-  const account = record.userId === undefined ? undefined : await api.account(record.userId);
+  const account = record.life.id === undefined ? undefined : await api.account(record.life.id);
   return account && isSamePerson(record, account) !== false ? account : undefined;
 }
 
 /** Asks the planner about one account, taking its grants and links to be right. */
 async function hasDrifted(
   realm: Realm,
+  { namespace }: Scope,
   rules: RealmSpec,
   { record, entry, wanted }: Recorded,
   account: Account | undefined,
@@ -138,11 +142,15 @@ async function hasDrifted(
   if (account === undefined) return true;
   const held = wanted?.target.grants ?? [];
   const place = await whereabouts(realm, account);
-  const seen = { type: 'found', account, realmKey: realm.key, held, defaults: [], ...place } as const;
+  const seen = { type: 'found', account, server: serverOf(realm), held, defaults: [], ...place } as const;
   const { steps, verdict } = planUser({
     now,
-    entry: entry ?? missingEntry(record.entry),
-    known: [{ record, holder: 'live', seen, periods: periodsOf(rules) }],
+    entry: entry ?? { type: 'nobody', id: keyOf(record), ceiling: { lockOut: false } },
+    known: { record, seen, deleteAfter: parseDuration(rules.deleteAfter) },
+    leftovers: [],
+    keeping: entry?.spec,
+    secretName: (user) => secretName({ namespace, environment: user.environment }, user),
+    refusals: [],
     wanted,
     forced: false,
     sent: [],
@@ -160,19 +168,19 @@ async function checkListing(
   isOff: IsOff,
 ): Promise<{ drifted: string[]; strangers: Account[] }> {
   const records = [...inventory.records.values()].filter((record) => record.realm === realm.name);
-  const unseen = new Map(accounts.map((each) => [each.record.userId, each]));
+  const unseen = new Map(accounts.map((each) => [each.record.life.id, each]));
   const drifted: string[] = [];
   async function check(each: Recorded, account: Account | undefined): Promise<void> {
-    unseen.delete(each.record.userId);
-    if (await isOff(each, account)) drifted.push(each.record.entry);
+    unseen.delete(each.record.life.id);
+    if (await isOff(each, account)) drifted.push(keyOf(each.record));
   }
 
-  const recorded = new Set(records.map((record) => record.userId));
+  const recorded = new Set(records.map((record) => record.life.id));
   // After a realm is imported again, a recorded account has its name and not its id.
   const named = new Set([
     ...records.map((record) => record.username),
     ...[...inventory.entries.values()]
-      .filter(({ ceiling }) => (ceiling.realm ?? realm.name) === realm.name)
+      .filter(({ ceiling, refusal }) => !refusal && (ceiling.realm ?? realm.name) === realm.name)
       .map(({ ceiling }) => ceiling.username),
     ...[...inventory.entries.values()].map(({ account }) =>
       account?.realm === realm.name ? account.username : undefined,
@@ -210,7 +218,7 @@ async function grantChecks(realm: Realm, members: readonly Member[], mayList: bo
     grant: Grant,
     has: boolean,
   ): boolean {
-    if (has) return mustLose({ ceiling, target, limits, record, defaults }, grant);
+    if (has) return mustLose({ ceiling, target, limits, given: record.given.grants, defaults }, grant);
     return target.grants.some(({ id }) => id === grant.id);
   }
   const byGrant = (among: readonly Member[], grant: Grant): Check => ({
@@ -219,14 +227,14 @@ async function grantChecks(realm: Realm, members: readonly Member[], mayList: bo
       const holders = new Set<string | undefined>();
       for await (const page of api.members(grant)) for (const id of page) holders.add(id);
       return among
-        .filter((each) => differs(each, grant, holders.has(each.record.userId)))
+        .filter((each) => differs(each, grant, holders.has(each.record.life.id)))
         .map(({ entry }) => entry.id);
     },
   });
   const byUser = (member: Member, groups: boolean): Check => ({
     key: `${groups ? 'groups' : 'roles'} of ${member.entry.id}`,
     async run() {
-      const { userId = '' } = member.record;
+      const { id: userId = '' } = member.record.life;
       const held = await (groups ? api.groupsOf(userId) : api.rolesOf(userId)).catch(unlessGone);
       const wanted = member.wanted.target.grants.filter(({ type }) => (type === 'group') === groups);
       const isRight =
@@ -256,11 +264,11 @@ async function grantChecks(realm: Realm, members: readonly Member[], mayList: bo
 /** No listing shows links, so each user who has any takes a call. */
 function linkChecks({ api }: Realm, members: readonly Member[]): Check[] {
   return members
-    .filter(({ record }) => record.links)
+    .filter(({ record }) => record.given.links.length > 0)
     .map(({ entry, record, wanted }) => ({
       key: `links of ${entry.id}`,
       async run() {
-        const held = await api.linksOf(record.userId ?? '').catch(unlessGone);
+        const held = await api.linksOf(record.life.id ?? '').catch(unlessGone);
         const off = held && [
           ...missingLinks(wanted.target.links ?? [], held),
           ...linksToLose(held, record, entry.ceiling, entry.limits),

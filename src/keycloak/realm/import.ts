@@ -2,7 +2,7 @@
 import pMap from 'p-map';
 import type { Import } from '../../contract/batches.ts';
 import { listAt } from '../../reconcile/json.ts';
-import { derivedName, documentId } from '../../reconcile/names.ts';
+import { derivedName, documentId, nameInId } from '../../reconcile/names.ts';
 import { API_VERSION, type Resource } from '../../reconcile/resource.ts';
 import { RETRYING } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
@@ -48,7 +48,7 @@ export async function importRealm(
   const outage = await silenceOf(realm, directories);
   if (outage) throw new Error(outage.message);
 
-  const { undeclared, shared, ...leftOut } = await peopleIn(stores, subject, realm);
+  const { undeclared, shared, sources, ...leftOut } = await peopleIn(stores, subject, realm);
   const after = Buffer.from(continuation, 'base64url').toString();
   const people = undeclared.filter(({ username }) => username > after);
   const defaults = [catalog.info.defaultRoleId ?? '', ...(await catalog.defaultGroups()).map(({ id }) => id)];
@@ -75,7 +75,14 @@ export async function importRealm(
       return (notes.push(`user ${quote(user.username)} is left out: ${remarks.join('; ')}`), []);
     const place = namespace === 'default' ? {} : { namespace };
     const metadata = { name: nameOf(user), ...place, labels: { environment } };
-    return [{ document: { apiVersion: API_VERSION, kind: USER.kind, metadata, spec }, remarks }];
+    const source = sources.get(account.id);
+    const movedFrom = source === `user/${metadata.name}` ? undefined : source;
+    return [
+      {
+        document: { apiVersion: API_VERSION, kind: USER.kind, metadata, spec: { ...spec, movedFrom } },
+        remarks,
+      },
+    ];
   }
   const items = (await pMap(people, describe, AT_ONCE)).flat();
   const last = people[begun - 1]?.username ?? after;
@@ -92,7 +99,13 @@ async function peopleIn(
   stores: Stores,
   subject: Subject,
   { api, connection, name }: Realm,
-): Promise<{ undeclared: Account[]; shared: Set<string>; serviceAccounts: number; declared: number }> {
+): Promise<{
+  undeclared: Account[];
+  shared: Set<string>;
+  sources: Map<string | undefined, string>;
+  serviceAccounts: number;
+  declared: number;
+}> {
   const accounts = new Map<string, Account>();
   for await (const page of api.storedAccounts()) for (const each of page) accounts.set(each.id, each);
   const people = [...accounts.values()].filter(
@@ -100,16 +113,27 @@ async function peopleIn(
   );
   const { entries, records, orphans } = await takeInventory(stores, subject);
   const named = new Set([
-    ...[...entries.values()].flatMap(({ ceiling }) =>
-      (ceiling.realm ?? name) === name ? ceiling.username : [],
+    ...[...entries.values()].flatMap(({ ceiling, refusal }) =>
+      !refusal && (ceiling.realm ?? name) === name ? ceiling.username : [],
     ),
     ...[...records.values()].flatMap((record) => (record.realm === name ? record.username : [])),
   ]);
-  const orphaned = new Set(orphans.flatMap(({ entry, userId }) => (entries.has(entry) ? [] : [userId])));
+  // An account whose document is missing has to be moved from it.
+  const sources = new Map(
+    orphans.flatMap(({ owner, life }) =>
+      !owner || entries.has(owner.entry)
+        ? []
+        : [[life.id, owner.action ? `action/${owner.action}` : `user/${nameInId(owner.entry)}`]],
+    ),
+  );
+  const free = [...records.values()].filter(
+    ({ owner, life }) => !owner && ['released', 'stranger'].includes(life.stage),
+  );
+  const undeclaredIds = new Set([...sources.keys(), ...free.map(({ life }) => life.id)]);
   const unnamed = people.filter(({ username }) => !named.has(username.toLowerCase()));
   const undeclared = [
     ...(await unclaimed(stores, subject, name, unnamed)),
-    ...people.filter(({ id }) => orphaned.has(id)),
+    ...people.filter(({ id }) => undeclaredIds.has(id)),
   ];
   // Where emails have become usernames, two accounts can read alike, and a document could mean either.
   const seen = new Set<string>();
@@ -118,6 +142,7 @@ async function peopleIn(
   );
   return {
     shared,
+    sources,
     undeclared: undeclared
       .filter(({ username }) => !shared.has(username))
       .sort((a, b) => (a.username < b.username ? -1 : 1)),

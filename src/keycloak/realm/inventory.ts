@@ -3,13 +3,16 @@ import { documentId } from '../../reconcile/names.ts';
 import { textAt } from '../../reconcile/json.ts';
 import { isReady } from '../../runtime/resources.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
-import { scan, type Filter, type Stores } from '../../runtime/store.ts';
-import { ACTION, USER, WORKLOAD } from '../kinds.ts';
-import { sameUser } from '../user/plan/ceiling.ts';
-import { isOwn } from '../user/plan/claim.ts';
-import { CANNOT_LOCK_OUT } from '../user/plan/verdicts.ts';
+import { scan, type Document, type Filter, type Stores } from '../../runtime/store.ts';
+import { ACTION, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { entryOf, type Entry } from '../user/entry.ts';
-import { parseRecord, type UserRecord } from '../user/record.ts';
+import { sameUser } from '../user/plan/ceiling.ts';
+import { isOwn } from '../user/plan/ownership.ts';
+import { isInUse } from '../user/plan/patch.ts';
+import { CANNOT_LOCK_OUT } from '../user/plan/verdicts.ts';
+import type { UserRecord } from '../user/record.ts';
+import { keyOf, recordId } from '../user/records.ts';
+import { upgraded } from '../user/upgrade.ts';
 import { CLIENT, parseClient, type StoredClient } from '../workload/record.ts';
 
 type Subject = Scope & { readonly name: string };
@@ -27,6 +30,8 @@ export interface Inventory {
   readonly bereft: ReadonlySet<string>;
   /** The realm of every workload that names this Keycloak, by id. */
   readonly workloads: ReadonlyMap<string, string>;
+  /** The slices that name it. */
+  readonly slices: readonly Document[];
   /** The records of clients whose workload is missing. */
   readonly strays: readonly StoredClient[];
   /** The ids of the entries and workloads that the documents alone show to have work left. */
@@ -67,41 +72,43 @@ export function declaredIn({ entries, workloads }: Inventory): (readonly [id: st
   ];
 }
 
-export function isInUse({ stage }: UserRecord): boolean {
-  return stage !== 'retired' && stage !== 'deleting';
-}
-
 /** `holdLease` is called all along, since a large one can take longer than a lease lasts. */
 export async function takeInventory(
-  { services, state }: Stores,
+  stores: Stores,
   subject: Subject,
   holdLease?: () => Promise<void>,
 ): Promise<Inventory> {
+  const { services, state } = stores;
   const { namespace, environment } = subject;
   // In the reverse of the order in which they are made, so that a new one never looks orphaned.
   const records = new Map<string, UserRecord>();
   const clients: StoredClient[] = [];
+  const batch: Document[] = [];
+  async function parseBatch(): Promise<void> {
+    for (const record of await upgraded(stores, batch.splice(0))) records.set(recordId(record), record);
+  }
   for await (const document of scan(state, recordsOf(subject, ['user', CLIENT]))) {
     await holdLease?.();
     if (document.type === CLIENT) clients.push(parseClient(document));
-    else {
-      const { stored: _, ...record } = parseRecord(document);
-      records.set(document.id, record);
-    }
+    else if (batch.push(document) === 500) await parseBatch();
   }
+  await parseBatch();
+  const slices: Document[] = [];
   const entries = new Map<string, Entry>();
   const workloads = new Map<string, string>();
   const unsettled = new Set<string>();
-  for await (const document of scan(services, entriesOf(subject, [USER.kind, WORKLOAD.kind]))) {
+  for await (const document of scan(services, entriesOf(subject, [USER.kind, WORKLOAD.kind, SLICE.kind]))) {
     await holdLease?.();
     if (document.kind === USER.kind) entries.set(document.id, entryOf(document.id, document));
+    else if (document.kind === SLICE.kind) slices.push(document);
     else {
       workloads.set(document.id, textAt(document, 'spec', 'realm') ?? '');
       if (!isReady(document)) unsettled.add(document.id);
     }
   }
   const actions = new Set<string>();
-  if ([...records.values(), ...entries.values()].some(({ action }) => action !== undefined)) {
+  const owners = [...records.values()].map(({ owner }) => owner);
+  if ([...owners, ...entries.values()].some((each) => each?.action !== undefined)) {
     for await (const { id } of scan(services, {
       partition: namespace,
       where: [['kind', '=', ACTION.kind]],
@@ -124,16 +131,21 @@ export async function takeInventory(
 
   const orphans: UserRecord[] = [];
   const bereft = new Set<string>();
+  const renaming = new Set(
+    [...records.values()].flatMap((record) => (record.underWay.renameTo ? keyOf(record) : [])),
+  );
   for (const record of records.values()) {
-    const entry = entries.get(record.entry);
-    const isCurrent =
-      entry?.type === 'declared' && sameUser(record, entry.spec) && isOwn(entry, { record, holder: 'live' });
-    if (record.stage === 'retired') continue;
-    if (record.stage === 'deleting') unsettled.add(record.entry);
-    else if (abandoned.has(record.entry)) orphans.push(record);
+    const { owner, life } = record;
+    // The audit checks these against the realm.
+    if (owner === undefined && life.stage !== 'deleting' && life.id !== undefined) continue;
+    const key = keyOf(record);
+    const entry = entries.get(key);
+    const isCurrent = entry?.type === 'declared' && sameUser(record, entry.spec) && isOwn(entry, { record });
+    if (owner === undefined || !isInUse(record) || renaming.has(key)) unsettled.add(key);
+    else if (abandoned.has(key)) orphans.push(record);
     else if (isCurrent) continue;
-    else if (entry || (await services.read(namespace, record.entry))) unsettled.add(record.entry);
-    else if (record.action !== undefined && exists(record.action)) bereft.add(record.action);
+    else if (entry || (await services.read(namespace, key))) unsettled.add(key);
+    else if (owner.action !== undefined && exists(owner.action)) bereft.add(owner.action);
     else orphans.push(record);
     await holdLease?.();
   }
@@ -142,9 +154,9 @@ export async function takeInventory(
   for (const client of clients.filter(({ record }) => !workloads.has(record.entry))) {
     const { entry, condemned, keptUntil } = client.record;
     const isMissing = !(await services.read(namespace, entry));
-    if (isMissing && !condemned) strays.push(client);
+    if (isMissing && !condemned && keptUntil === undefined) strays.push(client);
     else if (isMissing || keptUntil === undefined) unsettled.add(entry);
     await holdLease?.();
   }
-  return { entries, records, abandoned, orphans, bereft, workloads, strays, unsettled };
+  return { entries, records, abandoned, orphans, bereft, workloads, slices, strays, unsettled };
 }

@@ -1,6 +1,7 @@
 import { KEYCLOAKS } from '../../contract/kinds.ts';
 import { defineKind } from '../../kind/define.ts';
 import type { KindContext } from '../../kind/kind.ts';
+import { at, listAt } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { counted } from '../../reconcile/text.ts';
 import { requestRun } from '../../runtime/records.ts';
@@ -20,6 +21,19 @@ export const keycloakKind = defineKind<KeycloakSpec, KindContext & { readonly ke
   ...KEYCLOAK,
   pass: KEYCLOAK.kind,
   needsVaults: true,
+  review: (input) => ({
+    problems: listAt(input, 'spec', 'realms').flatMap((realm, index) =>
+      at(realm, 'keepReplaced') === undefined
+        ? []
+        : {
+            field: `spec.realms[${index}].keepReplaced`,
+            message: 'is gone, since no account is replaced; take it out, and see deleteAfter',
+          },
+    ),
+  }),
+  columns: (keycloak) => ({
+    onlyUsers: ['UsersFailed', WORKING].includes(verdictOf(keycloak)?.reason ?? '') || undefined,
+  }),
   deletionOnlyWaits: true,
   checkUp: ({ keycloak }, document, thorough) => checkKeycloak(keycloak, document, thorough),
   lastReached: ({ keycloak }, document) => lastAudited(keycloak, document),

@@ -1,17 +1,19 @@
 // What an audit would prune, and which entries it would wake. It writes nothing.
 import pMap from 'p-map';
 import type { Verdict } from '../../reconcile/status.ts';
-import { forecastOrphan, type Forecast } from '../user/forecast.ts';
+import { forecastPruned, type Forecast } from '../user/forecast.ts';
+import { patched } from '../user/plan/patch.ts';
 import type { Reach } from '../user/reach.ts';
-import { forecastPruned } from '../workload/forecast.ts';
-import { managerOf, realmsToAudit, type Subject } from './audit.ts';
+import { keyOf } from '../user/records.ts';
+import { forecastStray } from '../workload/forecast.ts';
+import { managerOf, realmsToAudit, unlessMoved, type Subject } from './audit.ts';
 import { searchForDrift } from './drift.ts';
-import { declaredIn, isInUse, takeInventory, type Inventory } from './inventory.ts';
-import { namesWaiting, pruneMark, usernameOf, type PrunePlan } from './prune-plan.ts';
-import { periodsIn, readPrunePlan, retiredStranger, rulesFor } from './prune.ts';
+import { declaredIn, takeInventory, type Inventory } from './inventory.ts';
+import { namesWaiting, pruneMark, type PrunePlan } from './prune-plan.ts';
+import { deleteAfterIn, prunedStranger, readPrunePlan, rulesFor } from './prune.ts';
 import type { RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
-import { realmIn, type Open } from './server.ts';
+import { realmIn, type Open, type Realm } from './server.ts';
 import { isClaimed } from './strangers.ts';
 
 export interface Outlook extends Forecast {
@@ -43,7 +45,7 @@ export async function outlookOf(
   const obstacles: (Verdict | undefined)[] = [];
 
   for (const name of realmsToAudit(subject, inventory)) {
-    const opened = await open(managerOf(subject), name);
+    const opened = unlessMoved(await open(managerOf(subject), name), subject, name, inventory);
     const rules = rulesFor(subject, name, opened);
     const report = ({ message, reason }: Verdict): void =>
       void result.problems.push({ realm: name, message, reason });
@@ -72,15 +74,14 @@ export async function outlookOf(
       strangers: strangers.filter(isUndeclared),
     };
     const pruning = await readPrunePlan(stores, subject, rules, realmIn(opened), undeclared, clock.now());
-    for (const id of await addPruning(result, reach, subject, rules, pruning)) pruned.add(id);
+    for (const id of await addPruning(result, reach, subject, rules, realmIn(opened), pruning))
+      pruned.add(id);
   }
 
   for (const [id, realm] of declaredIn(inventory))
     if (!opens.has(realm) || (seeksDrift && inventory.workloads.has(id))) toPlan.add(id);
-  for (const record of [...inventory.records.values()].filter((each) => !isInUse(each))) {
-    if (pruned.has(record.entry)) result.changes.push(...(await forecastOrphan(reach, record)));
-    else if (!opens.has(record.realm) || !seeksDrift) toPlan.add(record.entry);
-  }
+  for (const record of inventory.records.values())
+    if (seeksDrift && !record.owner && !opens.has(record.realm)) toPlan.add(keyOf(record));
   return { ...result, inventory, toPlan: [...toPlan].filter((id) => !pruned.has(id)), obstacles };
 }
 
@@ -90,6 +91,7 @@ async function addPruning(
   reach: Reach,
   subject: Subject,
   rules: RealmSpec,
+  opened: Realm | undefined,
   plan: PrunePlan,
 ): Promise<string[]> {
   const { overLimit, release, remove, waiting, clients } = plan;
@@ -102,22 +104,28 @@ async function addPruning(
     for (const username of names) problems.push({ realm, username, message: 'undeclared' });
     return [];
   }
-  changes.push(...clients.map(({ record }) => forecastPruned(record)));
+  const when = { deleteAfter: deleteAfterIn(subject, realm), now: clock.now() };
+  changes.push(...clients.map(({ record }) => forecastStray(record, when.deleteAfter)));
   const all = [...release, ...remove, ...waiting];
   for (const each of all) {
-    if (each.record) {
-      const mark = pruneMark(each.record, periodsIn(subject, realm), release.includes(each), clock.now());
-      changes.push(...(await forecastOrphan(reach, { ...each.record, ...mark }, 'undeclared')));
-    } else if (!(await isClaimed(stores, subject, realm, each.account))) {
-      const retired = retiredStranger(subject, realm, each.account, clock.now());
-      const isWaiting = waiting.includes(each);
-      const when = `${retired ? `retire for ${rules.deleteAfter}, ` : ''}once it has been reported for ${rules.pruneAfter}`;
-      const stranger = { keycloak: subject.name, realm, username: usernameOf(each), touches: true };
-      const details = ['undeclared', isWaiting ? when : 'delete'];
-      if (retired && !isWaiting) changes.push(...(await forecastOrphan(reach, retired, 'undeclared')));
-      else
-        changes.push({ ...stranger, effect: retired ? 'retire' : 'delete', irreversible: !retired, details });
+    const { record, account } = each;
+    if (record) {
+      const marked = patched(record, pruneMark(record, account, release.includes(each), when));
+      changes.push(...(await forecastPruned(reach, marked)));
+    } else if (opened && account && !(await isClaimed(stores, subject, realm, account))) {
+      const retires = when.deleteAfter !== 0;
+      const later = `${retires ? `retire for ${rules.deleteAfter}, ` : ''}once it has been reported for ${rules.pruneAfter}`;
+      const stranger = {
+        keycloak: subject.name,
+        realm,
+        username: account.username,
+        touches: true,
+        details: ['undeclared', later],
+      };
+      if (waiting.includes(each))
+        changes.push({ ...stranger, effect: retires ? 'retire' : 'delete', irreversible: !retires });
+      else changes.push(...(await forecastPruned(reach, prunedStranger(subject, opened, account, when.now))));
     }
   }
-  return all.flatMap(({ record }) => record?.entry ?? []);
+  return all.flatMap(({ record }) => (record ? keyOf(record) : []));
 }

@@ -12,12 +12,13 @@ import type { Handler, Remains, RunContext } from '../../runtime/handler.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { scheduleOf, wakeReaders } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
-import { scan, type Clause, type Document, type Filter, type Store } from '../../runtime/store.ts';
-import { KEYCLOAK, USER, WORKLOAD, type KeycloakSpec } from '../kinds.ts';
+import { findAll, scan, type Clause, type Document, type Filter, type Store } from '../../runtime/store.ts';
+import { KEYCLOAK, SLICE, USER, WORKLOAD, type KeycloakSpec } from '../kinds.ts';
 import { keycloakKey } from '../names.ts';
-import { parseRecord, RETIRED, wakeEntry } from '../user/record.ts';
+import { keptUntilOf } from '../user/plan/fate.ts';
+import { parseRecords, wakeEntry } from '../user/records.ts';
 import { CONNECTION_FAILED, QUEUED } from '../user/plan/verdicts.ts';
-import { CLIENT, isWorkloadId, parseClient } from '../workload/record.ts';
+import { CLIENT, isWorkloadId, parseClient, viaOf } from '../workload/record.ts';
 import { continueAudit, type Audit, type Subject } from './audit.ts';
 import { releaseClaims } from './claims.ts';
 import { entriesOf, recordsOf } from './inventory.ts';
@@ -36,7 +37,7 @@ const SUSPENDED: Verdict = {
   phase: 'blocked',
   reason: 'Suspended',
   message:
-    'suspended: nothing on the server is changed, and nobody is locked out, until spec.suspend is removed',
+    'suspended: edits, repairs and deletions wait until spec.suspend is removed, and only lock-outs go on',
   fields: { suspended: true },
 };
 
@@ -123,15 +124,16 @@ export function keycloakHandler(
 
   async function remove(remains: Remains, context: RunContext): Promise<Verdict | undefined> {
     const { namespace, name, document } = remains;
-    const records = recordsOf(remains);
     const clients = recordsOf(remains, [CLIENT]);
-    const [record] = (
-      await stores.state.query({ ...recordsOf(remains, ['user', CLIENT]), limit: 1 })
-    ).documents.map((each) => (each.type === CLIENT ? parseClient(each).record : parseRecord(each)));
+    const [first] = (await stores.state.query({ ...recordsOf(remains, ['user', CLIENT]), limit: 1 }))
+      .documents;
+    const record =
+      first &&
+      (first.type === CLIENT ? viaOf(parseClient(first).record) : (await parseRecords(stores, [first]))[0]);
     const environment = remains.environment || (record?.environment ?? '');
     const known = specOf(document) ?? progressOf(context.run.memo).spec;
     const spec = {
-      ...(known ?? { connectionSecret: record?.connectionSecret ?? '', realms: [] }),
+      ...(known ?? { connectionSecret: record?.server.secret ?? '', realms: [] }),
       suspend: at(document, 'spec', 'suspend') === true,
     };
     const subject: Subject = { namespace, name, environment, spec, mode: document ? 'deleting' : 'gone' };
@@ -144,15 +146,20 @@ export function keycloakHandler(
     const verdict =
       before > 0 || record || !document ? await work(subject, context, before === 0) : undefined;
     if (verdict?.after === 0) return verdict;
-    const [entries, users] = [document ? await countEntries() : 0, await stores.state.count(records)];
+    const entries = document ? await countEntries() : 0;
+    // An account that is released, or kept with no date, waits for nothing. Its record stays.
+    const records =
+      entries > 0 ? [] : await parseRecords(stores, await findAll(stores.state, recordsOf(remains)));
+    const retired = records.filter((each) => keptUntilOf({ record: each }) !== undefined).length;
+    const users = records.filter(
+      (each) => each.owner ?? (each.life.stage === 'deleting' || keptUntilOf({ record: each })),
+    ).length;
     const [workloads, kept] = [document ? await countWorkloads() : 0, await stores.state.count(clients)];
     if (entries + users + workloads + kept === 0) {
       await releaseClaims(stores.state, subject, context.run.holdLease, () => false);
       return undefined;
     }
 
-    const retired =
-      entries > 0 ? 0 : await stores.state.count({ ...records, where: [...records.where, RETIRED] });
     const left = [
       entries > 0
         ? counted(entries, 'KeycloakUser entry', 'KeycloakUser entries')
@@ -161,7 +168,7 @@ export function keycloakHandler(
     ]
       .filter(Boolean)
       .join(' and ');
-    const message = `deleting: waiting for ${left} to go${retired > 0 ? '; idsync get retired lists those that are kept' : ''}`;
+    const message = `deleting: waiting for ${left} to go${retired > 0 || (kept > 0 && workloads === 0) ? '; idsync get retired lists those that are kept, and idsync purge deletes one now' : ''}`;
     if (
       verdict &&
       (verdict.phase === 'blocked' || [CONNECTION_FAILED, 'PruneLimit'].includes(verdict.reason))
@@ -244,7 +251,10 @@ async function hasWokenEntries({ stores, clock, settings }: Runtime, namespace: 
   ];
   for await (const record of scan(stores.state, { partition: namespace, where })) {
     const key = String(record.key);
-    if ((key.startsWith(documentId(USER.kind, '')) || isWorkloadId(key)) && scheduleOf(record).request)
+    if (
+      ([USER, SLICE].some(({ kind }) => key.startsWith(documentId(kind, ''))) || isWorkloadId(key)) &&
+      scheduleOf(record).request
+    )
       return true;
   }
   return false;

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { counted, firstFew, quote } from '../../reconcile/text.ts';
 import { KEYCLOAK } from '../kinds.ts';
-import { CONNECTION_FAILED } from '../user/plan/verdicts.ts';
+import { CONNECTION_FAILED, SERVER_CHANGED } from '../user/plan/verdicts.ts';
 
 const reportSchema = z.object({
   name: z.string(),
@@ -113,7 +113,9 @@ export function verdictOfRealms(
   const reason = lasting.some((each) => each.reason === CONNECTION_FAILED)
     ? CONNECTION_FAILED
     : lasting.length > 0
-      ? 'RealmUnavailable'
+      ? lasting.some((each) => each.reason === SERVER_CHANGED)
+        ? SERVER_CHANGED
+        : 'RealmUnavailable'
       : reports.some(({ refusal }) => refusal)
         ? 'PruneLimit'
         : failed.count > 0 && 'UsersFailed';

@@ -3,19 +3,24 @@ import { parseDuration } from '../../reconcile/time.ts';
 import type { RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { byIdsync } from '../user/plan/origins.ts';
-import { deleteAfterOf, retiredNow, type Periods } from '../user/plan/retention.ts';
+import { disowned, fateOf, RELEASED } from '../user/plan/fate.ts';
+import type { Patch } from '../user/plan/patch.ts';
 import type { UserRecord } from '../user/record.ts';
 import type { StoredClient } from '../workload/record.ts';
 
 /** An account that no document declares. One that idsync made has a record; a stranger has none. */
-export type Undeclared =
-  | { readonly account: Account; readonly record?: undefined; readonly isOwnAccount: boolean }
-  | { readonly account: Account | undefined; readonly record: UserRecord; readonly isOwnAccount: boolean };
+export type Undeclared = {
+  /** idsync signs in as it, or a name in `keep` has matched it. */
+  readonly isSpared: boolean;
+} & (
+  | { readonly account: Account; readonly record?: undefined }
+  | { readonly account: Account | undefined; readonly record: UserRecord }
+);
 
 export interface PrunePlan {
-  /** To be deleted now. */
+  /** To be retired or deleted now. */
   readonly remove: Undeclared[];
-  /** The account stays, and idsync deletes its secret and forgets it. */
+  /** The account stays, and idsync deletes its secret. */
   readonly release: Undeclared[];
   /** Reported, and not deleted yet. */
   readonly waiting: Undeclared[];
@@ -41,7 +46,7 @@ export function namesWaiting({ waiting, clients, overLimit }: PrunePlan): string
 
 export function isProtected({ keep = [] }: RealmSpec, each: Undeclared): boolean {
   return (
-    each.isOwnAccount ||
+    each.isSpared ||
     // What idsync made in a directory is locked out instead.
     (each.account?.link !== undefined && each.record === undefined) ||
     each.account?.serviceAccount === true ||
@@ -72,7 +77,8 @@ export function planPrune(
     };
 
   const stays = (each: Undeclared): boolean =>
-    each.record !== undefined && (isProtected(realm, each) || each.record.adopted || each.record.retain);
+    each.record !== undefined &&
+    (isProtected(realm, each) || each.record.accepted.deletionPolicy === 'retain');
   const grace = parseDuration(realm.pruneAfter);
   const since = ({ account }: Undeclared): number => reportedAt.get(account?.id ?? '') ?? now;
   const isRipe = (each: Undeclared): boolean => each.record !== undefined || since(each) + grace <= now;
@@ -90,19 +96,26 @@ export function planPrune(
 
 export const UNDECLARED = byIdsync('no document declares the user');
 
-/** What pruning writes in a record. `periods` are undefined for a realm that is not listed. */
+/** What pruning writes in a record. `deleteAfter` is undefined for a realm that is not listed. */
 export function pruneMark(
   record: UserRecord,
-  periods: Periods | undefined,
-  retain: boolean,
-  now: number,
-): Partial<UserRecord> {
-  const known = { record, periods };
-  const isKept = !retain && record.stage !== 'intended' && deleteAfterOf(known) > 0;
-  if (!isKept) return { stage: 'deleting', retain, condemnedBy: UNDECLARED };
-  return {
-    ...retiredNow(known, now, { leftBy: 'pruning', retain }),
-    lockOut: 'none',
-    condemnedBy: UNDECLARED,
-  };
+  account: Account | undefined,
+  stays: boolean,
+  when: { deleteAfter: number | undefined; now: number },
+): Patch {
+  const { life, formerOwner, accepted, lockOut } = record;
+  if (!stays || life.id === undefined) {
+    const parting = {
+      policy: accepted.deletionPolicy,
+      cause: 'pruning',
+      email: account?.email,
+      by: UNDECLARED,
+    } as const;
+    return { ...disowned(record), ...fateOf(record, { ...parting, ...when }) };
+  }
+  if (life.stage !== 'retired') return { ...disowned(record), ...RELEASED };
+  // Putting a pruned name in `keep` undoes the pruning, and no lock or expiry.
+  const unlockedBy =
+    lockOut?.undo === 'whenOver' && !record.lock ? byIdsync('its name is in keep') : undefined;
+  return { ...RELEASED, ...(!formerOwner && { life: { stage: 'stranger' } }), unlockedBy };
 }

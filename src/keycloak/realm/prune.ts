@@ -1,27 +1,24 @@
 // Reads who in a realm is undeclared, and carries out the plan for them.
-import type { Happening } from '../../contract/history.ts';
-import { derivedName, documentId } from '../../reconcile/names.ts';
+import { documentId } from '../../reconcile/names.ts';
 import { finalizersOf, FINALIZER, markedDeleting, ownerOf } from '../../reconcile/resource.ts';
 import { quote } from '../../reconcile/text.ts';
-import { digest } from '../../runtime/digest.ts';
-import { draftOf, timeNow } from '../../runtime/history.ts';
-import { save, type Draft, type Stores } from '../../runtime/store.ts';
+import { parseDuration } from '../../reconcile/time.ts';
+import { save, type Stores } from '../../runtime/store.ts';
 import { isOwnAccount } from '../connection.ts';
-import { ACTION, KEYCLOAK, USER, type RealmSpec } from '../kinds.ts';
-import { RefusedError, type Account } from '../ports.ts';
-import { mayInherit } from '../user/plan/claim.ts';
+import { ACTION, realmSchema, type RealmSpec } from '../kinds.ts';
+import type { Account } from '../ports.ts';
 import { directoryOf } from '../user/plan/home.ts';
-import { namesakes } from '../user/documents.ts';
-import { periodsOf, type Periods } from '../user/plan/retention.ts';
-import { condemn, readRecord, saveRecord, type UserRecord } from '../user/record.ts';
+import { newRecord, patched, retirementOf } from '../user/plan/patch.ts';
+import type { UserRecord } from '../user/record.ts';
+import { keyOf, mark, readRecord, saveRecord } from '../user/records.ts';
+import { serverOf } from '../user/sighting.ts';
 import type { Audit, Subject } from './audit.ts';
-import { strangersIn } from './claims.ts';
+import { keptIn, strangersIn } from './claims.ts';
 import type { Inventory } from './inventory.ts';
 import {
   isProtected,
   planPrune,
   pruneMark,
-  UNDECLARED,
   usernameOf,
   type PrunePlan,
   type Undeclared,
@@ -29,11 +26,13 @@ import {
 import type { Opened, Realm } from './server.ts';
 import { isClaimed, unclaimed } from './strangers.ts';
 
+/** With the accounts that names in `keep` have matched, for the realm's claim. */
+export type Pruning = PrunePlan & { readonly kept: ReturnType<typeof keptIn> };
+
 /** Strangers are pruned only from a realm that is listed, claimed, and not on its way out. */
 export function rulesFor({ spec, mode }: Subject, name: string, opened: Opened): RealmSpec {
   const rules =
-    spec.realms.find((realm) => realm.name === name) ??
-    KEYCLOAK.spec.shape.realms.element.parse({ name, prune: 'owned' });
+    spec.realms.find((realm) => realm.name === name) ?? realmSchema.parse({ name, prune: 'owned' });
   return opened.type === 'open' && mode === 'live' ? rules : { ...rules, prune: 'owned' };
 }
 
@@ -49,44 +48,53 @@ export async function readPrunePlan(
     strangers,
   }: Pick<Inventory, 'orphans' | 'records' | 'strays'> & { strangers: readonly Account[] },
   now: number,
-): Promise<PrunePlan> {
-  const isIdsync = (account: Account | undefined): boolean =>
-    realm !== undefined && account !== undefined && isOwnAccount(realm.connection, realm.name, account);
+): Promise<Pruning> {
+  const kept = realm ? await matchKept(realm, rules, strangers) : [];
+  const keptIds = new Set(kept.map(([, id]) => id));
+  const isSpared = (account: Account | undefined, id = account?.id ?? ''): boolean =>
+    keptIds.has(id) ||
+    (realm !== undefined && account !== undefined && isOwnAccount(realm.connection, realm.name, account));
   // Putting a pruned name in `keep` lets go of the account, before its time is up.
   const spared = [...records.values()].filter(
     (record) =>
-      record.stage === 'retired' &&
-      record.leftBy === 'pruning' &&
-      isProtected(rules, { account: undefined, record, isOwnAccount: false }),
+      record.life.stage === 'retired' &&
+      retirementOf(record)?.cause === 'pruning' &&
+      isProtected(rules, { account: undefined, record, isSpared: false }),
   );
   const inRealm = [...orphans, ...spared].filter((record) => record.realm === rules.name);
   const prunable = strangers.filter(
-    (account) => !isProtected(rules, { account, isOwnAccount: isIdsync(account) }),
+    (account) => !isProtected(rules, { account, isSpared: isSpared(account) }),
   );
   const nobodys = await unclaimed(stores, subject, rules.name, prunable);
-  const undeclared: Undeclared[] = nobodys.map((account) => ({ account, isOwnAccount: false }));
+  const undeclared: Undeclared[] = nobodys.map((account) => ({ account, isSpared: false }));
   for (const record of inRealm) {
-    if (await hasHeir(stores, subject.namespace, record)) continue;
     const mayGo = undeclared.length - nobodys.length < rules.maxPrune;
     const account =
-      mayGo && record.userId && !directoryOf(record) ? await realm?.api.account(record.userId) : undefined;
-    undeclared.push({ account, record, isOwnAccount: isIdsync(account) });
+      mayGo && record.life.id && !directoryOf(record) ? await realm?.api.account(record.life.id) : undefined;
+    undeclared.push({ account, record, isSpared: isSpared(account, record.life.id) });
   }
   const clients = strays.filter(({ record }) => record.realm === rules.name);
-  return planPrune(rules, undeclared, strangersIn(realm?.claim), now, clients);
+  return { ...planPrune(rules, undeclared, strangersIn(realm?.claim), now, clients), kept };
 }
 
-async function hasHeir(stores: Stores, namespace: string, record: UserRecord): Promise<boolean> {
-  return (await namesakes(stores, namespace, record)).some(
-    (entry) =>
-      entry.id !== record.entry &&
-      (entry.type === 'declared' ? mayInherit(entry, record) : entry.type === 'malformed'),
-  );
+/** A name that has matched an account protects that account, whatever it comes to be called. */
+async function matchKept(
+  { api, claim }: Realm,
+  { keep = [] }: RealmSpec,
+  listed: readonly Account[],
+): Promise<Pruning['kept']> {
+  const names = new Set(keep.map((name) => name.toLowerCase()));
+  const matched = new Map(keptIn(claim).flatMap(([name, id]) => (names.has(name) ? [[id, name]] : [])));
+  for (const { id, username } of listed) if (names.has(username)) matched.set(id, username);
+  for (const name of names.difference(new Set(matched.values())))
+    for (const { id } of await api.findAccounts('username', name)) matched.set(id, name);
+  return [...matched].map(([id, name]) => [name, id]);
 }
 
-export async function prune(audit: Audit, name: string, opened: Opened, plan: PrunePlan): Promise<void> {
+export async function prune(audit: Audit, name: string, opened: Opened, plan: Pruning): Promise<void> {
   const claim = opened.type === 'open' ? opened.realm.claim : undefined;
-  if (claim) await save(audit.runtime.stores.state, claim, { ...claim, strangers: [...plan.reported] });
+  const kept = plan.kept.length > 0 ? plan.kept : undefined;
+  if (claim) await save(audit.runtime.stores.state, claim, { ...claim, strangers: [...plan.reported], kept });
 
   for (const { record, stored } of plan.overLimit ? [] : plan.clients) {
     await audit.confirmSpec();
@@ -96,52 +104,40 @@ export async function prune(audit: Audit, name: string, opened: Opened, plan: Pr
     audit.event('Pruned', `pruned undeclared client ${quote(record.clientId)} in realm ${quote(name)}`);
   }
 
-  const periods = periodsIn(audit, name);
-  for (const { record } of plan.release) if (record) await pruneOrphan(audit, record, true);
+  for (const each of plan.release) await pruneOrphan(audit, each, true);
   for (const each of plan.remove) {
-    const isGone = each.record
-      ? await pruneOrphan(audit, each.record, false)
+    const isPruned = each.record
+      ? await pruneOrphan(audit, each, false)
       : opened.type === 'open' && (await pruneStranger(audit, opened.realm, each.account));
-    const kept = periods?.deleteAfter ? ', who is retired' : '';
-    if (isGone)
-      audit.event(
-        'Pruned',
-        `pruned undeclared user ${quote(usernameOf(each))} in realm ${quote(name)}${kept}`,
-      );
+    if (isPruned)
+      audit.event('Pruned', `pruned undeclared user ${quote(usernameOf(each))} in realm ${quote(name)}`);
   }
 }
 
-export function periodsIn({ spec }: Subject, realm: string): Periods | undefined {
-  const rules = spec.realms.find(({ name }) => name === realm);
-  return rules && periodsOf(rules);
+/** The last spec of a resource that is gone may be from a release with another default, so then each record's own holds. */
+export function deleteAfterIn({ spec, mode }: Subject, realm: string): number | undefined {
+  const rules = mode === 'gone' ? undefined : spec.realms.find(({ name }) => name === realm);
+  return rules && parseDuration(rules.deleteAfter);
 }
 
-/** The record under which a stranger is kept for `deleteAfter`. Its entry is a name that no document has. */
-export function retiredStranger(
-  subject: Subject,
-  realm: string,
-  account: Account,
-  now: number,
-): UserRecord | undefined {
-  const { id: userId, username } = account;
-  const record: UserRecord = {
-    keycloak: subject.name,
-    realm,
-    username,
-    environment: subject.environment,
-    connectionSecret: subject.spec.connectionSecret,
-    entry: documentId(USER.kind, derivedName(['pruned', username], digest(userId).slice(0, 12))),
-    stage: 'active',
-    userId,
-    home: { type: 'local' },
-    adopted: true,
-    retain: false,
-    password: 'own',
-    requiredActions: [],
-    attributes: [],
+/** The record under which a stranger is retired and deleted. `prune: all` is what says that they may be. */
+export function prunedStranger(subject: Subject, realm: Realm, account: Account, now: number): UserRecord {
+  const { name: keycloak, environment } = subject;
+  const identity = {
+    keycloak,
+    realm: realm.name,
+    username: account.username,
+    environment,
+    server: serverOf(realm),
   };
-  const mark = pruneMark(record, periodsIn(subject, realm), false, now);
-  return mark.stage === 'retired' ? { ...record, ...mark } : undefined;
+  const record = patched(newRecord(identity, { stage: 'stranger', id: account.id }), {
+    home: { type: 'local' },
+    accepted: { deletionPolicy: 'delete' },
+  });
+  return patched(
+    record,
+    pruneMark(record, account, false, { deleteAfter: deleteAfterIn(subject, realm.name), now }),
+  );
 }
 
 /** The listing may be minutes old, and a deletion cannot be undone. */
@@ -150,60 +146,31 @@ async function pruneStranger(audit: Audit, realm: Realm, account: Account): Prom
   if ((await realm.api.account(account.id))?.username !== account.username) return false;
   if (await isClaimed(stores, audit, realm.name, account)) return false;
   await audit.confirmSpec();
-  const retired = retiredStranger(audit, realm.name, account, clock.now());
-  if (retired === undefined) await deleteStranger(audit, realm, account);
-  else {
-    await audit.holdLease();
-    await saveRecord(stores.state, audit.namespace, undefined, retired);
-    await audit.wake([retired.entry]);
-  }
+  const record = prunedStranger(audit, realm, account, clock.now());
+  await audit.holdLease();
+  await saveRecord(stores.state, audit.namespace, undefined, record);
+  await audit.wake([keyOf(record)]);
   return true;
 }
 
-/** A stranger has no record to carry the news, so the history is written first, and confirmed afterwards. */
-async function deleteStranger(
-  { runtime, namespace, environment, name: keycloak }: Audit,
-  { api, name: realm }: Realm,
-  { id, username }: Account,
-): Promise<void> {
-  const { state } = runtime.stores;
-  const about = {
-    time: timeNow(runtime),
-    type: 'change',
-    namespace,
-    account: { keycloak, realm, username, id },
-    ...UNDECLARED,
-  } as const;
-  const draft = (outcome: Pick<Happening, 'what' | 'perhaps'>): Draft =>
-    draftOf(namespace, { nonce: digest(id), environment, happening: { ...about, ...outcome } });
-  const unsure = draft({ what: [], perhaps: ['delete'] });
-  const filed = await save(state, await state.read(namespace, unsure.id), unsure);
-  try {
-    await api.remove(id);
-  } catch (error) {
-    if (error instanceof RefusedError) await state.remove(filed);
-    throw error;
-  }
-  await save(state, filed, draft({ what: ['delete'] }));
-}
-
-/** Condemns an orphan's record, if it still is one. */
-async function pruneOrphan(audit: Audit, listed: UserRecord, retain: boolean): Promise<boolean> {
-  const { stores } = audit.runtime;
+/** Marks an orphan's record, if it still is one. */
+async function pruneOrphan(
+  audit: Audit,
+  { record: listed, account }: Undeclared,
+  stays: boolean,
+): Promise<boolean> {
+  if (listed === undefined) return false;
+  const { stores, clock } = audit.runtime;
   const { namespace } = audit;
+  const { owner, life } = listed;
   await audit.confirmSpec();
-  if (listed.action !== undefined && !(await dropAbandoned(audit, listed.entry, listed.action))) return false;
-  const record = await readRecord(stores.state, namespace, listed);
-  if (record?.entry !== listed.entry || record.stage !== listed.stage) return false;
-  if (await hasHeir(stores, namespace, record)) return false;
-  if (await stores.services.read(namespace, record.entry)) return false;
+  if (owner?.action !== undefined && !(await dropAbandoned(audit, owner.entry, owner.action))) return false;
+  const record = await readRecord(stores, namespace, listed);
+  if (!record || keyOf(record) !== keyOf(listed) || record.life.stage !== life.stage) return false;
+  if (owner && (await stores.services.read(namespace, owner.entry))) return false;
   await audit.holdLease();
-  const { clock } = audit.runtime;
-  await condemn(
-    audit.runtime,
-    record,
-    pruneMark(record, periodsIn(audit, record.realm), retain, clock.now()),
-  );
+  const when = { deleteAfter: deleteAfterIn(audit, record.realm), now: clock.now() };
+  await mark(audit.runtime, record, pruneMark(record, account, stays, when));
   audit.woke();
   return true;
 }

@@ -9,7 +9,13 @@ import type { Document } from '../../runtime/store.ts';
 import { readConnection, type Connection } from '../connection.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { RefusedError, type Connect, type Gate, type RealmApi, type Vault } from '../ports.ts';
-import { failed, REALM_NOT_FOUND, REALM_NOT_LISTED, verdictOnError } from '../user/plan/verdicts.ts';
+import {
+  failed,
+  REALM_NOT_FOUND,
+  REALM_NOT_LISTED,
+  SERVER_CHANGED,
+  verdictOnError,
+} from '../user/plan/verdicts.ts';
 import type { Identities } from '../workload/ports.ts';
 import { catalogOf, newMemo, type Cached, type Catalog } from './catalog.ts';
 import { claimId, claimRealm, holderOf, readClaim } from './claims.ts';
@@ -50,7 +56,7 @@ export type Opened =
   | { readonly type: 'open'; readonly realm: Realm }
   /** It can be reached, but is not this resource's to manage. */
   | { readonly type: 'unmanaged'; readonly realm: Realm; readonly obstacle: Verdict }
-  | { readonly type: 'missing'; readonly api: RealmApi; readonly obstacle: Verdict }
+  | { readonly type: 'missing'; readonly api: RealmApi; readonly url: string; readonly obstacle: Verdict }
   | { readonly type: 'closed'; readonly obstacle: Verdict };
 
 export interface Visit {
@@ -119,7 +125,12 @@ export function newServers(options: KeycloakOptions): Servers {
         },
       );
       if (info === undefined)
-        return { type: 'missing', api, obstacle: obstacle(REALM_NOT_FOUND, 'does not exist on the server') };
+        return {
+          type: 'missing',
+          api,
+          url: connection.url,
+          obstacle: obstacle(REALM_NOT_FOUND, 'does not exist on the server'),
+        };
       if (info instanceof Error)
         return { type: 'closed', obstacle: obstacle('RealmForbidden', `cannot be read: ${info.message}`) };
 
@@ -164,4 +175,22 @@ export function notListed(keycloak: string, realm: string): Verdict {
 
 export function realmIn(opened: Opened): Realm | undefined {
   return opened.type === 'open' || opened.type === 'unmanaged' ? opened.realm : undefined;
+}
+
+/**
+ * Set if the realm that is reached is on another server than the one on record, and nobody has confirmed the move. One
+ * server has many URLs, and a realm that is made again has a new id, so it takes both to differ.
+ */
+export function moveFrom(
+  { url, realmKey }: { readonly url?: string; readonly realmKey?: string },
+  opened: Opened,
+  keycloak: string,
+  spec: { readonly movedFrom?: string } | undefined,
+): Verdict | undefined {
+  if (url === undefined || opened.type === 'closed') return undefined;
+  const present = opened.type === 'missing' ? opened.url : opened.realm.connection.url;
+  const isAt = (other = ''): boolean => other.replace(/\/+$/, '') === url.replace(/\/+$/, '');
+  if (isAt(present) || realmIn(opened)?.key === realmKey || isAt(spec?.movedFrom)) return undefined;
+  const message = `Keycloak ${keycloak} now leads to another server than ${url}, which has the accounts; put its connection back or, to forget those and make them anew, set its spec.movedFrom to that URL`;
+  return failed({ reason: SERVER_CHANGED, message });
 }

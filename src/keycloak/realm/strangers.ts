@@ -7,8 +7,7 @@ import { ACTION, SLICE, USER } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { namesakes } from '../user/documents.ts';
 import { readCeiling } from '../user/plan/ceiling.ts';
-import { isMisplaced } from '../user/plan/verdicts.ts';
-import { findRecords } from '../user/record.ts';
+import { ALREADY_DECLARED, isMisplaced } from '../user/plan/verdicts.ts';
 import type { Subject } from './audit.ts';
 import { newMemo } from './catalog.ts';
 
@@ -23,10 +22,10 @@ export async function unclaimed(
 ): Promise<Account[]> {
   if (accounts.length === 0) return [];
   const meant = await namesInStuckDocuments(stores, subject, realm);
-  const recorded = new Set<string | undefined>();
+  const recorded = new Set<unknown>();
   for (let first = 0; first < accounts.length; first += IDS_PER_QUERY) {
     const ids = accounts.slice(first, first + IDS_PER_QUERY).map(({ id }) => id);
-    for (const { userId } of await findRecords(stores.state, undefined, ['userId', 'in', ids]))
+    for await (const { userId } of scan(stores.state, { where: [['userId', 'in', ids]] }))
       recorded.add(userId);
   }
   return accounts.filter(({ id, username }) => !recorded.has(id) && !meant.has(username));
@@ -54,6 +53,7 @@ async function namesInStuckDocuments(
   const isHere = (place: unknown): boolean => at(place, 'keycloak') === name && at(place, 'realm') === realm;
   async function mayBeHere(document: Document): Promise<boolean> {
     const verdict = verdictOf(document);
+    if (verdict?.reason === ALREADY_DECLARED) return false;
     if (verdict?.phase !== 'failed' || isMisplaced(verdict)) return true;
     if (document.kind === USER.kind) return isHere(document.spec);
     const id = documentId(SLICE.kind, textAt(document, 'spec', 'slice') ?? '');

@@ -9,7 +9,8 @@ import type { Realm } from '../realm/server.ts';
 import { sameUser } from './plan/ceiling.ts';
 import { changed } from './plan/changes.ts';
 import { directoryOf } from './plan/home.ts';
-import { otherUser } from './plan/neighbours.ts';
+import { otherUser } from './plan/privacy.ts';
+import { OWN_FIELDS, type Repair } from './plan/repair.ts';
 import type { Reach } from './reach.ts';
 import type { Ledger } from './ledger.ts';
 import { generatePassword, passwordIn } from './password.ts';
@@ -18,6 +19,7 @@ import {
   describeWrite,
   isToServer,
   type PasswordSource,
+  type ProfileChange,
   type Sent,
   type Step,
   type Write,
@@ -32,7 +34,7 @@ export interface Job {
   confirmEntry(): Promise<void>;
   event(reason: string, message: string): void;
   /** Every write of this run, and the account that it has made. */
-  readonly progress: { readonly sent: Sent[]; made?: string };
+  readonly progress: { readonly sent: Sent[]; readonly refusals: (readonly string[])[]; made?: string };
 }
 
 export type Applied =
@@ -90,11 +92,15 @@ async function take(round: Round, step: Step, done: Step['done']): Promise<Verdi
   const { ledger, progress } = round;
   const { user, intent, write, note } = step;
   const journal = ledger.journalOf(user);
-  // There is no way back from a deletion, so what decided it must still stand.
-  if (intent?.stage === 'deleting' && ledger.find(user)?.stage !== 'deleting') await round.confirmEntry();
+  // What decided that an account is to go must still stand.
+  const stage = intent?.life?.stage;
+  if ((stage === 'deleting' || stage === 'retired') && ledger.find(user)?.life.stage !== stage)
+    await round.confirmEntry();
+  if (step.record) ledger.put(step.record);
   if (intent) ledger.note(user, intent);
-  if (write) await ledger.beforeWrite(user, write, intent !== undefined);
-  else if (intent) await ledger.store(user);
+  const intends = (step.record ?? intent) !== undefined;
+  if (write) await ledger.beforeWrite(user, write, intends);
+  else if (intends) await ledger.store(user);
   const record = ledger.find(user);
 
   if (write && record) {
@@ -103,18 +109,24 @@ async function take(round: Round, step: Step, done: Step['done']): Promise<Verdi
     } catch (error) {
       if (isConflict(error)) throw error;
       journal.mark(step, error instanceof RefusedError ? 'refused' : 'sent');
+      if (error instanceof RefusedError && write.type === 'disable' && error.fields.length > 0)
+        progress.refusals.push(error.fields);
       if (!(error instanceof RefusedError)) ledger.doubt(user);
       else for (const each of step.ifRefused ?? []) await take(round, each, each.done);
       return explain(round, record, write, error);
     }
     progress.sent.push({ user, write });
     const reason =
-      record.stage === 'created' && progress.made === record.userId ? undefined : EVENTS[write.type];
+      record.life.stage === 'creating' &&
+      progress.made === ledger.find(user)?.life.id &&
+      write.type !== 'create'
+        ? undefined
+        : EVENTS[write.type];
     if (reason) round.event(reason, `user ${quote(user.username)}: ${describeWrite(write).join(', ')}`);
   }
   journal.mark(step, 'done');
   if (note) round.event(note.reason, `user ${quote(user.username)}: ${note.message}`);
-  if (step.confirmsSecret) ledger.note(user, { secretVersion: round.storedVersion });
+  if (step.confirmsSecret) ledger.note(user, { credential: { version: round.storedVersion } });
   if (done === 'drop') await ledger.drop(user);
   else if (done) ledger.note(user, done);
   return undefined;
@@ -123,8 +135,11 @@ async function take(round: Round, step: Step, done: Step['done']): Promise<Verdi
 async function send(round: Round, record: UserRecord, write: Write): Promise<void> {
   const { options } = round.reach;
   const { randomInt } = options;
-  const { userId: id = '', secret = '', username } = record;
-  if (write.type === 'deleteSecret') return vaultNamed(options, write.vault ?? record.vault).delete(secret);
+  const { username, credential } = record;
+  const { id = '' } = record.life;
+  const { name: secret = '', vault } =
+    ('place' in write ? write.place : undefined) ?? credential.secret ?? {};
+  if (write.type === 'deleteSecret') return vaultNamed(options, vault).delete(secret);
 
   const { api, catalog, connection } = await realmOf(round, record);
   async function passwordFrom(source: PasswordSource): Promise<string> {
@@ -133,7 +148,7 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
       round.passwords.get(key) ??
       (source === 'new'
         ? generatePassword(catalog.info.passwordPolicy, username, randomInt)
-        : passwordIn(await vaultNamed(options, source.vault).get(source.secret, source.version)));
+        : passwordIn(await vaultNamed(options, source.vault).get(source.name, source.version)));
     if (value === undefined) throw new Error('the secret was deleted while its password was needed');
     round.passwords.set(key, value);
     return value;
@@ -146,6 +161,14 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
     if (home?.editMode === 'WRITABLE' && home.imported) await api.removePassword(id);
   }
 
+  /** An update replaces the whole profile, so it starts from the newest. */
+  async function update(change: ProfileChange, enabled?: false): Promise<void> {
+    if (directoryOf(record)?.editMode === 'WRITABLE') await api.dropFromCache(id);
+    const account = await api.account(id);
+    if (account === undefined) throw new RefusedError('the user was deleted in Keycloak meanwhile', 404);
+    await api.update(id, { ...changed(account, change), ...(enabled === false && { enabled }) });
+  }
+
   switch (write.type) {
     case 'create': {
       const password = write.password && {
@@ -153,32 +176,25 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
         temporary: write.temporary,
       };
       round.progress.made = await api.create(write.profile, password, write.groups);
-      return round.ledger.note(record, { userId: round.progress.made });
+      return round.ledger.note(record, { id: round.progress.made });
     }
     case 'storeSecret': {
       const password = await passwordFrom(write.password);
       await round.ledger.beforeWrite(record, write, false);
       const content = { username, password, realm: record.realm, url: connection.url };
-      round.storedVersion = await vaultNamed(options, write.vault ?? record.vault).set(
-        secret,
-        JSON.stringify(content),
-      );
+      round.storedVersion = await vaultNamed(options, vault).set(secret, JSON.stringify(content));
       return;
     }
     case 'setPassword':
       return setPassword(await passwordFrom('new'), write.temporary);
     case 'spoilPassword':
       return setPassword(generatePassword(catalog.info.passwordPolicy, username, randomInt), false);
-    case 'update': {
-      // An update replaces the whole profile, so it starts from the newest.
-      if (directoryOf(record)?.editMode === 'WRITABLE') await api.dropFromCache(id);
-      const account = await api.account(id);
-      if (account === undefined) throw new RefusedError('the user was deleted in Keycloak meanwhile', 404);
-      return api.update(id, changed(account, write.change));
-    }
-    case 'enable':
+    case 'update':
+      return update(write.change);
     case 'disable':
-      return api.setEnabled(id, write.type === 'enable');
+      return write.repairs?.length ? update(changeOf(write.repairs), false) : api.setEnabled(id, false);
+    case 'enable':
+      return api.setEnabled(id, true);
     case 'grant':
     case 'revoke':
       return api[write.type](id, write.grants);
@@ -196,16 +212,25 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
   }
 }
 
+function changeOf(repairs: readonly Repair[]): ProfileChange {
+  const isField = ({ name }: Repair): boolean => OWN_FIELDS.some((field) => field === name);
+  return {
+    fields: Object.fromEntries(repairs.filter(isField).map(({ name, to }) => [name, to[0] ?? ''])),
+    attributes: repairs.filter((each) => !isField(each)).map(({ name, to }) => [name, to]),
+    ask: [],
+  };
+}
+
 async function realmOf({ reach }: Round, record: UserRecord): Promise<Realm> {
-  const { opened } = await reach.open(record, record);
+  const { opened } = await reach.open(record, { ...record, isUrgent: true });
   if (opened.type === 'open' || opened.type === 'unmanaged') return opened.realm;
   throw new Error(opened.obstacle.message);
 }
 
 /** Keycloak's 409 does not say who is in the way. */
 async function explain(round: Round, record: UserRecord, write: Write, error: unknown): Promise<Verdict> {
-  if (error instanceof RefusedError && write.type === 'disable' && /\w: error-/.test(error.message)) {
-    const message = `${error.message}, so they may still sign in; it disables nobody whose profile breaks its rules, so correct that field in Keycloak`;
+  if (error instanceof RefusedError && write.type === 'disable' && error.fields.length > 0) {
+    const message = `${error.message}, so they may still sign in; it disables nobody whose profile breaks its rules, and took no value that idsync tried, so correct that field in Keycloak`;
     return failed({ reason: CANNOT_LOCK_OUT, message });
   }
   if (!(error instanceof RefusedError) || error.status !== 409) return verdictOnError(error);
@@ -225,12 +250,12 @@ async function clashOf(api: RealmApi, names: Partial<Profile>, self: UserRecord)
   for (const [ours, theirs] of pairs) {
     const value = names[ours];
     const other = value?.includes('@') ? await api.findAccount(theirs, value) : undefined;
-    if (!value || other === undefined || other.id === self.userId || other.username === self.username)
+    if (!value || other === undefined || other.id === self.life.id || other.username === self.username)
       continue;
     const relation = ours === theirs ? 'already belongs to' : `is already the ${theirs} of`;
     return {
       reason: 'EmailTaken',
-      message: `${ours} ${quote(value)} ${relation} ${otherUser(self, other.username)}`,
+      message: `${ours} ${quote(value)} ${relation} ${otherUser(self.owner, other.username)}`,
     };
   }
   return undefined;

@@ -1,109 +1,91 @@
-// The facts about an entry that Cosmos has: its records, and who else wants them.
+// The facts about a key that Cosmos has: its entry, and every record that bears on whose account it is.
 import { at, textAt } from '../../reconcile/json.ts';
-import { documentId, nameInId } from '../../reconcile/names.ts';
 import { isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Document, type Stores } from '../../runtime/store.ts';
-import { ACTION, SLICE, USER } from '../kinds.ts';
+import { USER } from '../kinds.ts';
 import { secretName, type UserRef } from '../names.ts';
-import { isAbout, readCeiling, sameUser, type Ceiling } from './plan/ceiling.ts';
-import { ALREADY_DECLARED, isOwn, mayInherit } from './plan/claim.ts';
 import { entryOf, type Entry } from './entry.ts';
-import type { Known } from './facts.ts';
+import { sameUser } from './plan/ceiling.ts';
+import { asOwner, claimOf, documentOf, means, type OnRecord } from './plan/ownership.ts';
+import { newRecord, patched } from './plan/patch.ts';
+import { QUEUED } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
-import { findRecords, readRecord, type StoredRecord, type UserRecord } from './record.ts';
-import { ENVIRONMENT_CHANGED, QUEUED } from './plan/verdicts.ts';
+import type { UserRecord } from './record.ts';
+import { findRecords, ofDocuments, readRecord, recordIdOfKey, type StoredRecord } from './records.ts';
 
 export interface Documents {
   readonly entry: Entry;
-  readonly records: readonly Pick<Known, 'record' | 'holder' | 'heir' | 'isLost' | 'askedFor'>[];
+  readonly records: readonly OnRecord[];
+  /** The entry is being deleted, and another that has yet to run asks for its account with `movedFrom`. */
+  readonly isAwaited?: boolean;
 }
 
 export interface Read extends Documents {
   readonly stored: readonly StoredRecord[];
-  /** For an entry that is being deleted, the ids of the others that declare one of its users. */
-  readonly waiting: readonly string[];
 }
 
-export async function readDocuments(
-  reach: Reach,
-  id: string,
-  document: Document | undefined,
-  { thorough }: { thorough: boolean },
-): Promise<Read> {
+export async function readDocuments(reach: Reach, id: string, document: Document | undefined): Promise<Read> {
   const { namespace } = reach;
   const { stores } = reach.options.runtime;
+  const ownerless = recordIdOfKey(id);
+  if (ownerless !== undefined) {
+    const stored = [(await readRecord(stores, namespace, ownerless)) ?? []].flat();
+    return {
+      entry: { type: 'nobody', id, ceiling: { lockOut: false } },
+      records: stored.map(withoutDocument),
+      stored,
+    };
+  }
+
   const entry = entryOf(id, document);
-  const stored = await findRecords(stores.state, namespace, ['entry', '=', id]);
-  // A brand-new action has no earlier entry whose records could be left.
-  const isNew = entry.type === 'declared' && entry.verdict?.reason === QUEUED && !entry.account && !thorough;
-  if (entry.action !== undefined && !isNew) {
-    const all = await findRecords(stores.state, namespace, ['action', '=', entry.action]);
-    stored.push(...all.filter((record) => record.entry !== id));
-  }
-  const unread = async (user: UserRef | undefined): Promise<StoredRecord | false | undefined> =>
-    user && !stored.some((record) => sameUser(record, user))
-      ? readRecord(stores.state, namespace, user)
-      : false;
-  const named = await unread(entry.type === 'declared' ? entry.spec : undefined);
-  if (named) stored.push(named);
-
-  const records: Documents['records'][number][] = [];
-  const waiting: string[] = [];
-  for (const { stored: _, ...record } of stored) {
-    const holder = await holderState(stores, namespace, entry, record);
-    const others =
-      entry.type === 'deleting' && isOwn(entry, { record, holder })
-        ? await namesakes(stores, namespace, record)
-        : [];
-    const rivals = others.filter((other) => other.id !== id);
-    const heir = rivals.find((other) => isHeir(other, record));
-    waiting.push(...rivals.map((other) => other.id));
-    const asked = record.stage === 'retired' ? await askedByAction(stores, namespace, entry) : undefined;
-    const askedFor = asked?.username !== undefined && isAbout(asked, record) ? asked : undefined;
-    records.push({ record, holder, heir: heir && nameInId(heir.id), askedFor });
+  const self = documentOf(asOwner(entry));
+  const source = entry.type === 'declared' ? entry.ceiling.movedFrom : undefined;
+  const stored = await findRecords(stores, namespace, ofDocuments(...new Set([id, self, source ?? id])));
+  const isUnread = (user: UserRef): boolean => !stored.some((record) => sameUser(record, user));
+  for (const user of [entry.type === 'declared' ? entry.spec : undefined, entry.account]) {
+    const record = user && isUnread(user) && (await readRecord(stores, namespace, user));
+    if (record) stored.push(record);
   }
 
-  const isLeft =
-    entry.type === 'deleting' ||
-    (entry.type === 'declared' && entry.account && !sameUser(entry.account, entry.spec));
-  if (isLeft && (await unread(entry.account)) === undefined) {
-    const record = await lostRecord(reach, entry, at(document, 'status'));
-    if (record) records.push({ record, holder: 'live', isLost: true });
-  }
-  return { entry, records, stored, waiting };
-}
+  const records: OnRecord[] = [];
+  for (const each of stored)
+    records.push({ ...withoutDocument(each), holder: await holderOf(stores, entry, each) });
+  if (entry.type !== 'deleting') return { entry, records, stored };
 
-/** What the entry's action says now, with the realm of its slice. A refused action has not passed that on. */
-async function askedByAction(
-  { services }: Stores,
-  namespace: string,
-  { action }: Entry,
-): Promise<Ceiling | undefined> {
-  if (action === undefined) return undefined;
-  const document = await services.read(namespace, documentId(ACTION.kind, action));
-  const slice = await services.read(
-    namespace,
-    documentId(SLICE.kind, textAt(document, 'spec', 'slice') ?? ''),
+  const own = claimOf(entry, records).account?.record;
+  const lost = own ? undefined : await lostRecord(reach, entry, at(document, 'status'), records);
+  const others = own ? await namesakes(stores, namespace, own) : [];
+  const isAwaited = others.some(
+    (other) =>
+      other.type === 'declared' &&
+      other.ceiling.movedFrom === self &&
+      own &&
+      means(other, own) &&
+      !other.account &&
+      (other.verdict?.reason ?? QUEUED) === QUEUED,
   );
-  const { keycloak, realm } = readCeiling(slice?.spec);
-  return { ...readCeiling(at(document, 'spec', 'params')), keycloak, realm };
+  return { entry, records: lost ? [...records, { record: lost, isLost: true }] : records, stored, isAwaited };
 }
 
-async function holderState(
+export function withoutDocument({ stored: _, ...record }: StoredRecord): OnRecord {
+  return { record };
+}
+
+async function holderOf(
   { services }: Stores,
-  namespace: string,
   entry: Entry,
-  record: UserRecord,
-): Promise<Known['holder']> {
-  if (isOwn(entry, { record, holder: 'live' })) return 'live';
-  const holder = record.entry === entry.id ? undefined : await services.read(namespace, record.entry);
-  if (holder) return isDeleting(holder) ? 'leaving' : 'live';
-  // An action that still exists decides for itself what becomes of its user, even with its entry gone.
-  if (record.action === undefined || record.action === entry.action) return 'gone';
-  return (await services.read(namespace, documentId(ACTION.kind, record.action))) ? 'live' : 'gone';
+  { owner, stored }: StoredRecord,
+): Promise<OnRecord['holder']> {
+  if (owner === undefined || owner.entry === entry.id) return undefined;
+  const [holder, written] = await services.readMany(stored.partitionKey, [owner.entry, documentOf(owner)]);
+  if (owner.action === entry.action && owner.action !== undefined && !holder) return 'gone';
+  return isDeleting(holder) || isDeleting(written) ? 'leaving' : undefined;
 }
 
-/** Every entry that may declare this user, in any environment. A malformed one counts unless it plainly does not. */
+/**
+ * Every entry that may declare this user, in any environment. A malformed one counts unless it plainly does not. One
+ * that was refused the name does not.
+ */
 export async function namesakes({ services }: Stores, namespace: string, user: UserRef): Promise<Entry[]> {
   const documents = await findAll(services, {
     partition: namespace,
@@ -115,40 +97,34 @@ export async function namesakes({ services }: Stores, namespace: string, user: U
   return documents
     .map((document) => entryOf(document.id, document))
     .filter(
-      ({ ceiling }) =>
-        (ceiling.keycloak ?? user.keycloak) === user.keycloak && (ceiling.realm ?? user.realm) === user.realm,
+      ({ ceiling, refusal }) =>
+        !refusal &&
+        (ceiling.keycloak ?? user.keycloak) === user.keycloak &&
+        (ceiling.realm ?? user.realm) === user.realm,
     );
 }
 
-/** An entry that has tried to inherit and could not must not hold the deletion up. */
-function isHeir(entry: Entry, record: UserRecord): boolean {
-  if (entry.type !== 'declared' || !mayInherit(entry, record)) return false;
-  const { phase = 'in-progress', reason } = entry.verdict ?? {};
-  if (entry.action === undefined) return reason !== ENVIRONMENT_CHANGED;
-  return phase === 'in-progress' || reason === ALREADY_DECLARED;
-}
-
-/** Stands in for the record of the account that the entry's status tells of. */
-async function lostRecord(reach: Reach, entry: Entry, status: unknown): Promise<UserRecord | undefined> {
-  const hadSecret = textAt(status, 'secretName') !== undefined;
+/** Stands in for the record of the account that the entry's status tells of, after a restore of `state`. */
+async function lostRecord(
+  reach: Reach,
+  entry: Entry,
+  status: unknown,
+  records: readonly OnRecord[],
+): Promise<UserRecord | undefined> {
   const { account, environment } = entry;
-  const connectionSecret =
-    account && textAt(await reach.keycloak(account.keycloak), 'spec', 'connectionSecret');
-  if (!account || environment === undefined || connectionSecret === undefined) return undefined;
-  return {
-    ...account,
-    environment,
-    connectionSecret,
-    entry: entry.id,
-    action: entry.action,
-    slice: entry.slice,
-    stage: 'active',
-    adopted: false,
-    retain: false,
-    password: hadSecret ? 'confirmed' : 'own',
-    secret: hadSecret ? secretName({ namespace: reach.namespace, environment }, account) : undefined,
-    vault: textAt(status, 'vault'),
-    requiredActions: [],
-    attributes: [],
-  };
+  const self = documentOf(asOwner(entry));
+  const isKnown = ({ record }: OnRecord): boolean =>
+    (account !== undefined && sameUser(record, account)) ||
+    (record.formerOwner !== undefined && documentOf(record.formerOwner) === self);
+  if (!account || environment === undefined || records.some(isKnown)) return undefined;
+  const secret = textAt(await reach.keycloak(account.keycloak), 'spec', 'connectionSecret');
+  if (secret === undefined) return undefined;
+  const name = secretName({ namespace: reach.namespace, environment }, account);
+  const hadSecret = textAt(status, 'secretName') !== undefined;
+  return patched(newRecord({ ...account, environment, server: { secret } }, { stage: 'creating' }), {
+    owner: asOwner(entry),
+    credential: hadSecret
+      ? { password: 'confirmed', secret: { name, vault: textAt(status, 'vault') } }
+      : { password: 'own' },
+  });
 }

@@ -7,17 +7,10 @@ import type { Verdict } from '../../reconcile/status.ts';
 import { originOf } from '../../runtime/origin.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
 import type { Document } from '../../runtime/store.ts';
-import {
-  ACTION,
-  formerSliceSchema,
-  sliceLimitsSchema,
-  USER,
-  type FormerSlice,
-  type SliceLimits,
-  type UserSpec,
-} from '../kinds.ts';
+import { ACTION, sliceLimitsSchema, USER, type SliceLimits, type UserSpec } from '../kinds.ts';
 import { SLICE_LABEL, type UserRef } from '../names.ts';
-import { missingEntry, readCeiling, type Ceiling } from './plan/ceiling.ts';
+import { readCeiling, type Ceiling } from './plan/ceiling.ts';
+import { standingRefusal } from './refusal.ts';
 
 export type Entry = {
   readonly id: string;
@@ -29,17 +22,23 @@ export type Entry = {
   readonly origin?: Origin;
   readonly ceiling: Ceiling;
   readonly limits?: SliceLimits;
-  readonly formerSlice?: FormerSlice;
   /** What its status says of the spec as it is now. */
   readonly verdict?: Verdict;
+  /** It was refused another's name, and has not been edited since. */
+  readonly refusal?: Verdict;
   /** The account that its status says it has. It outlives a record that a restore has lost. */
   readonly account?: UserRef;
 } & (
   | { readonly type: 'declared'; readonly spec: UserSpec; readonly environment: string }
   | { readonly type: 'malformed'; readonly message: string }
-  | { readonly type: 'deleting'; readonly retain: boolean | undefined }
+  | { readonly type: 'deleting'; readonly policy: Policy | undefined }
   | { readonly type: 'missing' }
+  /** The key is that of an account which has no owner. */
+  | { readonly type: 'nobody' }
 );
+
+/** What a document says of its account's deletion. `default`: it is valid, and says nothing. */
+export type Policy = 'delete' | 'retain' | 'default';
 
 export type Declared = Extract<Entry, { type: 'declared' }>;
 
@@ -50,7 +49,7 @@ const userRefSchema = z.object({
 });
 
 export function entryOf(id: string, document: Document | undefined): Entry {
-  if (document === undefined) return missingEntry(id);
+  if (document === undefined) return { type: 'missing', id, ceiling: { lockOut: false } };
   const owner = ownerOf(document);
   const action = owner?.kind === ACTION.kind ? owner.name : undefined;
   const verdict = verdictOf(document);
@@ -66,15 +65,19 @@ export function entryOf(id: string, document: Document | undefined): Entry {
     origin: originOf(document),
     ceiling: readCeiling(document.spec),
     limits: limits === undefined ? undefined : sliceLimitsSchema.safeParse(limits).data,
-    formerSlice: formerSliceSchema.optional().safeParse(at(document, 'spec', 'formerSlice')).data,
+    refusal: standingRefusal(document),
     verdict,
     account: account === undefined ? undefined : userRefSchema.safeParse(account).data,
   };
   if (isDeleting(document)) {
     // What cannot be read is not taken for leave to delete.
-    const policy = at(document, 'spec', 'deletionPolicy');
-    const isSilent = policy === undefined && !USER.spec.safeParse(document.spec).success;
-    return { ...common, type: 'deleting', retain: isSilent ? undefined : (policy ?? 'delete') !== 'delete' };
+    const said = at(document, 'spec', 'deletionPolicy');
+    const silence = USER.spec.safeParse(document.spec).success ? 'default' : undefined;
+    return {
+      ...common,
+      type: 'deleting',
+      policy: said === undefined ? silence : said === 'delete' ? said : 'retain',
+    };
   }
   const parsed = parseResource(USER, document);
   if (!parsed.ok) return { ...common, type: 'malformed', message: parsed.message };

@@ -1,58 +1,51 @@
-// Reads all that the planner needs to know of one entry. What cannot be read is a fact too, so that one failed
+// Reads all that the planner needs to know of one key. What cannot be read is a fact too, so that one failed
 // call holds back only the steps that depend on it.
-import { blocked, type Verdict } from '../../reconcile/status.ts';
+import type { Verdict } from '../../reconcile/status.ts';
 import { isOwnAccount } from '../connection.ts';
-import { secretName } from '../names.ts';
+import { secretName, type UserRef } from '../names.ts';
 import type { Account, Directory, Grant, ProviderLink, RealmInfo } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
-import { manages, sameUser, type Ceiling } from './plan/ceiling.ts';
-import { mustLose } from './plan/changes.ts';
-import { isOwn } from './plan/claim.ts';
-import { emailFor, givesWayIn } from './plan/converge.ts';
 import type { Documents } from './documents.ts';
-import type { Reach } from './reach.ts';
 import type { Declared, Entry } from './entry.ts';
+import { sameRealm, sameUser } from './plan/ceiling.ts';
+import { givesWayIn } from './plan/converge.ts';
 import { passwordWork } from './plan/credentials.ts';
-import { findRecords, type UserRecord } from './record.ts';
-import type { Hold } from './plan/hold.ts';
-import { toRename } from './plan/rename.ts';
-import type { Periods } from './plan/retention.ts';
+import { mustLose } from './plan/grants.ts';
+import { holdOf } from './plan/hold.ts';
+import { claimOf, type Claim, type OnRecord } from './plan/ownership.ts';
+import type { Identity } from './plan/patch.ts';
 import type { Sent } from './plan/steps.ts';
-import { found, sight, unknown, type Found, type Sighting } from './sighting.ts';
+import { mustMove } from './plan/vaults.ts';
+import { verdictOnError, type Fault } from './plan/verdicts.ts';
+import type { Reach } from './reach.ts';
+import type { UserRecord } from './record.ts';
+import { findRecords } from './records.ts';
+import { found, serverOf, sight, unknown, type Found, type Sighting } from './sighting.ts';
 import { bannedAmong, resolveTarget, type Target } from './target.ts';
-import { vaultOf } from './plan/vaults.ts';
-import { isMisplaced, verdictOnError, type Fault } from './plan/verdicts.ts';
-import { readSecret, secretToMove, unknownVault, type Secret } from './vault.ts';
+import { readSecret, unknownVault, type Secret } from './vault.ts';
 import { silenceOf } from './whereabouts.ts';
 
-export interface Facts {
+export interface Facts extends Omit<Claim, 'account'>, Pick<Progress, 'forced' | 'sent' | 'refusals'> {
   readonly now: number;
   readonly entry: Entry;
-  /** The entry's records, and whichever record has the name that it declares. */
-  readonly known: readonly Known[];
+  readonly isAwaited?: boolean;
+  /** The key's one account. */
+  readonly known?: Known;
   /** For an entry that declares a user. */
   readonly wanted?: Reachable | { readonly type: 'unreachable'; readonly obstacle: Verdict };
-  /** `idsync sync` asked for this run. */
-  readonly forced: boolean;
-  /** What this run has written so far. */
-  readonly sent: readonly Sent[];
-  /** The planner works this out from the rest. */
-  readonly hold?: Hold;
+  /** Set while the account's Keycloak resource is suspended. */
+  readonly suspension?: Verdict;
+  /** Which vault the entry names, if it is valid and the app has that one. */
+  readonly keeping?: { readonly vault?: string };
+  secretName(this: void, user: UserRef & { readonly environment: string }): string;
 }
 
-export interface Known {
-  readonly record: UserRecord;
-  /** How things stand with the entry that the record names. */
-  readonly holder: 'live' | 'leaving' | 'gone';
+export interface Known extends OnRecord {
   readonly seen: Sighting;
-  /** The name of another entry that is waiting to inherit it. */
-  readonly heir?: string;
-  /** No record is stored: only the entry's status tells of the account. */
-  readonly isLost?: boolean;
-  /** What the entry's action says, if that names this retired account again and has yet to get it through. */
-  readonly askedFor?: Ceiling;
-  /** Undefined if no Keycloak resource lists its realm. */
-  readonly periods?: Periods;
+  /** The realm's. Undefined if no Keycloak resource lists it. */
+  readonly deleteAfter?: number;
+  /** Set if it is on another server than its Keycloak resource now leads to. */
+  readonly move?: Verdict;
   /** Read only where it matters. */
   readonly secret?: Secret;
 }
@@ -61,17 +54,17 @@ export interface Reachable {
   readonly type: 'reachable';
   readonly target: Target;
   readonly faults: readonly Fault[];
-  readonly identity: Pick<UserRecord, 'keycloak' | 'realm' | 'username' | 'environment' | 'connectionSecret'>;
-  readonly realmKey: string;
+  readonly identity: Identity;
   readonly info: RealmInfo;
-  readonly periods?: Periods;
-  readonly secretName: string;
+  readonly deleteAfter?: number;
   /** What Keycloak asks for at sign-in, if it is missing. */
   readonly required: readonly string[];
-  /** Whoever has the name, unless the name's record stands for an account. */
+  /** Whoever else has the name, and their record under another. */
   readonly namesake?: Found;
   readonly namesakeRecord?: UserRecord;
   readonly namesakeIsIdsync?: boolean;
+  /** Another's record has the name. */
+  readonly rival?: UserRecord;
   /** Another account that has the email. */
   readonly emailHolder?: Account;
   /** Other accounts that have one of the links. */
@@ -94,170 +87,170 @@ export interface Nursery {
 
 /** What a run knows from its own writes. */
 export interface Progress {
+  /** `idsync sync` asked for it. */
   readonly forced: boolean;
   readonly sent: readonly Sent[];
+  /** The fields that Keycloak has named, each time that it refused to disable the account. */
+  readonly refusals: readonly (readonly string[])[];
   /** The id of an account that it has made, whose grants need no second look. */
   readonly made?: string;
+  /** For a preview: the ids of the accounts that other keys will have deleted by then. */
+  readonly deleted?: ReadonlySet<string>;
 }
 
-export async function readFacts(
-  reach: Reach,
-  documents: Documents,
-  { made, ...progress }: Progress,
-): Promise<Facts> {
-  const entry = await placed(reach, documents);
-  const known: Known[] = [];
-  for (const each of documents.records) {
-    const { record } = each;
-    const { opened, periods } = await reach.open(record, record);
-    const isOthers = !isOwn(entry, each) && each.holder === 'live' && record.stage !== 'retired';
-    // An action that names the account again decides which of its grants matter.
-    const about = { ...entry, ceiling: each.askedFor ?? entry.ceiling };
-    const seen: Sighting =
-      opened.type === 'closed' || isOthers
-        ? { type: 'unknown', obstacle: opened.type === 'open' ? blocked('not read') : opened.obstacle }
-        : await sight(reach, about, record, opened, made).catch(unknown);
-    const secret = isOwn(entry, each) ? await secretToMove(reach, entry, record) : undefined;
-    known.push({ ...each, seen, periods, secret });
-  }
-  const facts = { now: reach.options.runtime.clock.now(), entry, known, ...progress };
-  if (entry.type !== 'declared') return facts;
+export async function readFacts(reach: Reach, documents: Documents, progress: Progress): Promise<Facts> {
+  const { entry, records, isAwaited } = documents;
+  const { options, namespace } = reach;
+  const { forced, sent, refusals } = progress;
+  const { account, ...claim } = claimOf(entry, records);
+  const hasVault = entry.type === 'declared' && unknownVault(options, entry.spec.vault).length === 0;
+  const early: Facts = {
+    now: options.runtime.clock.now(),
+    entry,
+    isAwaited,
+    forced,
+    sent,
+    refusals,
+    ...claim,
+    keeping: hasVault && !claim.refusal ? { vault: entry.spec.vault } : undefined,
+    secretName: (user) => secretName({ namespace, environment: user.environment }, user),
+  };
+  const facts = account ? { ...early, ...(await readKnown(reach, early, account, progress)) } : early;
+  if (entry.type !== 'declared' || claim.refusal) return facts;
   try {
-    return { ...facts, ...(await readWanted(reach, entry, known, made)) };
+    return { ...facts, ...(await readWanted(reach, facts, entry, records, progress)) };
   } catch (error) {
     return { ...facts, wanted: { type: 'unreachable', obstacle: verdictOnError(error) } };
   }
 }
 
-/** A Keycloak or a realm that is not there is a slip, not another person, so the entry's lists still hold. */
-async function placed(reach: Reach, { entry, records }: Documents): Promise<Entry> {
-  if (entry.type !== 'declared' || entry.action !== undefined) return entry;
-  if (records.length === 0 || records.some(({ record }) => sameUser(record, entry.spec))) return entry;
-  const { opened } = await reach.open(entry.spec, { environment: entry.environment });
-  if (opened.type === 'open' || !isMisplaced(opened.obstacle)) return entry;
-  return { ...entry, ceiling: { ...entry.ceiling, keycloak: undefined, realm: undefined } };
+async function readKnown(
+  reach: Reach,
+  facts: Facts,
+  account: OnRecord,
+  { made, refusals }: Progress,
+): Promise<Pick<Facts, 'known' | 'suspension'>> {
+  const { record } = account;
+  const isUrgent = holdOf({ ...facts, known: account }) !== undefined || record.unlockedBy !== undefined;
+  const { opened, suspension, ...realm } = await reach.open(record, { ...record, isUrgent });
+  const looking = { made, takesOver: facts.takes === 'adopted', withRules: refusals.length > 0 };
+  const seen: Sighting =
+    opened.type === 'closed'
+      ? { type: 'unknown', obstacle: opened.obstacle }
+      : await sight(reach, facts.entry, record, opened, looking).catch(unknown);
+  // One that cannot be read waits for the next try.
+  const secret = mustMove(facts, account)
+    ? await readSecret(reach, record).catch(() => undefined)
+    : undefined;
+  return { known: { ...account, ...realm, seen, secret }, suspension };
 }
 
 export function reachable(
   realm: Realm,
-  namespace: string,
   { spec, environment }: Declared,
-  resolved: Pick<Reachable, 'target' | 'faults' | 'required' | 'periods'>,
+  resolved: Pick<Reachable, 'target' | 'faults' | 'required' | 'deleteAfter'>,
 ): Reachable {
   const { keycloak, username } = spec;
-  const identity = {
-    keycloak,
-    realm: realm.name,
-    username,
-    environment,
-    connectionSecret: realm.connectionSecret,
-  };
-  const name = secretName({ namespace, environment }, spec);
-  return {
-    type: 'reachable',
-    ...resolved,
-    identity,
-    realmKey: realm.key,
-    info: realm.catalog.info,
-    secretName: name,
-  };
+  const identity = { keycloak, realm: realm.name, username, environment, server: serverOf(realm) };
+  return { type: 'reachable', ...resolved, identity, info: realm.catalog.info };
 }
 
 async function readWanted(
   reach: Reach,
+  facts: Facts,
   entry: Declared,
-  known: readonly Known[],
-  made: string | undefined,
+  records: readonly OnRecord[],
+  { made, deleted, refusals }: Progress,
 ): Promise<Pick<Facts, 'wanted' | 'known'>> {
-  const { opened, periods } = await reach.open(entry.spec, { environment: entry.environment });
-  if (opened.type !== 'open') return { known, wanted: { type: 'unreachable', obstacle: opened.obstacle } };
+  const { known, takes } = facts;
+  const { spec, environment } = entry;
+  if (known?.record.life.id !== undefined && !sameRealm(known.record, spec)) return {};
+  const isUrgent = facts.suspension !== undefined && known?.seen.type === 'found';
+  const { opened, deleteAfter } = await reach.open(spec, { environment, isUrgent });
+  if (opened.type !== 'open') return { wanted: { type: 'unreachable', obstacle: opened.obstacle } };
   const { realm } = opened;
   const { api, catalog } = realm;
-  const { target, faults } = await resolveTarget(entry.spec, catalog);
-  const wanted = reachable(realm, reach.namespace, entry, {
+  const { target, faults } = await resolveTarget(spec, catalog);
+  const wanted = reachable(realm, entry, {
     target,
-    faults: [...faults, ...unknownVault(reach.options, target.vault)],
-    periods,
+    faults: [...faults, ...unknownVault(reach.options, spec.vault)],
+    deleteAfter,
     required: (await catalog.profileRules()).required,
   });
+  if (known?.seen.type === 'unknown' || known?.move) return { wanted };
 
-  const named = known.find(({ record }) => sameUser(record, entry.spec));
-  if (named?.seen.type === 'unknown') return { known, wanted };
-  const ours = named?.seen.type === 'found' ? named.seen : undefined;
-  const isLeaving =
-    named?.record.stage === 'deleting' || (named?.record.stage === 'retired' && !isOwn(entry, named));
-  const other = ours && !isLeaving ? undefined : await whoHas(realm, target.username);
-  const hasLinks = entry.ceiling.identityProviders !== undefined;
-  const namesake = other && (await found(realm, other, (type) => manages(entry.ceiling, type), hasLinks));
-  if (namesake?.unread) return { known, wanted: { type: 'unreachable', obstacle: namesake.unread } };
-  const source = toRename(
-    entry,
-    known.filter((each) => isOwn(entry, each)),
-  );
-  const renamed = source?.seen.type === 'found' ? source.seen : undefined;
-  const mayMake = ours ? isLeaving : (other ?? renamed) === undefined;
-  const all = mayMake ? await catalog.directories() : [];
+  const ours = known?.seen.type === 'found' ? known.seen : undefined;
+  const isOthers = (account: Account | undefined): boolean =>
+    account !== undefined && account.id !== ours?.account.id && !deleted?.has(account.id);
+  const isNamed = ours && known && sameUser(known.record, spec);
+  const other = [isNamed ? undefined : await whoHas(realm, target.username)].find(isOthers);
+  const adopts = target.adopt === true && !ours;
+  const namesake =
+    other &&
+    (await found(
+      realm,
+      other,
+      () => adopts,
+      adopts && spec.identityProviders !== undefined,
+      refusals.length > 0,
+    ));
+  if (namesake?.unread) return { wanted: { type: 'unreachable', obstacle: namesake.unread } };
+  const all = (ours ?? other) ? [] : await catalog.directories();
   const directories = all.filter(({ isOn }) => isOn);
   // A local account would hide the directory's user of that name for good. Whoever adopts expects there to be one.
-  const obstacle = await silenceOf(realm, target.adopt && !named ? all : directories);
-  if (obstacle) return { known, wanted: { type: 'unreachable', obstacle } };
-  const records = other
-    ? await findRecords(reach.options.runtime.stores.state, reach.namespace, ['userId', '=', other.id])
-    : [];
-  const account = (renamed ?? ours)?.account ?? other;
+  const obstacle = await silenceOf(realm, target.adopt && !known ? all : directories);
+  if (obstacle) return { wanted: { type: 'unreachable', obstacle } };
+  const { stores } = reach.options.runtime;
+  const onRecord = other ? await findRecords(stores, reach.namespace, ['userId', '=', other.id]) : [];
+  const account = ours?.account ?? other;
+  const isThird = (holder: Account | undefined): boolean => isOthers(holder) && holder?.id !== account?.id;
 
-  const email = emailFor(target, named);
+  const { email } = target;
   const mayClash = email && email !== account?.email && !catalog.info.duplicateEmails;
-  const emailHolder = mayClash ? await api.findAccount('email', email) : undefined;
-
+  const emailHolder = [mayClash ? await api.findAccount('email', email) : undefined].find(isThird);
   const linkHolders: NonNullable<Reachable['linkHolders']>[number][] = [];
-  for (const link of target.links ?? []) {
-    const holders = (await api.findByLink(link)).filter(({ id }) => id !== account?.id);
-    linkHolders.push(...holders.map((holder) => ({ link, account: holder })));
-  }
+  for (const link of target.links ?? [])
+    linkHolders.push(
+      ...(await api.findByLink(link)).filter(isThird).map((holder) => ({ link, account: holder })),
+    );
 
-  const own = known.find(
-    (each) => isOwn(entry, each) && each.seen.type === 'found' && each.seen.account.id === account?.id,
-  );
-  const isKept = named && ours && isOwn(entry, named) ? named.record : own?.record;
-  const isAlias = records.some((record) => record.entry === entry.id);
-  const takesOver = account !== undefined && !isKept && !isAlias && target.adopt === true;
-  const getsIn =
-    isKept !== undefined && givesWayIn(target, isKept, (renamed ?? ours ?? namesake)?.links ?? []);
-  const ban =
-    account && (takesOver || getsIn) ? await banOn(realm, entry, account, target, isKept) : undefined;
-
-  const withSecrets: Known[] = [];
-  for (const each of known) {
-    const { record, seen } = each;
-    const isCurrent = each === named;
-    const isSettled =
-      record.password === 'confirmed' &&
-      record.doubtUntil === undefined &&
-      !passwordWork(target, record) &&
-      vaultOf(record) === vaultOf(target);
-    const matters = isCurrent
-      ? seen.type !== 'found' || !isSettled
-      : seen.type === 'found' && seen.account.id === account?.id;
-    const secret = matters ? await readSecret(reach, record) : each.secret;
-    const isMade = seen.type === 'found' && seen.account.id === made && !seen.directory;
-    withSecrets.push({ ...each, secret, seen: isMade ? { ...seen, held: target.grants } : seen });
-  }
+  const own = ours && takes !== 'adopted' ? known?.record : undefined;
+  const getsIn = own ? givesWayIn(target, own, ours?.links ?? []) : target.adopt === true;
+  const ban = account && getsIn ? await banOn(realm, entry, account, target, own) : undefined;
   return {
-    known: withSecrets,
+    known: known && (await withSecret(reach, facts, known, target, made)),
     wanted: {
       ...wanted,
       namesake,
-      namesakeRecord: records.find(
-        (record) => record.keycloak === entry.spec.keycloak && !sameUser(record, entry.spec),
-      ),
+      namesakeRecord: onRecord.find((record) => record.keycloak === spec.keycloak && !sameUser(record, spec)),
       namesakeIsIdsync: other && isOwnAccount(realm.connection, realm.name, other),
-      emailHolder: emailHolder?.id === account?.id ? undefined : emailHolder,
+      rival: records.find(({ record }) => record !== known?.record && sameUser(record, spec))?.record,
+      emailHolder,
       linkHolders,
       ban,
       nursery: await nurseryAmong(realm, directories, target),
     },
   };
+}
+
+async function withSecret(
+  reach: Reach,
+  facts: Facts,
+  known: Known,
+  target: Target,
+  made: string | undefined,
+): Promise<Known> {
+  const { record, seen } = known;
+  const isSettled =
+    seen.type === 'found' &&
+    record.username === target.username &&
+    record.credential.password === 'confirmed' &&
+    record.underWay.doubtUntil === undefined &&
+    !passwordWork(target, record) &&
+    !mustMove(facts, known);
+  const secret = known.secret ?? (isSettled ? undefined : await readSecret(reach, record));
+  const isMade = seen.type === 'found' && seen.account.id === made && !seen.directory;
+  return { ...known, secret, seen: isMade ? { ...seen, held: target.grants } : seen };
 }
 
 async function nurseryAmong(
@@ -303,6 +296,6 @@ async function banOn(
   // In a takeover, roles that are about to go count too, since taking them away can fail.
   const stays = (grant: Grant): boolean =>
     !defaults.includes(grant.id) &&
-    !(own && mustLose({ ceiling, target, limits, record: own, defaults }, grant));
+    !(own && mustLose({ ceiling, target, limits, given: own.given.grants, defaults }, grant));
   return bannedAmong(held.filter(stays), spec, catalog);
 }

@@ -1,27 +1,33 @@
 // The steps that the planner gives for entries, as `idsync plan` and `idsync diff` show them. It writes nothing.
 import pMap from 'p-map';
 import { EFFECTS, type Diff, type Effect } from '../../contract/batches.ts';
-import { documentId, nameInId } from '../../reconcile/names.ts';
-import { ACTION, KEYCLOAK } from '../kinds.ts';
-import { userDigest, type UserRef } from '../names.ts';
-import { isProtected } from '../realm/prune-plan.ts';
-import { realmIn } from '../realm/server.ts';
+import { nameInId } from '../../reconcile/names.ts';
+import { userDigest } from '../names.ts';
 import { readDocuments, type Documents } from './documents.ts';
 import { readFacts, type Facts } from './facts.ts';
-import { missingEntry, sameUser } from './plan/ceiling.ts';
-import { ALREADY_DECLARED } from './plan/claim.ts';
-import { planUser, type Plan } from './plan/plan.ts';
-import { periodsOf } from './plan/retention.ts';
-import { describeWrite, isToServer, type Step } from './plan/steps.ts';
+import { sameUser } from './plan/ceiling.ts';
+import { LEFT } from './plan/leaving.ts';
+import { asOwner, documentOf } from './plan/ownership.ts';
+import { planUser } from './plan/plan.ts';
+import { brokenFields, repairsOf } from './plan/repair.ts';
+import {
+  describeRepair,
+  describeWrite,
+  isToServer,
+  recordAfter,
+  type Plan,
+  type Step,
+} from './plan/steps.ts';
+import { WAITING_FOR_NAME } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
+import { keyOf } from './records.ts';
+import type { Found } from './sighting.ts';
 
 export type Change = Diff['changes'][number] & {
   readonly keycloak: string;
   /** False if it leaves the account as it is, and is only about its secret or its record. */
   touches: boolean;
-  /** It is an earlier user of the entry, perhaps in a slice that whoever sees the entry has no right to know of. */
-  readonly isEarlier?: boolean;
 };
 
 export type Problem = Diff['problems'][number] & { readonly realm: string; readonly reason?: string };
@@ -33,16 +39,29 @@ export interface Forecast {
 
 type Planned = Plan & { readonly documents: Documents; readonly facts: Facts };
 
-async function planOf(reach: Reach, documents: Documents): Promise<Planned> {
-  const facts = await readFacts(reach, documents, { forced: false, sent: [] });
+async function planOf(reach: Reach, documents: Documents, deleted?: ReadonlySet<string>): Promise<Planned> {
+  // The empty refusal has the realm's rules read, by which Keycloak's own is foreseen.
+  const read = await readFacts(reach, documents, { forced: false, sent: [], refusals: [[]], deleted });
+  const seen = accountIn(read);
+  const facts = { ...read, refusals: seen?.rules ? [brokenFields(seen.account, seen.rules)] : [] };
   return { documents, facts, ...planUser(facts) };
 }
 
-/** For an account whose entry is missing. */
-export async function forecastOrphan(reach: Reach, record: UserRecord, ...why: string[]): Promise<Change[]> {
-  const entry = missingEntry(record.entry);
-  const planned = await planOf(reach, { entry, records: [{ record, holder: 'live' }] });
-  return thenPruned(reach, planned, changesIn(planned.steps, why));
+function accountIn({ known, wanted }: Facts): Found | undefined {
+  return known?.seen.type === 'found'
+    ? known.seen
+    : wanted?.type === 'reachable'
+      ? wanted.namesake
+      : undefined;
+}
+
+/** For an account as pruning would mark it. */
+export async function forecastPruned(reach: Reach, record: UserRecord): Promise<Change[]> {
+  const entry = { type: 'nobody', id: keyOf(record), ceiling: { lockOut: false } } as const;
+  const planned = await planOf(reach, { entry, records: [{ record }] });
+  const isReleased = record.life.stage === 'released' || record.life.stage === 'stranger';
+  const news = isReleased ? [{ user: record, note: LEFT }] : [];
+  return changesIn({ ...planned, steps: [...planned.steps, ...news] }, ['undeclared']);
 }
 
 /** `left` has the ids that were not begun by the deadline. */
@@ -56,23 +75,25 @@ export async function forecast(
   async function readAndPlan(id: string, index: number): Promise<Planned[]> {
     if (index > 0 && clock.now() > deadline) return (result.left.push(id), []);
     const document = await stores.services.read(reach.namespace, id);
-    return [await planOf(reach, await readDocuments(reach, id, document, { thorough: true }))];
+    return [await planOf(reach, await readDocuments(reach, id, document))];
   }
   const plans = (await pMap(ids, readAndPlan, { concurrency: settings.maxConcurrentReconciles })).flat();
-  const all = plans.flatMap(({ steps }) => steps);
   const claimed = new Map<string, string>();
-  // Those that wait for a name come last, since their steps follow the ones that free it.
-  const waits = ({ verdict }: Planned): number => Number(verdict?.reason === ALREADY_DECLARED);
-  for (const first of plans.sort((a, b) => waits(a) - waits(b))) {
-    const planned = waits(first) ? await onceFree(reach, first, all) : onceEmailIsFree(first, all);
-    const { documents, steps, verdict } = planned;
-    const { entry } = documents;
-    const { keycloak, realm = '', username = '' } = entry.ceiling;
-    const about = { realm, username, document: documentOf(entry) };
+  for (const planned of await inTurn(reach, plans)) {
+    const { verdict } = planned;
+    const { entry } = planned.documents;
+    const {
+      keycloak,
+      realm = '',
+      username = '',
+    } = entry.type === 'nobody' ? (planned.facts.known?.record ?? {}) : entry.ceiling;
+    const about = {
+      realm,
+      username,
+      document: entry.type === 'nobody' ? undefined : documentOf(asOwner(entry)),
+    };
     // Of two entries that are ready to have one name or one email, only the first to run gets it.
-    const wants = newClaimsOf(documents, steps, await mayShareEmails(reach, documents)).map((claim) =>
-      JSON.stringify([keycloak, realm, claim]),
-    );
+    const wants = newClaimsOf(planned).map((claim) => JSON.stringify([keycloak, realm, claim]));
     const rival = wants.map((each) => claimed.get(each)).find(Boolean);
     if (rival) {
       const message = `KeycloakUser ${nameInId(rival)} already asks for this name or email; of it and ${nameInId(entry.id)}, the later to run will fail`;
@@ -80,8 +101,7 @@ export async function forecast(
       continue;
     }
     for (const each of wants) claimed.set(each, entry.id);
-    for (const change of await thenPruned(reach, planned, changesIn(steps, [])))
-      result.changes.push({ ...change, isEarlier: isEarlier(documents, change) });
+    result.changes.push(...changesIn(planned, []));
     if (verdict === undefined || verdict.phase === 'complete') continue;
     const { message, reason } = verdict;
     result.problems.push({ ...about, message, reason });
@@ -89,83 +109,59 @@ export async function forecast(
   return result;
 }
 
-function isEarlier({ entry, records }: Documents, user: UserRef): boolean {
-  if (entry.type === 'declared' && sameUser(entry.spec, user)) return false;
-  return records.some(
-    ({ record }) => sameUser(record, user) && ['retired', 'deleting'].includes(record.stage),
+/** Plans again those keys that come after others: one whose account is taken, and one that waits for a name or an email. */
+async function inTurn(reach: Reach, first: readonly Planned[]): Promise<Planned[]> {
+  const taken = first.flatMap(({ steps }) => steps.filter(({ note }) => TAKING.includes(note?.reason ?? '')));
+  const isTaken = ({ facts: { known, takes }, steps }: Planned): boolean =>
+    known !== undefined &&
+    !takes &&
+    taken.some((step) => !steps.includes(step) && sameUser(step.user, known.record));
+  const waits = ({ verdict }: Planned): boolean =>
+    [WAITING_FOR_NAME, 'NameReserved', 'EmailTaken', 'LinkTaken'].includes(verdict?.reason ?? '');
+
+  const settled = first.filter((each) => !isTaken(each));
+  const deleted = new Set(
+    settled.flatMap(
+      ({ steps, facts }) =>
+        (steps.some(({ write }) => write?.type === 'delete') && accountIn(facts)?.account.id) || [],
+    ),
   );
-}
-
-/** The id of the document that people write. */
-export function documentOf({ id, action }: Pick<Documents['entry'], 'id' | 'action'>): string {
-  return action === undefined ? id : documentId(ACTION.kind, action);
-}
-
-async function mayShareEmails(reach: Reach, { entry }: Documents): Promise<boolean> {
-  if (entry.type !== 'declared') return false;
-  const { opened } = await reach.open(entry.spec, { environment: entry.environment });
-  return realmIn(opened)?.catalog.info.duplicateEmails === true;
-}
-
-/** An entry's plan as it will be when `steps` have retired, deleted or forgotten the account whose name it waits for. */
-async function onceFree(reach: Reach, waiting: Planned, steps: readonly Step[]): Promise<Planned> {
-  const { entry, records } = waiting.documents;
-  const onName = steps.filter(({ user }) => entry.type === 'declared' && sameUser(user, entry.spec));
-  const isDeleted = onName.some(({ write }) => write?.type === 'delete');
-  const retiring = isDeleted
-    ? { stage: 'retired' as const }
-    : onName.find(({ intent }) => intent?.stage === 'retired')?.intent;
-  const isOnName = ({ record }: Documents['records'][number]): boolean =>
-    onName.some(({ user }) => sameUser(user, record));
-  if (!isDeleted && onName.some(({ done }) => done === 'drop'))
-    return planOf(reach, { entry, records: records.filter((each) => !isOnName(each)) });
-  if (retiring === undefined) return waiting;
-  const after = records.map((each) =>
-    isOnName(each) ? { ...each, record: { ...each.record, ...retiring } } : each,
-  );
-  const plan = await planOf(reach, { entry, records: after });
-  const cleared = plan.steps.findIndex(({ done }) => done === 'drop');
-  return {
-    ...plan,
-    documents: waiting.documents,
-    steps: isDeleted ? plan.steps.slice(cleared + 1) : plan.steps,
-  };
-}
-
-/** An entry's plan as it will be when `steps` have deleted the account that has its email. */
-function onceEmailIsFree(waiting: Planned, steps: readonly Step[]): Planned {
-  const { wanted } = waiting.facts;
-  if (wanted?.type !== 'reachable' || wanted.emailHolder === undefined) return waiting;
-  const holder = { ...wanted.identity, username: wanted.emailHolder.username };
-  if (!steps.some(({ user, write }) => write?.type === 'delete' && sameUser(user, holder))) return waiting;
-  return { ...waiting, ...planUser({ ...waiting.facts, wanted: { ...wanted, emailHolder: undefined } }) };
-}
-
-/** An account that idsync lets go of is a stranger from then on, and `prune: all` does not spare it. */
-async function thenPruned(reach: Reach, { facts }: Planned, changes: Change[]): Promise<Change[]> {
-  for (const change of changes.filter(({ effect }) => effect === 'release')) {
-    const seen = facts.known.find(({ record }) => sameUser(record, change))?.seen;
-    const { realms = [] } = KEYCLOAK.spec.safeParse((await reach.keycloak(change.keycloak))?.spec).data ?? {};
-    const rules = realms.find(({ name }) => name === change.realm);
-    if (rules?.prune !== 'all' || seen?.type !== 'found') continue;
-    if (isProtected(rules, { account: seen.account, isOwnAccount: false })) continue;
-    change.effect = periodsOf(rules).deleteAfter > 0 ? 'retire' : 'delete';
-    change.irreversible = change.effect === 'delete';
-    change.touches = true;
-    change.details.push(`then prune: all will ${change.effect} them, unless they are in keep`);
+  function again({ documents }: Planned, steps: readonly Step[]): Promise<Planned> {
+    const records = documents.records
+      .filter(({ record }) => !steps.some(({ user, done }) => done === 'drop' && sameUser(user, record)))
+      .map((each) => ({ ...each, record: recordAfter(each.record, steps) }));
+    return planOf(reach, { ...documents, records }, deleted);
   }
-  return changes;
+  const leaving = settled.filter(
+    ({ facts }) => facts.wanted === undefined || facts.known?.record.life.id === undefined,
+  );
+  const freeing = leaving.flatMap(({ steps }) => (steps.some(({ record }) => record) ? [] : steps));
+  const plans: Planned[] = [];
+  for (const each of first) {
+    if (isTaken(each)) plans.push(await again(each, taken));
+    else if (!waits(each)) plans.push(each);
+  }
+  // Those that wait come last, since their steps follow the ones that free them.
+  for (const each of settled.filter(waits)) {
+    const own = each.verdict?.reason === WAITING_FOR_NAME ? each.steps : [];
+    const next = await again(each, [
+      ...new Set([...freeing.filter((step) => !each.steps.includes(step)), ...own]),
+    ]);
+    plans.push({ ...next, steps: [...own, ...next.steps] });
+  }
+  return plans;
 }
+
+const TAKING = ['Moved', 'Restored', 'Adopted'];
 
 /** The username, and the email, that the steps would be the first to give the entry. */
-function newClaimsOf({ entry, records }: Documents, steps: readonly Step[], sharesEmails: boolean): string[] {
-  if (entry.type !== 'declared') return [];
-  const hasName = records.some(({ record }) => record.entry === entry.id && sameUser(record, entry.spec));
-  const takesName = !hasName && steps.some(({ intent }) => intent?.entry === entry.id);
-  const emails = steps.flatMap(({ write }) =>
-    write?.type === 'create' && write.profile.email ? write.profile.email : [],
-  );
-  return [...(takesName ? [entry.spec.username] : []), ...(sharesEmails ? [] : emails)];
+function newClaimsOf({ facts: { entry, known, takes, wanted }, steps }: Planned): string[] {
+  if (entry.type !== 'declared' || wanted?.type !== 'reachable') return [];
+  const hasName = known && !takes && sameUser(known.record, entry.spec);
+  const takesName =
+    !hasName && steps.some(({ record, intent }) => (record ?? intent)?.owner?.entry === entry.id);
+  const emails = steps.flatMap(({ write }) => (write?.type === 'create' && write.profile.email) || []);
+  return [...(takesName ? [entry.spec.username] : []), ...(wanted.info.duplicateEmails ? [] : emails)];
 }
 
 const EFFECT_OF: Partial<Record<string, Effect>> = {
@@ -182,11 +178,15 @@ const EFFECT_OF: Partial<Record<string, Effect>> = {
 const IRREVERSIBLE = ['delete', 'setPassword', 'removePassword', 'spoilPassword'];
 
 /** One change for each account, with its steps. */
-function changesIn(steps: readonly Step[], why: readonly string[]): Change[] {
+function changesIn({ steps, facts }: Planned, why: readonly string[]): Change[] {
   const changes: Change[] = [];
   const latest = new Map<string, Change>();
   for (const { user, write, note } of steps) {
     const details = [...(note ? [note.message] : []), ...(write ? describeWrite(write) : [])];
+    const seen =
+      note?.reason === 'Adopted' && !steps.some((step) => step.write?.type === 'disable') && accountIn(facts);
+    for (const repair of seen && seen.rules ? repairsOf(seen.account, seen.rules, facts.refusals) : [])
+      details.push(`to disable them, idsync will ${describeRepair(repair)}`);
     if (details.length === 0) continue;
     let change = latest.get(userDigest(user));
     if (change === undefined || (write?.type === 'create' && change.effect === 'delete')) {

@@ -5,10 +5,11 @@ import type { Happening, Origin } from '../../contract/history.ts';
 import { at, sameJson } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { digest } from '../../runtime/digest.ts';
-import { filingSchema, newNonce, timeNow } from '../../runtime/history.ts';
+import { filingSchema, newNonce, timeNow, type Filing } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import type { Document } from '../../runtime/store.ts';
 import { ACTION, USER } from '../kinds.ts';
+import { userDigest } from '../names.ts';
 import { union } from './plan/changes.ts';
 import { describeWrite, isToServer, type Step } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
@@ -23,14 +24,19 @@ interface Item {
   state: 'planned' | 'sent' | 'done' | 'refused';
 }
 
+/** What the history finds an account's happenings by: the document that has it, or had it last. */
 export function subjectOf(
   namespace: string,
   record: UserRecord,
-): Pick<Happening, 'namespace' | 'document' | 'account'> {
-  const { keycloak, realm, username, userId: id, entry, action } = record;
-  const document =
-    action === undefined ? { kind: USER.kind, name: nameInId(entry) } : { kind: ACTION.kind, name: action };
-  return { namespace, document, account: { keycloak, realm, username, id } };
+): Pick<Filing, 'entry' | 'action' | 'slice' | 'environment'> & {
+  about: Pick<Happening, 'namespace' | 'document' | 'account'>;
+} {
+  const { keycloak, realm, username, environment, life } = record;
+  const { entry, action, slice } = record.owner ?? record.formerOwner ?? {};
+  const own = entry === undefined ? undefined : { kind: USER.kind, name: nameInId(entry) };
+  const document = action === undefined ? own : { kind: ACTION.kind, name: action };
+  const about = { namespace, document, account: { keycloak, realm, username, id: life.id } };
+  return { entry, action, slice, environment, about };
 }
 
 export class Journal {
@@ -50,7 +56,7 @@ export class Journal {
   plan(step: Step, origin: Origin): void {
     const { note, write } = step;
     const lines = [
-      ...(note ? [note.message] : []),
+      ...(note ? [note.message, ...(note.history ?? [])] : []),
       ...(write && isToServer(write) ? describeWrite(write) : []),
     ];
     if (lines.length > 0) this.#items.set(step, { lines, origin, state: 'planned' });
@@ -92,7 +98,7 @@ export class Journal {
     const merged = new Set<Untold>();
     const present = union(live.map(({ origin }) => origin)).map((origin): Untold => {
       const { nonce, time } = (this.#stamp ??= {
-        nonce: newNonce(this.#runtime, record.entry),
+        nonce: newNonce(this.#runtime, userDigest(record)),
         time: timeNow(this.#runtime),
       });
       const linesOf = (isDone: boolean): string[] =>
@@ -116,13 +122,10 @@ export class Journal {
         .flatMap(({ happening }) => happening.perhaps ?? [])
         .filter((line) => !what.includes(line));
       const perhaps = union(tried, linesOf(false));
-      const about = subjectOf(this.#namespace, record);
+      const { about, ...foundBy } = subjectOf(this.#namespace, record);
       return {
         nonce: `${nonce}-${digest(origin).slice(0, 8)}`,
-        entry: record.entry,
-        action: record.action,
-        environment: record.environment,
-        slice: record.slice,
+        ...foundBy,
         happening: {
           time,
           type: 'change',

@@ -3,27 +3,32 @@ import { KEYCLOAKS, SLICES, USERS, type KindNames } from '../../contract/kinds.t
 import type { Fact } from '../../contract/replies.ts';
 import { defineKind } from '../../kind/define.ts';
 import { isStorable } from '../../kind/find.ts';
+import type { KindContext } from '../../kind/kind.ts';
 import { at, listAt, objectAt, textAt } from '../../reconcile/json.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { ownerOf } from '../../reconcile/resource.ts';
 import { quote } from '../../reconcile/text.ts';
-import { timestamp } from '../../reconcile/time.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { readSchedule, requestRun } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import type { Document, Draft, Stores } from '../../runtime/store.ts';
 import { causeOn, fixFor } from '../fixes.ts';
-import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
+import { ACTION, KEYCLOAK, USER, type UserSpec } from '../kinds.ts';
 import { keycloakKey, SLICE_LABEL } from '../names.ts';
+import type { KeycloakOptions } from '../realm/server.ts';
+import { admitUser } from './admission.ts';
 import { historyNamed } from './people.ts';
-import { QUEUED } from './plan/verdicts.ts';
-import { findRecords, type StoredRecord } from './record.ts';
+import { ALREADY_DECLARED, QUEUED } from './plan/verdicts.ts';
+import { findRecords, type StoredRecord } from './records.ts';
 
-export const userKind = defineKind({
+export type WithKeycloak = KindContext & { readonly keycloak: KeycloakOptions };
+
+export const userKind = defineKind<UserSpec, WithKeycloak>({
   ...USERS,
   ...USER,
   pass: KEYCLOAK.kind,
   carriesOrigin: true,
+  admit: ({ keycloak }, proposal) => admitUser(keycloak, proposal),
   history: ({ runtime }, address, since) => historyNamed(runtime, address, since),
   searchedBy: ['spec.username', 'spec.email'],
   columns: (entry) => ({
@@ -38,6 +43,7 @@ export const userKind = defineKind({
     return {
       ...fixFor(verdict.reason),
       ...causeOn(entry.partitionKey, keycloak, verdict),
+      awaitsChange: verdict.reason === ALREADY_DECLARED,
       echoedBy: [...(owner ? [documentId(owner.kind, owner.name)] : []), keycloak],
     };
   },
@@ -73,24 +79,20 @@ export async function actionHasSeen({ state }: Stores, entry: Document): Promise
   return seen === undefined || seen === entry._etag;
 }
 
-function recordsOf({ state }: Stores, entry: Document): Promise<StoredRecord[]> {
-  return findRecords(state, entry.partitionKey, ['entry', '=', entry.id]);
+async function recordOf(stores: Stores, entry: Document): Promise<StoredRecord | undefined> {
+  const records = await findRecords(stores, entry.partitionKey, ['entry', '=', entry.id]);
+  return records.find(({ owner, life }) => owner && life.id !== undefined);
 }
 
 /** What stays in the realm and the vault if the entry goes without its finalizer. */
 export async function accountsOf(stores: Stores, entry: Document): Promise<string[]> {
-  const records = await recordsOf(stores, entry);
-  const user = (of: unknown): string =>
-    `user ${quote(textAt(of, 'username') ?? '')} in realm ${quote(textAt(of, 'realm') ?? '')}`;
+  const record = await recordOf(stores, entry);
+  const user = `user ${quote(textAt(record ?? entry.spec, 'username') ?? '')} in realm ${quote(textAt(record ?? entry.spec, 'realm') ?? '')}`;
   const secret = textAt(entry, 'status', 'secretName');
-  const inUse = records.find(({ retiredAt }) => retiredAt === undefined);
   return [
-    inUse?.adopted || inUse?.retain
-      ? `${user(inUse)}, who stays there and can still sign in if enabled`
-      : `${user(inUse ?? entry.spec)}${secret ? ` and secret ${secret}` : ''}, until an audit prunes them`,
-    ...records.flatMap(({ keptUntil, ...record }) =>
-      keptUntil === undefined ? [] : `retired ${user(record)}, until ${timestamp(keptUntil)}`,
-    ),
+    record?.accepted.deletionPolicy === 'retain'
+      ? `${user}, who stays there and can still sign in if enabled`
+      : `${user}${secret ? ` and secret ${secret}` : ''}, until an audit prunes them`,
   ];
 }
 
@@ -118,11 +120,9 @@ export function declaredFacts(account: unknown): Fact[] {
 }
 
 export async function accountFacts(stores: Stores, entry: Document): Promise<Fact[]> {
-  const inUse = (await recordsOf(stores, entry)).find(
-    ({ retiredAt, userId }) => userId && retiredAt === undefined,
-  );
+  const inUse = await recordOf(stores, entry);
   return [
-    { label: 'Account id', value: inUse?.userId ?? 'none on record' },
+    { label: 'Account id', value: inUse?.life.id ?? 'none on record' },
     ...(inUse?.lock
       ? [
           {

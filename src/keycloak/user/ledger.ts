@@ -3,15 +3,18 @@ import { file } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { untilNoConflict } from '../../runtime/store.ts';
 import type { UserRef } from '../names.ts';
-import { union } from './plan/changes.ts';
-import type { Documents, Read } from './documents.ts';
+import type { Read } from './documents.ts';
 import { Journal } from './journal.ts';
-import { DOUBT } from './plan/leaving.ts';
-import { readRecord, recordId, saveRecord, wakeEntry, type StoredRecord, type UserRecord } from './record.ts';
+import { union } from './plan/changes.ts';
+import type { OnRecord } from './plan/ownership.ts';
+import { patched, type Patch } from './plan/patch.ts';
 import type { Write } from './plan/steps.ts';
-import { keptIn, vaultOf } from './plan/vaults.ts';
+import { keptAt, placesOf } from './plan/vaults.ts';
+import { DOUBT } from './plan/verdicts.ts';
+import type { UserRecord } from './record.ts';
+import { keyOf, readRecord, recordId, saveRecord, wakeEntry, type StoredRecord } from './records.ts';
 
-type Line = Omit<Documents['records'][number], 'record'> & {
+type Line = Omit<OnRecord, 'record'> & {
   record: UserRecord;
   stored?: StoredRecord;
   isDirty?: boolean;
@@ -50,7 +53,7 @@ export class Ledger {
     }
   }
 
-  get records(): Documents['records'] {
+  get records(): OnRecord[] {
     return [...this.#lines.values()].map(({ stored: _, isDirty, isOpen, exposed, ...known }) => known);
   }
 
@@ -67,34 +70,34 @@ export class Ledger {
     return journal;
   }
 
-  /** In memory, until the next `store`. For a user who has no record, `change` must be a whole one. */
-  note(user: UserRef, change: Partial<UserRecord>): void {
-    const line = this.#lines.get(recordId(user));
-    const record = { ...line?.record, ...change } as UserRecord;
-    this.#lines.set(
-      recordId(user),
-      Object.assign(line ?? { holder: 'live' as const }, { record, isDirty: true }),
-    );
+  /** In memory, until the next `store`. */
+  put(record: UserRecord): void {
+    const id = recordId(record);
+    this.#lines.set(id, Object.assign(this.#lines.get(id) ?? {}, { record, isDirty: true }));
+  }
+
+  note(user: UserRef, patch: Patch): void {
+    this.put(patched(this.#line(user).record, patch));
   }
 
   async store(user: UserRef, { open = false } = {}): Promise<void> {
     const line = this.#line(user);
-    const previous = line.stored?.entry === line.record.entry ? undefined : line.stored?.entry;
-    // Once the record has changed hands, nothing would ever wake a missing entry's key to end it.
-    if (previous && line.holder === 'gone') await wakeEntry(this.#runtime, this.#namespace, previous);
+    const keys = [line.stored && keyOf(line.stored), keyOf(line.record)];
     await this.#holdLease();
     const isOpen = open || line.isOpen;
-    const doubtUntil = isOpen ? this.#runtime.clock.now() + DOUBT : line.record.doubtUntil;
+    const underWay = isOpen ? { doubtUntil: this.#runtime.clock.now() + DOUBT } : {};
     const untold = this.journalOf(user).pending(line.record);
     line.stored = await saveRecord(
       this.#runtime.stores.state,
       this.#namespace,
       line.stored,
-      { ...line.record, doubtUntil },
+      patched(line.record, { underWay }),
       { untold: untold.length > 0 ? untold : undefined },
     );
     Object.assign(line, { isOpen, isDirty: false, exposed: undefined });
-    if (previous && line.holder !== 'gone') await wakeEntry(this.#runtime, this.#namespace, previous);
+    // The account has changed hands.
+    for (const key of keys[0] === keys[1] ? [] : keys)
+      if (key && key !== this.#entry) await wakeEntry(this.#runtime, this.#namespace, key);
   }
 
   /** Call before each outside write. `intends` stores what has been noted even if the record is open already. */
@@ -107,7 +110,7 @@ export class Ledger {
 
   /** The write was sent and not answered, so it may yet land. */
   doubt(user: UserRef): void {
-    this.note(user, { doubtUntil: this.#runtime.clock.now() + DOUBT });
+    this.note(user, { underWay: { doubtUntil: this.#runtime.clock.now() + DOUBT } });
   }
 
   async drop(user: UserRef): Promise<void> {
@@ -127,7 +130,7 @@ export class Ledger {
       for (const journal of this.#journals.values()) journal.forgetPlans();
       for (const line of this.#lines.values()) {
         // Another entry's run may be in the middle of what its record has yet to tell.
-        const isOurs = line.record.entry === this.#entry || line.isDirty || line.isOpen;
+        const isOurs = keyOf(line.record) === this.#entry || line.isDirty || line.isOpen;
         if (isOurs) await this.#tell(line.record, { all: false });
         if (line.isDirty || line.isOpen || (isOurs && line.stored?.stored.untold))
           await this.store(Object.assign(line, { isOpen: false }).record);
@@ -150,39 +153,43 @@ export class Ledger {
   async #reportLate({ record: ours, writes }: NonNullable<Line['exposed']>): Promise<void> {
     const { stores, clock } = this.#runtime;
     const did = (...types: Write['type'][]): boolean => types.some((type) => writes.has(type));
-    const intendedAt = did('create') ? ours.intendedAt : undefined;
-    const entry = await untilNoConflict(async () => {
-      const latest = await readRecord(stores.state, this.#namespace, ours);
+    const creationAt = did('create') ? ours.underWay.creationAt : undefined;
+    function merged(latest: UserRecord): UserRecord {
+      const { credential, given, underWay, lockOut } = latest;
+      const isOverwritten = did('storeSecret', 'deleteSecret') && credential.password === 'confirmed';
+      const isPending =
+        did('setPassword', 'removePassword', 'spoilPassword') && credential.password !== 'own';
+      const secret = credential.secret ?? ours.credential.secret;
+      return patched(latest, {
+        lockOut:
+          did('disable') && (lockOut?.undo ?? 'never') === 'never'
+            ? ours.lockOut && { ...ours.lockOut, progress: 'begun' }
+            : lockOut,
+        credential: {
+          password: isPending ? 'pending' : isOverwritten ? 'overwritten' : credential.password,
+          ...(did('storeSecret') && secret && keptAt(credential, secret, ...placesOf(ours.credential))),
+        },
+        given: {
+          grants: union(given.grants, ours.given.grants),
+          attributes: union(given.attributes, ours.given.attributes),
+          links: union(given.links, ours.given.links),
+        },
+        underWay: {
+          creationAt: underWay.creationAt ?? creationAt,
+          doubtUntil: clock.now() + DOUBT,
+          lateWrites: (underWay.lateWrites ?? 0) + 1,
+        },
+      });
+    }
+    const saved = await untilNoConflict(async () => {
+      const latest = await readRecord(stores, this.#namespace, ours);
       if (latest === undefined && !did('create', 'storeSecret')) return undefined;
-      const isOverwritten = did('storeSecret', 'deleteSecret') && latest?.password === 'confirmed';
-      const isPending = did('setPassword', 'removePassword', 'spoilPassword') && latest?.password !== 'own';
-      const next: UserRecord = latest
-        ? {
-            ...latest,
-            password: isPending ? 'pending' : isOverwritten ? 'overwritten' : latest.password,
-            secret: latest.secret ?? (did('storeSecret') ? ours.secret : undefined),
-            ...(did('storeSecret') &&
-              keptIn(latest, vaultOf(latest), vaultOf(ours), ...(ours.strayVaults ?? []))),
-            intendedAt: latest.intendedAt ?? intendedAt,
-            attributes: union(latest.attributes, ours.attributes),
-            links: (latest.links ?? ours.links) && union(latest.links, ours.links),
-            granted: latest.granted && union(latest.granted, ours.granted),
-            enableOnce: latest.enableOnce || (did('disable') && ours.enableOnce) || undefined,
-            gaveUp: latest.gaveUp ?? (did('update') ? ours.gaveUp : undefined),
-            doubtUntil: clock.now() + DOUBT,
-            lateWrites: (latest.lateWrites ?? 0) + 1,
-          }
-        : {
-            ...ours,
-            stage: 'deleting',
-            userId: undefined,
-            intendedAt,
-            retain: !did('create'),
-            retiredAt: undefined,
-          };
-      return (await saveRecord(stores.state, this.#namespace, latest, next)).entry;
+      // With its record gone, what was made late is deleted again.
+      const { owner: _, ...rest } = patched(ours, { underWay: { creationAt, renameTo: undefined } });
+      const next = latest ? merged(latest) : { ...rest, life: { stage: 'deleting' as const } };
+      return saveRecord(stores.state, this.#namespace, latest, next);
     });
-    if (entry !== undefined) await wakeEntry(this.#runtime, this.#namespace, entry);
+    if (saved) await wakeEntry(this.#runtime, this.#namespace, keyOf(saved));
   }
 
   #line(user: UserRef): Line {

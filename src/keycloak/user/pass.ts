@@ -12,18 +12,22 @@ import { release } from '../../runtime/scoped-client.ts';
 import { save, type Document } from '../../runtime/store.ts';
 import type { KeycloakOptions, Servers } from '../realm/server.ts';
 import { apply, type Job } from './apply.ts';
-import { sameUser } from './plan/ceiling.ts';
-import { isOwn } from './plan/claim.ts';
-import { readDocuments, type Documents } from './documents.ts';
-import { newReach } from './reach.ts';
+import { readDocuments, type Read } from './documents.ts';
 import type { Entry } from './entry.ts';
 import { readFacts } from './facts.ts';
 import { Ledger } from './ledger.ts';
+import { sameUser } from './plan/ceiling.ts';
 import { expiryOf } from './plan/hold.ts';
 import { originOfStep } from './plan/origins.ts';
+import { claimOf, type OnRecord } from './plan/ownership.ts';
 import { planUser } from './plan/plan.ts';
-import { alsoFailing } from './plan/verdicts.ts';
-import { wakeEntry } from './record.ts';
+import { ALREADY_DECLARED, alsoFailing } from './plan/verdicts.ts';
+import { newReach } from './reach.ts';
+import { storeUpgrades } from './records.ts';
+import { rememberRefusal, standingRefusal } from './refusal.ts';
+
+/** How often in one run a profile is repaired anew, for a lock-out that Keycloak goes on refusing. */
+const MAX_REFUSALS = 4;
 
 /** The oldest that a realm's cached roles and groups may be. */
 const CACHE_LIFE = 5000;
@@ -43,39 +47,40 @@ export async function reconcileUser(
   const events: ResourceEvent[] = [];
 
   try {
-    const read = await readDocuments(reach, key.name, document, { thorough: run.requested });
-    const { entry } = read;
-    if (document && (entry.type === 'declared' || read.stored.length > 0))
+    const stored = await readDocuments(reach, key.name, document);
+    await storeUpgrades(runtime, key.name, stored.stored);
+    const entry = { ...stored.entry, refusal: standingRefusal(document, run.memo) };
+    const read = { ...stored, entry };
+    const { account, refusal } = claimOf(entry, read.records);
+    if (document && (entry.type === 'declared' || account))
       document = await save(run.store, document, withFinalizer(document));
+    await rememberRefusal(run, document, refusal);
 
-    const expiry = expiryOf({ entry, known: read.records }) ?? 0;
+    const expiry = expiryOf({ entry, known: account }) ?? 0;
     if (expiry > clock.now()) run.dueBy(expiry);
 
     const ledger = new Ledger(runtime, key.partition, holdLease, read);
-    const verdict = await settle(entry, run.forced, {
+    const verdict = await settle(read, run.forced, {
       reach,
       ledger,
-      progress: { sent: [] },
+      progress: { sent: [], refusals: [] },
       event: (reason, message) => void events.push({ type: 'Normal', reason, message }),
       async confirmEntry() {
         const latest = await stores.services.read(key.partition, key.name);
         if (latest?._etag !== document?._etag) throw new ConflictError('the entry changed');
       },
     });
-    const isOver = verdict === undefined || (entry.type === 'deleting' && verdict.phase === 'complete');
-    if (isOver || read.records.some(({ heir }) => heir)) {
-      for (const id of read.waiting) await wakeEntry(runtime, key.partition, id);
-    }
+    if (verdict?.reason === ALREADY_DECLARED && !refusal) await rememberRefusal(run, document, verdict);
 
-    if (isOver) {
+    if (verdict === undefined) {
       await holdLease();
       if (document) await release(run.store, document);
-      return verdict ? outcomeOf(verdict) : { type: 'gone' };
+      return { type: 'gone' };
     }
     await report(
       run,
       document,
-      { ...verdict, fields: statusFields(entry, ledger.records) },
+      { ...verdict, fields: statusFields({ ...entry, refusal }, ledger.records) },
       events,
       clock.now(),
     );
@@ -91,17 +96,16 @@ export async function reconcileUser(
   }
 }
 
-async function settle(entry: Entry, forced: boolean, job: Job): Promise<Verdict | undefined> {
+async function settle(read: Read, forced: boolean, job: Job): Promise<Verdict | undefined> {
+  const { ledger, progress } = job;
   for (;;) {
-    const facts = await readFacts(
-      job.reach,
-      { entry, records: job.ledger.records },
-      { forced, ...job.progress },
-    );
+    const facts = await readFacts(job.reach, { ...read, records: ledger.records }, { forced, ...progress });
     const { steps, verdict } = planUser(facts);
+    const refusals = progress.refusals.length;
     const applied = await apply(job, steps, (step) => originOfStep(facts, step));
     if (applied.type === 'done') return verdict;
-    if (applied.type === 'failed') return alsoFailing(verdict, applied.verdict);
+    const mayRepair = progress.refusals.length > refusals && refusals < MAX_REFUSALS;
+    if (applied.type === 'failed' && !mayRepair) return alsoFailing(verdict, applied.verdict);
   }
 }
 
@@ -112,29 +116,18 @@ export function notBefore(document: Document | undefined, run: Run<'services'>, 
 }
 
 /** Which account the entry has, and where its password is. */
-function statusFields(entry: Entry, records: Documents['records']): JsonObject {
+function statusFields(entry: Entry, records: readonly OnRecord[]): JsonObject {
   const obsolete = { queuedFor: undefined, queuedAt: undefined };
-  const inUse = records.filter(
-    (each) => isOwn(entry, each) && ['created', 'active'].includes(each.record.stage),
-  );
-  const { record } =
-    inUse.find(({ isLost }) => isLost) ??
-    inUse.find((each) => entry.type === 'declared' && sameUser(each.record, entry.spec)) ??
-    inUse[0] ??
-    {};
-  if (record) {
-    const { keycloak, realm, username, secret, vault } = record;
-    return {
-      ...obsolete,
-      account: { keycloak, realm, username },
-      secretName: secret,
-      vault: secret && vault,
-    };
+  const { account, takes } = claimOf(entry, records);
+  if (account?.record.life.id !== undefined && !takes) {
+    const { keycloak, realm, username, credential } = account.record;
+    const { name, vault } = credential.secret ?? {};
+    return { ...obsolete, account: { keycloak, realm, username }, secretName: name, vault };
   }
   // With no record at all, the status is the last trace of the account.
-  const isAnothers = records.some(
-    (each) => entry.account && sameUser(each.record, entry.account) && !isOwn(entry, each),
-  );
+  const isAnothers =
+    entry.refusal?.reason === ALREADY_DECLARED ||
+    records.some((each) => each !== account && entry.account && sameUser(each.record, entry.account));
   return isAnothers
     ? { ...obsolete, account: undefined, secretName: undefined, vault: undefined }
     : { ...obsolete, account: entry.account };

@@ -1,82 +1,71 @@
-// Who is meant by a name that a person has typed: a document's, a username or an email.
+// Who is meant by a name that a person has typed: a document's, a username or an email. Every command asks here.
 import type { Address } from '../../contract/address.ts';
 import type { Happening } from '../../contract/history.ts';
 import { isStorable } from '../../kind/find.ts';
-import { Refusal } from '../../kind/refusal.ts';
 import { listAt, textAt } from '../../reconcile/json.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
-import { firstFew, quote } from '../../reconcile/text.ts';
 import { aboutUsername, after, happeningsIn } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { findAll, findByIds, type Clause, type Document, type Stores } from '../../runtime/store.ts';
-import { KEYCLOAK, USER } from '../kinds.ts';
-import { findRecords, parseRecord, recordId, type StoredRecord } from './record.ts';
+import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
+import { retirementOf } from './plan/patch.ts';
+import { findRecords, ofDocuments, parseRecords, recordId, RETIRED, type StoredRecord } from './records.ts';
 
-/** An entry, which may be gone, and those of its accounts that are meant. */
+/** An account, an entry that has none, or both. */
 export interface Person {
-  readonly namespace: string;
-  readonly entry: string;
-  readonly records: readonly StoredRecord[];
+  readonly entry?: Document;
+  readonly record?: StoredRecord;
 }
 
-/** A KeycloakUser's own name comes first, since it is the one way to name everybody. */
-export async function personNamed(
+/** Those who have this name in any of its senses. A KeycloakUser's own name comes first, since it can name anybody alone. */
+export async function peopleNamed(
   stores: Stores,
-  address: Address,
-  verb: 'lock' | 'unlock',
-): Promise<Person> {
-  const { partition: namespace, name } = address;
-  const nobody = new Refusal(
-    404,
-    `no user, action, username or email is ${quote(name)} in namespace ${quote(namespace)}`,
-  );
-  if (!isStorable('-', namespace)) throw nobody;
-  const id = documentId(USER.kind, name);
-  const isDocument = isStorable(id, namespace) && (await stores.services.read(namespace, id)) !== undefined;
-  const named = isDocument ? [] : await recordsNamed(stores, namespace, name);
-  const [entry, ...others] = isDocument ? [id] : await entriesMeant(stores, namespace, name, named);
-  if (entry === undefined) throw nobody;
-  if (others.length > 0) {
-    const names = firstFew([entry, ...others].map(nameInId).sort(), 5);
-    throw new Refusal(409, `${quote(name)} could be any of the users ${names}; give one of those names`);
-  }
-
-  const all = (await findRecords(stores.state, namespace, ['entry', '=', entry])).filter(
-    ({ stage }) => stage !== 'deleting',
-  );
-  const inUse = all.filter(({ stage }) => stage !== 'retired');
-  // A replaced account is another person, who is meant only by their own username.
-  const replaced = named.filter((record) => record.entry === entry && record.stage === 'retired');
-  const isReplaced = replaced.length > 0 && !inUse.some(({ action }) => action === name);
-  const records = isReplaced ? replaced : inUse.length > 0 ? inUse : all;
-  if (records.length > 0) return { namespace, entry, records };
-  const why = textAt(await stores.services.read(namespace, entry), 'status', 'message');
-  throw new Refusal(
-    409,
-    `idsync has no account of user ${nameInId(entry)} to ${verb}${why ? `: ${why}` : ''}`,
-  );
-}
-
-/** Records come into it too: an account outlives its document, and may not have the name that it declares. */
-async function entriesMeant(
-  stores: Stores,
-  namespace: string,
-  name: string,
-  named: readonly StoredRecord[],
-): Promise<string[]> {
+  { partition, name }: Pick<Address, 'partition' | 'name'>,
+): Promise<Person[]> {
+  if (!isStorable('-', partition)) return [];
+  const [id, email] = [documentId(USER.kind, name), name.toLowerCase()];
+  const own = isStorable(id, partition) ? await stores.services.read(partition, id) : undefined;
+  const entries = [...(own ? [own] : []), ...(await entriesNamed(stores, partition, name))];
+  const documents = new Set([id, documentId(ACTION.kind, name), ...entries.map((entry) => entry.id)]);
+  const retired = name.includes('@') ? await findRecords(stores, partition, RETIRED) : [];
   const records = [
-    ...named,
-    ...(await findRecords(stores.state, namespace, ['action', '=', name])),
-    ...(await findRecords(stores.state, namespace, ['entry', '=', documentId(USER.kind, name)])),
+    ...(await findRecords(stores, partition, ofDocuments(...documents))).filter(
+      // What another of these entries once had is not theirs now.
+      ({ owner, formerOwner }) =>
+        documents.has(owner?.entry ?? '') ||
+        owner?.action === name ||
+        (!owner && [formerOwner?.action, nameInId(formerOwner?.entry ?? '')].includes(name)),
+    ),
+    ...(await recordsNamed(stores, partition, name)),
+    ...retired.filter((record) => retirementOf(record)?.email === email),
   ];
-  const withAccount = new Set(records.map(({ entry }) => entry));
-  const without: string[] = [];
-  for (const { id } of await entriesNamed(stores, namespace, name)) {
-    if ((await findRecords(stores.state, namespace, ['entry', '=', id])).length > 0) withAccount.add(id);
-    else without.push(id);
-  }
+  const owners = await findByIds(
+    stores.services,
+    [...new Set(records.flatMap(({ owner }) => owner?.entry ?? []))],
+    partition,
+  );
+  const accounts = [
+    ...new Map(records.map((record) => [record.life.id ?? record.stored.id, record])).values(),
+  ];
+  const people: Person[] = accounts.map((record) => ({
+    record,
+    entry: owners.find((entry) => entry.id === record.owner?.entry),
+  }));
   // One that has failed to get the name does not make it ambiguous.
-  return withAccount.size > 0 ? [...withAccount] : without.slice(0, 1);
+  const bare = entries.filter((entry) => !people.some((each) => each.entry?.id === entry.id));
+  const all: Person[] = [
+    ...people,
+    ...bare.filter((entry) => entry === own || people.length === 0).map((entry) => ({ entry })),
+  ];
+  return [...new Map(all.map((each) => [each.record?.stored.id ?? each.entry?.id, each])).values()].sort(
+    (a, b) => Number(b.entry?.id === id) - Number(a.entry?.id === id),
+  );
+}
+
+/** Whether a KeycloakUser has ever had this name. A script that waits for its deletion must not go on to a namesake's. */
+export async function wasDocument(runtime: Runtime, { partition, name }: Address): Promise<boolean> {
+  const where = [ofDocuments(documentId(USER.kind, name))];
+  return isStorable('-', partition) && (await runtime.stores.state.count({ partition, where })) > 0;
 }
 
 async function entriesNamed({ services }: Stores, partition: string, name: string): Promise<Document[]> {
@@ -92,18 +81,14 @@ async function entriesNamed({ services }: Stores, partition: string, name: strin
 }
 
 /** A record's id follows from its username and its place, and the namespace's Keycloaks list the places. */
-async function recordsNamed(
-  { services, state }: Stores,
-  partition: string,
-  username: string,
-): Promise<StoredRecord[]> {
-  const keycloaks = await findAll(services, { partition, where: [['kind', '=', KEYCLOAK.kind]] });
+async function recordsNamed(stores: Stores, partition: string, username: string): Promise<StoredRecord[]> {
+  const keycloaks = await findAll(stores.services, { partition, where: [['kind', '=', KEYCLOAK.kind]] });
   const ids = keycloaks.flatMap((keycloak) =>
     listAt(keycloak, 'spec', 'realms').map((realm) =>
       recordId({ keycloak: nameInId(keycloak.id), realm: textAt(realm, 'name') ?? '', username }),
     ),
   );
-  return (await findByIds(state, ids, partition)).map(parseRecord);
+  return parseRecords(stores, await findByIds(stores.state, ids, partition));
 }
 
 /** All that has happened to the documents that have, or have had, this name in any of its senses. */
@@ -115,10 +100,10 @@ export async function historyNamed(
   const { stores } = runtime;
   const find = (clause: Clause<'state'>): Promise<Document[]> =>
     findAll(stores.state, { partition, where: [clause, ...after(runtime)] });
-  const [ofUsername, declaring] = await Promise.all([
-    find(aboutUsername(name)),
-    entriesNamed(stores, partition, name),
-  ]);
+  const people = await peopleNamed(stores, { partition, name });
+  const declaring = people.flatMap(({ entry }) => entry ?? []);
+  const usernames = new Set([name, ...people.flatMap(({ record }) => record?.username ?? [])]);
+  const ofUsername = (await Promise.all([...usernames].map((each) => find(aboutUsername(each))))).flat();
   const texts = (documents: readonly Document[], ...path: string[]): string[] =>
     documents.flatMap((each) => textAt(each, ...path) ?? []);
   const entries = new Set([

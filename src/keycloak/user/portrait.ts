@@ -6,6 +6,8 @@ import { USER } from '../kinds.ts';
 import type { UserRef } from '../names.ts';
 import type { Account, Grant, ProviderLink } from '../ports.ts';
 import type { Catalog } from '../realm/catalog.ts';
+import { brokenFields, repairsOf } from './plan/repair.ts';
+import { describeRepair } from './plan/steps.ts';
 import { resolveTarget } from './target.ts';
 
 export interface Holdings {
@@ -32,7 +34,11 @@ export async function portraitOf(
   const remarks = account.enabled
     ? []
     : ['disabled in Keycloak, and left so; to hold them to that, add enabled: false'];
-  const { defaults } = await catalog.profileRules();
+  const rules = await catalog.profileRules();
+  const { defaults } = rules;
+  const broken = brokenFields(account, rules);
+  for (const repair of repairsOf(account, rules, [broken]))
+    remarks.push(`${repair.name} is left out: to disable them, idsync will ${describeRepair(repair)}`);
   const attributes = new Map<string, unknown>();
   // A directory's people are its own to describe.
   const {
@@ -43,7 +49,13 @@ export async function portraitOf(
   } = account.link ? ({} as Partial<Account>) : account;
   for (const [name, values] of Object.entries(all).sort(byKey)) {
     const value = values.length === 1 ? values[0] : values;
-    if (values.length === 0 || value === defaults.get(name) || name === 'disabledReason') continue;
+    if (
+      values.length === 0 ||
+      value === defaults.get(name) ||
+      name === 'disabledReason' ||
+      broken.includes(name)
+    )
+      continue;
     const fault = await faultOf({ attributes: Object.fromEntries([[name, value]]) });
     if (fault) remarks.push(`attribute ${quote(name)} is left out: ${fault}`);
     else attributes.set(name, value);
@@ -55,7 +67,7 @@ export async function portraitOf(
     lastName: lastName || undefined,
     ...declarationOf(holdings),
     attributes: attributes.size > 0 ? Object.fromEntries(attributes) : undefined,
-  }).filter(([, value]) => value !== undefined);
+  }).filter(([field, value]) => value !== undefined && !broken.includes(field));
   const isSound = (await faultOf(Object.fromEntries(wanted))) === undefined;
   const fields: Record<string, unknown> = {};
   for (const [field, value] of wanted) {

@@ -1,14 +1,48 @@
-// Which accounts are idsync's. The record is in `state`, where no writer of entries can lose or forge it.
+// What idsync knows of one account. The record is in `state`, where no writer of entries can lose or forge it.
 import * as z from 'zod';
 import { originSchema } from '../../contract/history.ts';
-import type { JsonObject } from '../../reconcile/json.ts';
-import type { Runtime } from '../../runtime/pass.ts';
-import { requestRun } from '../../runtime/records.ts';
-import { findAll, save, type Clause, type Document, type Store } from '../../runtime/store.ts';
-import { validate } from '../../runtime/validation.ts';
-import { KEYCLOAK } from '../kinds.ts';
-import { userDigest, type UserRef } from '../names.ts';
 import { EDIT_MODES } from '../ports.ts';
+
+export const VERSION = 3;
+
+/** A document: the id of an entry and, if an action made that, the action and its slice. */
+const ownerSchema = z.object({
+  entry: z.string(),
+  action: z.string().optional(),
+  slice: z.string().optional(),
+});
+
+const retirementSchema = z.object({
+  retiredAt: z.number(),
+  /** Without it, only a purge deletes the account. */
+  until: z.number().optional(),
+  /** Only format 2 replaced accounts. */
+  cause: z.enum(['deletion', 'pruning', 'replacement']),
+  /** To find them by, now that no document does. */
+  email: z.string().optional(),
+  /** It was not in its realm when last looked for. It may be back after an import. */
+  isAbsent: z.boolean().optional(),
+});
+
+/** Keycloak's id of the account. */
+const id = z.string();
+/** Who had it pruned or purged. */
+const by = originSchema.optional();
+
+/** Each stage is stored before the writes that it allows. */
+const lifeSchema = z.discriminatedUnion('stage', [
+  /** It has yet to have all that its owner asks for, and may not exist yet. */
+  z.object({ stage: z.literal('creating'), id: id.optional() }),
+  z.object({ stage: z.literal('live'), id }),
+  /** Its document is gone, and it is kept, disabled. */
+  z.object({ stage: z.literal('retired'), id, retirement: retirementSchema, by }),
+  /** There is no way back. */
+  z.object({ stage: z.literal('deleting'), id: id.optional(), retirement: retirementSchema.optional(), by }),
+  /** It is left in the realm, and is never pruned. */
+  z.object({ stage: z.literal('released'), id }),
+  /** It is on record only for as long as it is locked. */
+  z.object({ stage: z.literal('stranger'), id }),
+]);
 
 const homeSchema = z.discriminatedUnion('type', [
   z.object({
@@ -24,7 +58,7 @@ const homeSchema = z.discriminatedUnion('type', [
     imported: z.boolean(),
     /** It was idsync that made the directory's entry. */
     made: z.boolean(),
-    /** The directory's id for the person. It outlives `userId`. */
+    /** The directory's id for the person. It outlives Keycloak's. */
     entryId: z.string().optional(),
     /** When the entry was made, where its id is only a name that the next person may have. */
     entryMadeAt: z.number().optional(),
@@ -33,170 +67,110 @@ const homeSchema = z.discriminatedUnion('type', [
   }),
 ]);
 
-export type Home = z.infer<typeof homeSchema>;
+/** idsync has disabled the account, or would have. A disabled account without one is an administrator's doing. */
+const lockOutSchema = z.object({
+  /** `paused`: it is disabled, and its sessions are to be ended before it is enabled. */
+  progress: z.enum(['begun', 'paused', 'done']),
+  /** When idsync may enable it: once nothing holds it, only for `enabled: true`, or never, since it came disabled. */
+  undo: z.enum(['whenOver', 'whenDeclared', 'never']),
+});
 
-const recordSchema = z.object({
+/** Without a vault, it is in the shared one. */
+const placeSchema = z.object({ name: z.string(), vault: z.string().optional() });
+
+const credentialSchema = z.object({
+  /**
+   * `pending`: the secret and the realm may disagree. `confirmed`: the realm has the password of
+   * `version`. `overwritten`: likewise, but that may not be the newest version. `own`: the user's own.
+   */
+  password: z.enum(['pending', 'confirmed', 'overwritten', 'own', 'none']),
+  revision: z.string().optional(),
+  wasRefused: z.boolean().optional(),
+  /** Sessions that an earlier password opened may be alive. */
+  owesSignOut: z.boolean().optional(),
+  /** Set while the secret may exist. */
+  secret: placeSchema.optional(),
+  version: z.string().optional(),
+  /** Where a move may have left a copy. */
+  copies: z.array(placeSchema).optional(),
+});
+
+/** The last valid wishes, for when a document is missing or malformed. */
+const acceptedSchema = z.object({
+  expiresAt: z.number().optional(),
+  deletionPolicy: z.enum(['delete', 'retain']).optional(),
+  /** The realm's. */
+  deleteAfter: z.number().optional(),
+  /** The user with whom format 2 was to replace this one. The lists of a document that names them were never about it. */
+  replacement: z.object({ keycloak: z.string(), realm: z.string(), username: z.string() }).optional(),
+});
+
+/** A role or a group as a document named it. Its id outlives a rename, and its name an import. */
+export const givenGrantSchema = z.object({
+  type: z.enum(['role', 'clientRole', 'group']),
+  name: z.string(),
+  client: z.string().optional(),
+  id: z.string().optional(),
+});
+
+/** What idsync gave, and so may take back. */
+const givenSchema = z.object({
+  grants: z.array(givenGrantSchema),
+  attributes: z.array(z.string()),
+  /** The aliases of identity providers. */
+  links: z.array(z.string()),
+  /** Asked of the user already, so never again. */
+  requiredActions: z.array(z.string()),
+  /** Set once it is known to have been sent. */
+  invitation: z.object({ revision: z.string(), email: z.string().optional() }).optional(),
+});
+
+export const recordSchema = z.object({
+  version: z.literal(VERSION),
   keycloak: z.string(),
   realm: z.string(),
   username: z.string(),
   environment: z.string(),
-  connectionSecret: z.string(),
-  /** The document id of the entry that has the name, and the name of the action that owns that. */
-  entry: z.string(),
-  action: z.string().optional(),
-  /** The action's. Its brokers may see the account. */
-  slice: z.string().optional(),
-
-  /** Each stage is stored before the write that it allows. Once `deleting`, there is no way back. */
-  stage: z.enum(['intended', 'created', 'active', 'retired', 'deleting']),
-  /** Set while an account may have been made whose id is not yet recorded. */
-  intendedAt: z.number().optional(),
-  userId: z.string().optional(),
-  /** Where the account was last seen to live. Format 1 did not record this. */
+  /** How it was last reached. `realmKey` is the same for one realm, by whatever URL. */
+  server: z.object({ secret: z.string(), url: z.string().optional(), realmKey: z.string().optional() }),
   home: homeSchema.optional(),
-  adopted: z.boolean(),
-  retain: z.boolean(),
 
-  retiredAt: z.number().optional(),
-  keptUntil: z.number().optional(),
-  /** What retired the account, unless another replaced it. */
-  leftBy: z.enum(['deletion', 'pruning']).optional(),
-  /** Until then it makes way for nobody, even if the realm's `deleteAfter` is lowered. */
-  reservedUntil: z.number().optional(),
-  /** The realm's, for a deletion that comes while its Keycloak resource is missing or malformed. */
-  deleteAfter: z.number().optional(),
-  /** Who had it pruned or purged. */
-  condemnedBy: originSchema.optional(),
-  /** The retired account was not in its realm when last looked for. It may be back after an import. */
-  absent: z.boolean().optional(),
-  /** It was idsync that disabled the account, for a time, so it is enabled when that is over. */
-  enableOnce: z.boolean().optional(),
-  /** The email that went to the account's replacement. */
-  gaveUp: z.object({ email: z.string(), verified: z.boolean() }).optional(),
-  /** How far a lock-out has got: `done` once its sessions are ended. Format 1 did not record this. */
-  lockOut: z.enum(['none', 'begun', 'done']).optional(),
+  /** A document that is being deleted owns its account until the server has been seen to agree. */
+  owner: ownerSchema.optional(),
+  formerOwner: ownerSchema.optional(),
+  life: lifeSchema,
+  isAdopted: z.boolean(),
+
   /** Set by `idsync lock`, where no document can undo it. `isSeen` once the server has been seen to agree. */
   lock: z.object({ by: originSchema, isSeen: z.boolean() }).optional(),
+  /** Set by `idsync unlock`, until that has been carried out. */
   unlockedBy: originSchema.optional(),
-  /** The entry's, which holds while that is missing or malformed. */
-  expiresAt: z.number().optional(),
-  realmMissingSince: z.number().optional(),
+  lockOut: lockOutSchema.optional(),
+  credential: credentialSchema,
+  accepted: acceptedSchema,
+  given: givenSchema,
 
-  /**
-   * `pending`: the secret and the realm may disagree. `confirmed`: the realm has the password of
-   * `secretVersion`. `overwritten`: likewise, but that may not be the newest version. `own`: the user's own.
-   */
-  password: z.enum(['pending', 'confirmed', 'overwritten', 'own', 'none']),
-  passwordRevision: z.string().optional(),
-  passwordRefused: z.boolean().optional(),
-  /** Set while the secret may exist. */
-  secret: z.string().optional(),
-  secretVersion: z.string().optional(),
-  /** Which of `USER_VAULTS` has it, if not the shared one. */
-  vault: z.string().optional(),
-  /** The other vaults that may have a copy, from a move. */
-  strayVaults: z.array(z.string()).optional(),
-
-  /** Asked of the user already, so never again. */
-  requiredActions: z.array(z.string()),
-  /** The attributes that idsync has set, and so must remove when they are no longer declared. */
-  attributes: z.array(z.string()),
-  /** Likewise for links to identity providers, by alias. */
-  links: z.array(z.string()).optional(),
-  /** Set once an invitation is known to have been sent, to its revision or else empty. */
-  invited: z.string().optional(),
-  invitedEmail: z.string().optional(),
-  /** What an action has given, and so must take back when its slice no longer allows it. */
-  granted: z
-    .array(
-      z.object({
-        type: z.enum(['role', 'clientRole', 'group']),
-        name: z.string(),
-        client: z.string().optional(),
-      }),
-    )
-    .optional(),
-  /** An update that the realm accepted and did not keep. */
-  unkept: z.string().optional(),
-  /** A write was sent and never answered. Until this time it may still land. */
-  doubtUntil: z.number().optional(),
-  lateWrites: z.number().optional(),
+  /** Work that a crash may have cut short. */
+  underWay: z.object({
+    /** An account may have been made then, whose id is not on record. */
+    creationAt: z.number().optional(),
+    /** A record's id follows from its username. So a rename copies it, and this one is then a leftover. */
+    renameTo: z.string().optional(),
+    /** A write was sent and never answered. Until this time it may still land. */
+    doubtUntil: z.number().optional(),
+    lateWrites: z.number().optional(),
+    realmMissingSince: z.number().optional(),
+    /** An update that the realm accepted and did not keep. */
+    unkept: z.string().optional(),
+  }),
 });
 
 export type UserRecord = z.infer<typeof recordSchema>;
-
-export interface StoredRecord extends UserRecord {
-  readonly stored: Document;
-}
-
-/** Selects the records of retired accounts, by a field that is indexed. */
-export const RETIRED: Clause<'state'> = ['state', '=', 'retired'];
-
-/** Takes the user, or their `userDigest`. */
-export function recordId(user: UserRef | string): string {
-  return `user:${typeof user === 'string' ? user : userDigest(user)}`;
-}
-
-export function parseRecord(stored: Document): StoredRecord {
-  const record = validate(recordSchema, stored);
-  if (!record.ok)
-    throw new Error(`the record ${stored.id} in the state container is malformed: ${record.message}`);
-  return { ...record.value, stored };
-}
-
-export async function readRecord(
-  state: Store<'state'>,
-  namespace: string,
-  user: UserRef,
-): Promise<StoredRecord | undefined> {
-  const stored = await state.read(namespace, recordId(user));
-  return stored && parseRecord(stored);
-}
-
-/** With no namespace, it looks in all. */
-export async function findRecords(
-  state: Store<'state'>,
-  namespace: string | undefined,
-  ...where: Clause<'state'>[]
-): Promise<StoredRecord[]> {
-  const filter = { partition: namespace, where: [...where, ['type', '=', 'user'] as const] };
-  return (await findAll(state, filter)).map(parseRecord);
-}
-
-/** Fields that `next` lacks are removed, but for those that are no part of a `UserRecord`, which `others` may set. */
-export async function saveRecord(
-  state: Store<'state'>,
-  namespace: string,
-  read: StoredRecord | undefined,
-  next: UserRecord,
-  others?: JsonObject,
-): Promise<StoredRecord> {
-  const unknown = Object.entries(read?.stored ?? {}).filter(([field]) => !(field in recordSchema.shape));
-  const address = { id: recordId(next), partitionKey: namespace, type: 'user' };
-  const index = { state: next.retiredAt === undefined ? undefined : 'retired' };
-  const draft = {
-    ...Object.fromEntries(unknown),
-    ...others,
-    ...address,
-    ...index,
-    ...recordSchema.parse(next),
-  };
-  return parseRecord(await save(state, read?.stored, draft));
-}
-
-/** How pruning and purging mark an account. The entry's own key does the rest. */
-export async function condemn(
-  runtime: Runtime,
-  record: StoredRecord,
-  mark: Partial<UserRecord>,
-): Promise<StoredRecord> {
-  const namespace = record.stored.partitionKey;
-  const marked = await saveRecord(runtime.stores.state, namespace, record, { ...record, ...mark });
-  await wakeEntry(runtime, namespace, record.entry);
-  return marked;
-}
-
-/** A change to a record shows in no feed, so whoever makes one has the entry's key run. */
-export function wakeEntry(runtime: Runtime, namespace: string, id: string): Promise<void> {
-  return requestRun(runtime, KEYCLOAK.kind, { partition: namespace, name: id }, { force: false });
-}
+export type Owner = z.infer<typeof ownerSchema>;
+export type Life = z.infer<typeof lifeSchema>;
+export type Retirement = z.infer<typeof retirementSchema>;
+export type Home = z.infer<typeof homeSchema>;
+export type LockOut = z.infer<typeof lockOutSchema>;
+export type Credential = z.infer<typeof credentialSchema>;
+export type SecretPlace = z.infer<typeof placeSchema>;
+export type GivenGrant = z.infer<typeof givenGrantSchema>;

@@ -1,25 +1,24 @@
 // What the server shows of the account that a record stands for.
-import { sameJson } from '../../reconcile/json.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
-import type { Account, Grant, ProviderLink, RealmApi } from '../ports.ts';
+import type { Account, Grant, ProfileRules, ProviderLink, RealmApi } from '../ports.ts';
 import type { Opened, Realm } from '../realm/server.ts';
-import type { Reach } from './reach.ts';
 import type { Entry } from './entry.ts';
-import { manages, nameOf, sameRealm, sameUser, sliceAllows } from './plan/ceiling.ts';
+import { manages, sameUser, sliceWithdraws } from './plan/ceiling.ts';
 import { isOurAttempt } from './plan/changes.ts';
+import { givenAs } from './plan/grants.ts';
 import { directoryOf, isSamePerson } from './plan/home.ts';
-import { ceilingOn, limitsOn } from './plan/leaving.ts';
 import { verdictOnError } from './plan/verdicts.ts';
-import { findRecords, type UserRecord } from './record.ts';
+import type { Reach } from './reach.ts';
+import type { UserRecord } from './record.ts';
+import { findRecords } from './records.ts';
 import { bannedAmong } from './target.ts';
 import { silenceOf, whereabouts, type Whereabouts } from './whereabouts.ts';
 
 export interface Found extends Whereabouts {
   readonly type: 'found';
   readonly account: Account;
-  /** The same for one realm, whichever resource or URL leads to it. */
-  readonly realmKey: string;
+  readonly server: UserRecord['server'];
   /** Its grants, of the types that matter. */
   readonly held: readonly Grant[];
   readonly defaults: readonly string[];
@@ -27,6 +26,8 @@ export interface Found extends Whereabouts {
   readonly links?: readonly ProviderLink[];
   /** The ids of the administrative grants that idsync gave, and that the entry may no longer have. */
   readonly banned?: readonly string[];
+  /** Read only once Keycloak has refused its profile. */
+  readonly rules?: ProfileRules;
 }
 
 export type Sighting =
@@ -35,20 +36,31 @@ export type Sighting =
   | { readonly type: 'noRealm'; readonly obstacle: Verdict }
   | { readonly type: 'unknown'; readonly obstacle: Verdict };
 
-/** `made` is the id of an account that this run has made. */
+interface Looking {
+  /** The id of an account that this run has made. */
+  readonly made?: string;
+  /** It is about to be adopted, so all that it has matters. */
+  readonly takesOver?: boolean;
+  readonly withRules?: boolean;
+}
+
+export function serverOf({ connectionSecret, connection, key }: Realm): UserRecord['server'] {
+  return { secret: connectionSecret, url: connection.url, realmKey: key };
+}
+
 export async function sight(
   reach: Reach,
   entry: Entry,
   record: UserRecord,
   opened: Exclude<Opened, { type: 'closed' }>,
-  made: string | undefined,
+  looking: Looking,
 ): Promise<Sighting> {
   if (opened.type === 'missing') {
-    if (record.userId !== undefined && (await opened.api.account(record.userId)))
+    if (record.life.id !== undefined && (await opened.api.account(record.life.id)))
       throw new Error(`Keycloak denies that realm ${quote(record.realm)} exists, and shows its users`);
     return { type: 'noRealm', obstacle: opened.obstacle };
   }
-  const seen = await look(reach, entry, record, opened, made).catch(unknown);
+  const seen = await look(reach, entry, record, opened, looking).catch(unknown);
   if (seen.type === 'found' || record.home?.type === 'local') return seen;
 
   // An account is absent only if the directory that it may be in says so.
@@ -64,13 +76,13 @@ export function unknown(error: unknown): Sighting {
 
 /** The record's account: by Keycloak's id, by its name, or by its directory's id. */
 async function search(api: RealmApi, record: UserRecord): Promise<{ account?: Account; namesake?: Account }> {
-  const recorded = record.userId === undefined ? undefined : await api.account(record.userId);
+  const recorded = record.life.id === undefined ? undefined : await api.account(record.life.id);
   // Without import, Keycloak's id is only the name.
   if (recorded && isSamePerson(record, recorded) !== false) return { account: recorded };
   const namesake = await api.findAccount('username', record.username);
   const isOurs =
     namesake &&
-    (isSamePerson(record, namesake) ?? (namesake.id === record.userId || isOurAttempt(record, namesake)));
+    (isSamePerson(record, namesake) ?? (namesake.id === record.life.id || isOurAttempt(record, namesake)));
   if (isOurs) return { account: namesake };
   const entryId = directoryOf(record)?.entryId;
   const moved = entryId === undefined ? undefined : await api.findByEntry(entryId);
@@ -82,27 +94,29 @@ async function look(
   entry: Entry,
   record: UserRecord,
   opened: Extract<Opened, { realm: Realm }>,
-  made: string | undefined,
+  { made, takesOver = false, withRules = false }: Looking,
 ): Promise<Sighting> {
   const { api } = opened.realm;
-  const { state } = reach.options.runtime.stores;
-  const isAnothers = async ({ id }: Account, namespace?: string): Promise<boolean> =>
-    (await findRecords(state, namespace, ['userId', '=', id])).some(
-      (other) => other.entry !== record.entry || other.stored.partitionKey !== reach.namespace,
+  const isAnothers = async ({ id }: Account): Promise<boolean> =>
+    (await findRecords(reach.options.runtime.stores, undefined, ['userId', '=', id])).some(
+      (other) =>
+        other.stored.partitionKey !== reach.namespace ||
+        !(sameUser(other, record) || (other.owner && other.owner.entry === record.owner?.entry)),
     );
   const { account, namesake } = await search(api, record);
   if (account === undefined) {
     const isWanted = entry.type === 'declared' && sameUser(record, entry.spec);
     const mayBeOurs =
       namesake?.enabled &&
-      record.stage !== 'intended' &&
+      // An attempt that got nowhere has set no password.
+      (record.life.id !== undefined || record.underWay.creationAt === undefined) &&
       !isWanted &&
       isSamePerson(record, namesake) !== false &&
       !(await isAnothers(namesake));
     // A copy of an account that had a password would have a way to sign in.
     const canSignIn =
       mayBeOurs &&
-      (record.password !== 'confirmed' ||
+      (record.credential.password !== 'confirmed' ||
         namesake.link !== undefined ||
         (await api.hasCredentials(namesake.id)));
     return { type: 'absent', namesakeCanSignIn: canSignIn === true };
@@ -111,28 +125,25 @@ async function look(
   if (opened.type === 'unmanaged' && (await isAnothers(account)))
     return { type: 'absent', namesakeCanSignIn: false };
 
-  const ceiling = ceilingOn(entry, record, account.username);
-  const limits = limitsOn(entry, record);
-  const spec = entry.type === 'declared' && sameRealm(entry.spec, record) ? entry.spec : undefined;
-  const given = spec?.allowedAdminRoles ? (record.granted ?? []) : [];
+  const { ceiling, limits } = entry;
+  const { given, accepted } = record;
+  const spec = entry.type === 'declared' ? entry.spec : undefined;
   const matters = (type: Grant['type']): boolean =>
-    given.some((name) => name.type === type) ||
-    (ceiling !== undefined && manages(ceiling, type)) ||
-    (limits !== undefined &&
-      (record.granted?.some((name) => name.type === type && !sliceAllows(limits, name)) ?? true));
+    takesOver ||
+    manages(ceiling, type) ||
+    given.grants.some(
+      (each) => each.type === type && (spec?.allowedAdminRoles ?? sliceWithdraws(limits, each)),
+    );
   const isOver =
     (account.id === made && account.link === undefined) ||
     entry.type === 'missing' ||
-    (entry.type === 'deleting' && !(entry.retain ?? record.retain));
-  const hasLinks = (ceiling?.identityProviders ?? record.links) !== undefined;
-  const seen = await found(
-    opened.realm,
-    account,
-    isOver ? () => false : matters,
-    hasLinks && (!isOver || account.id === made),
-  );
+    entry.type === 'nobody' ||
+    (entry.type === 'deleting' && (entry.policy ?? accepted.deletionPolicy) !== 'retain');
+  const hasLinks = ceiling.identityProviders !== undefined || given.links.length > 0;
+  const withLinks = hasLinks && (!isOver || account.id === made);
+  const seen = await found(opened.realm, account, isOver ? () => false : matters, withLinks, withRules);
   const banned: string[] = [];
-  for (const grant of seen.held.filter((each) => given.some((name) => sameJson(name, nameOf(each))))) {
+  for (const grant of seen.held.filter((each) => givenAs(given.grants, each))) {
     if (spec && (await bannedAmong([grant], spec, opened.realm.catalog))) banned.push(grant.id);
   }
   return { ...seen, banned };
@@ -144,6 +155,7 @@ export async function found(
   account: Account,
   matters: (type: Grant['type']) => boolean,
   withLinks: boolean,
+  withRules: boolean,
 ): Promise<Found> {
   const { api, catalog } = realm;
   const held: Grant[] = [];
@@ -151,7 +163,8 @@ export async function found(
   const seen = {
     type: 'found',
     account,
-    realmKey: realm.key,
+    server: serverOf(realm),
+    rules: withRules ? await catalog.profileRules() : undefined,
     ...(await whereabouts(realm, account)),
   } as const;
   if (seen.unread) return { ...seen, held, defaults };

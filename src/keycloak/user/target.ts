@@ -25,7 +25,6 @@ export interface Target extends Pick<
   readonly links?: readonly ProviderLink[];
   readonly invitation?: Invitation;
   readonly inviteRevision?: string;
-  readonly vault?: string;
 }
 
 type AdminRoles = NonNullable<UserSpec['allowedAdminRoles']>;

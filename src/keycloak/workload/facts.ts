@@ -12,11 +12,10 @@ import type { Grant } from '../ports.ts';
 import { resolveRoles } from '../realm/roles.ts';
 import { realmIn, type Opened, type Realm } from '../realm/server.ts';
 import { readCeiling, type Ceiling } from '../user/plan/ceiling.ts';
-import type { Periods } from '../user/plan/retention.ts';
 import { isMisplaced, verdictOnError, type Fault } from '../user/plan/verdicts.ts';
 import type { Reach } from '../user/reach.ts';
 import { SERVICE_ACCOUNT, type Standing, type WorkloadClient } from './ports.ts';
-import { clientsOf, holderOf, type StoredClient } from './record.ts';
+import { clientsOf, holderOf, viaOf, type StoredClient } from './record.ts';
 
 export type Workload<Declared = { readonly home: Home }> = {
   readonly id: string;
@@ -40,7 +39,8 @@ export interface Site {
   readonly keycloak: string;
   readonly environment: string;
   readonly realm: Realm;
-  readonly periods: Periods | undefined;
+  /** The realm's. Undefined if no Keycloak resource lists it. */
+  readonly deleteAfter: number | undefined;
   readonly records: readonly StoredClient[];
   /** The id of a client that idsync makes here. */
   readonly newId: string;
@@ -130,7 +130,7 @@ export async function readFacts(
   for (const way of ways)
     opened.push({
       ...way,
-      ...(await reach.open(way, way)),
+      ...(await reach.open(way, 'realmKey' in way ? viaOf(way) : way)),
       records: records.filter(({ record }) => record === way),
     });
 
@@ -172,7 +172,7 @@ async function standingOf(
   return isVisible ? identities.standingOf(document) : undefined;
 }
 
-type Way = Pick<Site, 'keycloak' | 'environment' | 'records'> & { opened: Opened; periods?: Periods };
+type Way = Pick<Site, 'keycloak' | 'environment' | 'records'> & { opened: Opened; deleteAfter?: number };
 
 /** Several names can lead to one realm, and its client must not be taken for one that the workload has left. */
 function merged(ways: readonly Way[]): Way[] {
@@ -186,7 +186,7 @@ function merged(ways: readonly Way[]): Way[] {
 }
 
 async function readSite(
-  { opened, keycloak, environment, periods, records }: Way,
+  { opened, keycloak, environment, deleteAfter, records }: Way,
   mark: string,
 ): Promise<Site | Unreached> {
   if (opened.type === 'closed' || opened.type === 'missing')
@@ -203,7 +203,7 @@ async function readSite(
     const account =
       client && !client.altered.includes(SERVICE_ACCOUNT) ? await api.serviceAccount(client.id) : undefined;
     const grants = account ? [...(await api.rolesOf(account.id)), ...(await api.groupsOf(account.id))] : [];
-    return { keycloak, environment, realm, periods, records, newId, client, account, grants };
+    return { keycloak, environment, realm, deleteAfter, records, newId, client, account, grants };
   } catch (error) {
     return { records, obstacle: verdictOnError(error), isMissing: false };
   }

@@ -61,17 +61,14 @@ export async function forecastWorkloads(
   return result;
 }
 
-export function forecastPruned({ keycloak, realm, clientId }: ClientRecord): Change {
-  const details = ['undeclared', ...describeWrite({ type: 'delete' })];
-  return {
-    ...CLIENT_CHANGE,
-    effect: 'delete',
-    irreversible: true,
-    keycloak,
-    realm,
-    username: clientId,
-    details,
-  };
+export function forecastStray(
+  { keycloak, realm, clientId }: ClientRecord,
+  deleteAfter: number | undefined,
+): Change {
+  const irreversible = deleteAfter === 0;
+  const details = ['undeclared', ...describeWrite({ type: irreversible ? 'delete' : 'disable' })];
+  const effect = irreversible ? 'delete' : 'retire';
+  return { ...CLIENT_CHANGE, effect, irreversible, keycloak, realm, username: clientId, details };
 }
 
 /** A workload that is being deleted, or now names another identity, is in another's way only until its own run. */
@@ -94,7 +91,7 @@ async function onceLeaversAreGone(reach: Reach, facts: Facts): Promise<Facts> {
   const { namesake, holder, sharer } = home.wish;
   const wish = {
     ...home.wish,
-    namesake: (await isLeaving(idIn(namesake))) ? undefined : namesake,
+    namesake: home.site.deleteAfter === 0 && (await isLeaving(idIn(namesake))) ? undefined : namesake,
     holder: (await letsGo(holder)) ? undefined : holder,
     sharer: (await letsGo(idIn(sharer))) ? undefined : sharer,
   };
@@ -125,7 +122,9 @@ function changesIn(facts: Facts, steps: readonly Step[]): Change[] {
       : has('create')
         ? 'create'
         : has('disable') && !has('trust')
-          ? 'lock out'
+          ? facts.workload.type === 'deleting'
+            ? 'retire'
+            : 'lock out'
           : 'update';
     return {
       ...CLIENT_CHANGE,

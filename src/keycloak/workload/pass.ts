@@ -48,6 +48,8 @@ export async function reconcileWorkload(
   const reach = newReach(options, key.partition, open, read);
   const { settled, unanswered: pending } = memoSchema.parse(run.memo);
   const unanswered = new Map(pending);
+  /** When a retired client is next to be deleted. */
+  let dueAt = Infinity;
 
   async function settle(): Promise<Verdict | undefined> {
     for (let round = 1; ; round++) {
@@ -61,7 +63,8 @@ export async function reconcileWorkload(
         const times = records
           .flatMap(({ record }) => record.keptUntil ?? [])
           .filter((time) => time > facts.now);
-        if (times.length > 0) run.dueBy(Math.min(...times));
+        dueAt = Math.min(...times);
+        if (times.length > 0) run.dueBy(dueAt);
         const spec = verdict?.phase === 'complete' && document ? specHash(document) : settled?.spec;
         run.keep({ settled: spec && { spec, principalId: principalIn(facts) } });
         return verdict;
@@ -81,7 +84,7 @@ export async function reconcileWorkload(
   if (verdict === undefined) {
     await holdLease();
     if (document) await release(run.store, document);
-    return { type: 'gone' };
+    return { type: dueAt === Infinity ? 'gone' : 'rest' };
   }
   await report(run, document, verdict, [], runtime.clock.now());
   // The audit finds drift, and the feed a change of its identity.
@@ -93,6 +96,8 @@ function principalIn({ identity }: Facts): string | undefined {
 }
 
 function originFor(facts: Facts, document: Document | undefined, settled: Settled): Origin {
+  const purgedBy = recordsIn(facts).find(({ record }) => record.purgedBy)?.record.purgedBy;
+  if (purgedBy) return purgedBy;
   if (document === undefined) return byIdsync('no document declares the workload');
   if (facts.workload.type === 'deleting' || settled?.spec !== specHash(document))
     return originOf(document) ?? UNKNOWN;

@@ -5,11 +5,12 @@ import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { WorkloadSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
-import { leavesOut, nameOf } from '../user/plan/ceiling.ts';
+import { DELETE_AFTER } from '../user/plan/fate.ts';
+import { mustLose, renamedAmong, withGiven, type Allowance } from '../user/plan/grants.ts';
+import { leavesOut } from '../user/plan/ceiling.ts';
 import { REALM_GONE_AFTER } from '../user/plan/leaving.ts';
-import { KEEP_REPLACED } from '../user/plan/retention.ts';
 import { describeGrant } from '../user/plan/steps.ts';
-import { besides, failed, type Fault } from '../user/plan/verdicts.ts';
+import { besides, failed, SERVER_CHANGED, type Fault } from '../user/plan/verdicts.ts';
 import type { Facts, Site, Unreached, Wish } from './facts.ts';
 import type { Trust } from './ports.ts';
 import type { ClientRecord, StoredClient } from './record.ts';
@@ -40,16 +41,27 @@ const WAIT = 60_000;
 
 export function planWorkload(facts: Facts): Plan {
   const { workload, sites, unreached } = facts;
-  if (workload.type === 'missing' && !recordsIn(facts).some(({ record }) => record.condemned))
-    return { steps: [], verdict: undefined };
   if (workload.type === 'missing' || workload.type === 'deleting') {
-    const lost = unreached.map((each) => giveUp(each, facts.now));
-    const steps = [...sites.flatMap(deletion), ...lost.flatMap((each) => each.steps)];
+    // A missing document asks for nothing. Pruning decides about its clients, within maxPrune.
+    const leaves = ({ records }: Pick<Site, 'records'>): boolean =>
+      workload.type === 'deleting' ||
+      records.some(({ record }) => record.condemned ?? record.keptUntil !== undefined);
+    const isAtRest = ({ records }: Unreached): boolean =>
+      records.length > 0 && records.every(({ record }) => (record.keptUntil ?? 0) > facts.now);
+    const lost = unreached
+      .filter((each) => leaves(each) && !isAtRest(each))
+      .map((each) => giveUp(each, facts.now));
+    const steps = [
+      ...sites.filter(leaves).flatMap((site) => retirement(facts, site)),
+      ...lost.flatMap((each) => each.steps),
+    ];
     return { steps, verdict: lost.find((each) => each.verdict)?.verdict };
   }
 
   // Access ends whatever else is wrong.
-  const withdrawn = formerSites(facts).flatMap((site) => withdrawals(facts, site));
+  const withdrawn = formerSites(facts).flatMap((site) =>
+    site.records.some(({ record }) => record.purgedBy) ? deletion(site) : withdrawals(facts, site),
+  );
   const unseen = unreached.find(({ records }) => records.some(({ record }) => record.resource));
   const unfinished = (steps: readonly Step[], verdict: Verdict): Plan => ({
     steps: [...withdrawn, ...steps],
@@ -58,6 +70,7 @@ export function planWorkload(facts: Facts): Plan {
   if (workload.type === 'malformed') return unfinished([], workload.verdict);
   const { home } = workload;
   if ('obstacle' in home) return unfinished([], home.obstacle);
+  if (unseen?.obstacle.reason === SERVER_CHANGED) return unfinished([], unseen.obstacle);
 
   const { steps, verdict } = converge(facts, workload.spec, home.site, home.wish);
   if (steps.length > 0 || verdict.phase !== 'complete') return unfinished(steps, verdict);
@@ -98,8 +111,13 @@ function disabling(site: Site): Step[] {
   return site.client?.enabled || site.client?.principalId ? [{ type: 'disable', site }] : [];
 }
 
-function withdrawals(facts: Facts, site: Site, mayTrust = mayKeepTrust(facts, site)): Step[] {
-  const grants = site.grants.filter((grant) => leavesOut(facts.workload.ceiling, nameOf(grant)));
+function allowanceOf({ workload }: Facts, { records }: Site, wish?: Wish): Allowance {
+  const given = records.flatMap(({ record }) => record.given ?? []);
+  return { ceiling: workload.ceiling, given, target: wish && { grants: wish.roles } };
+}
+
+function withdrawals(facts: Facts, site: Site, mayTrust = mayKeepTrust(facts, site), wish?: Wish): Step[] {
+  const grants = site.grants.filter((grant) => mustLose(allowanceOf(facts, site, wish), grant));
   return [...(mayTrust ? [] : disabling(site)), ...mapping('revoke', site, grants)];
 }
 
@@ -113,14 +131,24 @@ function recording({ records }: Pick<Site, 'records'>, next?: ClientRecord): Ste
 }
 
 function recordAt({ keycloak, environment, realm }: Site, entry: string, clientId: string): ClientRecord {
-  const { name, key, connectionSecret } = realm;
-  return { entry, keycloak, realm: name, realmKey: key, environment, connectionSecret, clientId };
+  const { name, key, connectionSecret, connection } = realm;
+  return {
+    entry,
+    keycloak,
+    realm: name,
+    realmKey: key,
+    environment,
+    connectionSecret,
+    url: connection.url,
+    clientId,
+  };
 }
 
 function converge(facts: Facts, spec: WorkloadSpec, site: Site, wish: Wish): Plan & { verdict: Verdict } {
   const { identity, workload } = facts;
   const { client, account } = site;
-  const faults = faultsOf(spec, site, wish);
+  const allowance = allowanceOf(facts, site, wish);
+  const faults = [...faultsOf(spec, site, wish), ...renamedAmong(site.grants, allowance)];
   const verdict = verdictOf(facts, spec, site, wish, faults);
   // A client that trusts the principal already is not locked out by another that has come to trust it too.
   const isAnothers = wish.holder !== undefined || (wish.sharer !== undefined && !mayKeepTrust(facts, site));
@@ -136,11 +164,12 @@ function converge(facts: Facts, spec: WorkloadSpec, site: Site, wish: Wish): Pla
   const held = site.records.find(({ record }) => record.resource)?.record.resource;
   const claimed = identity?.resource ?? (identity && held);
   const resource = !isAnothers && (trust || holds(site, claimed)) ? claimed : undefined;
-  const record = { ...recordAt(site, workload.id, client?.clientId ?? spec.clientId), resource };
+  const given = withGiven(allowance.given, wish.roles).filter((each) => !leavesOut(workload.ceiling, each));
+  const record = { ...recordAt(site, workload.id, client?.clientId ?? spec.clientId), resource, given };
 
   // A service account is made with the realm's defaults, which nobody may sign in with meanwhile.
   const mayTrust = mayKeepTrust(facts, site) && !isAnothers && account !== undefined;
-  const steps = [...withdrawals(facts, site, mayTrust), ...recording(site, record)];
+  const steps = [...withdrawals(facts, site, mayTrust, wish), ...recording(site, record)];
   const altered = [...(client?.altered ?? []), ...(client && client.mark !== workload.mark ? ['mark'] : [])];
   if (client === undefined) steps.push({ type: 'create', site, clientId: spec.clientId });
   if (altered.length > 0) steps.push({ type: 'reset', site, settings: altered });
@@ -223,13 +252,11 @@ function deletion(site: Site): Step[] {
 
 /** A client that the workload has left is kept, disabled, so that putting the document back brings it back. */
 function retirement({ workload, now }: Facts, site: Site): Step[] {
-  const { client, records, periods } = site;
-  const keptUntil = records[0]?.record.keptUntil ?? now + (periods?.keepReplaced ?? KEEP_REPLACED);
+  const { client, records, deleteAfter = DELETE_AFTER } = site;
+  const { keptUntil = now + deleteAfter, retiredAt = now, given } = records[0]?.record ?? {};
   if (client === undefined || keptUntil <= now) return deletion(site);
-  return [
-    ...disabling(site),
-    ...recording(site, { ...recordAt(site, workload.id, client.clientId), keptUntil }),
-  ];
+  const record = { ...recordAt(site, workload.id, client.clientId), retiredAt, keptUntil, given };
+  return [...disabling(site), ...recording(site, record)];
 }
 
 /** One 404 does not show that a realm is gone. */

@@ -1,9 +1,11 @@
 // What idsync knows of a workload's client in one realm. It is stored before the client is made, and removed after it.
 import * as z from 'zod';
+import { originSchema } from '../../contract/history.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { digest } from '../../runtime/digest.ts';
 import { findAll, save, type Document, type Store } from '../../runtime/store.ts';
 import { WORKLOAD } from '../kinds.ts';
+import { givenGrantSchema, type UserRecord } from '../user/record.ts';
 
 export const CLIENT = 'client';
 
@@ -16,11 +18,17 @@ const recordSchema = z.object({
   realmKey: z.string(),
   environment: z.string(),
   connectionSecret: z.string(),
+  url: z.string().optional(),
   clientId: z.string(),
+  /** The roles that idsync gave it. */
+  given: z.array(givenGrantSchema).optional(),
   /** The identity that the client may trust. It makes the record's id, so no two workloads of a realm have one. */
   resource: z.string().optional(),
-  /** When it is deleted, since the workload has moved to another realm. */
+  retiredAt: z.number().optional(),
+  /** When it is deleted, since the workload is gone or has moved to another realm. */
   keptUntil: z.number().optional(),
+  /** Who has asked for that to be now. */
+  purgedBy: originSchema.optional(),
   realmMissingSince: z.number().optional(),
   /** An audit has found its document missing, within `maxPrune`. */
   condemned: z.literal(true).optional(),
@@ -39,6 +47,16 @@ export function isWorkloadId(id: string): boolean {
 
 export function parseClient(stored: Document): StoredClient {
   return { record: recordSchema.parse(stored), stored };
+}
+
+/** How to reach the client. */
+export function viaOf({
+  environment,
+  connectionSecret,
+  url,
+  realmKey,
+}: ClientRecord): Pick<UserRecord, 'environment' | 'server'> {
+  return { environment, server: { secret: connectionSecret, realmKey, ...(url && { url }) } };
 }
 
 function idOf({ realmKey, resource, entry }: Pick<ClientRecord, 'realmKey' | 'resource' | 'entry'>): string {

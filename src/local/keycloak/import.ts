@@ -74,10 +74,12 @@ export function importRealm(store: Store, input: RealmInput): void {
   for (const group of input.groups ?? []) importGroup(realm, group);
   realm.defaultGroups = (input.defaultGroups ?? []).flatMap((path) => groupAt(realm, path)?.id ?? []);
 
-  // Unlike a created user, an imported one has only the roles that it names, and keeps its username.
+  // Unlike a created user, an imported one has only the roles that it names, and keeps its names, whatever they are.
   const settings = { ...realm.settings, registrationEmailAsUsername: false };
-  const users = (input.users ?? []).map((user): User => ({
+  const users = (input.users ?? []).map(({ firstName, lastName, ...user }): User => ({
     ...newUser({ ...realm, settings, defaultGroups: [] }, user),
+    firstName: firstName || undefined,
+    lastName: lastName || undefined,
     roles: grantedRoles(realm, user),
     serviceAccountOf: clientNamed(realm, user.serviceAccountClientId ?? '')?.id,
   }));

@@ -26,11 +26,21 @@ export const REQUIRED_ACTIONS: Record<string, boolean> = {
 
 const FIELDS = ['username', 'email', 'firstName', 'lastName'] as const;
 
+const PERSON_NAME = { length: { max: 255 }, 'person-name-prohibited-characters': {} };
+/** As Keycloak declares them. The stand-in checks these whatever a realm's profile says, and no others. */
+const VALIDATIONS = {
+  username: { length: { min: 3, max: 255 }, 'username-prohibited-characters': {} },
+  email: { email: {}, length: { max: 255 } },
+  firstName: PERSON_NAME,
+  lastName: PERSON_NAME,
+};
+
 export const DEFAULT_PROFILE: Profile = {
   attributes: FIELDS.map((name) => ({
     name,
     required: name === 'username' ? undefined : { roles: ['user'] },
     permissions: { view: ['admin', 'user'], edit: ['admin', 'user'] },
+    validations: VALIDATIONS[name],
     multivalued: false,
   })),
 };

@@ -1,10 +1,10 @@
 // The most access that the documents leave a user. It can be read from a document that is wrong in other ways.
 import { at, isObject, listAt } from '../../../reconcile/json.ts';
+import { documentId } from '../../../reconcile/names.ts';
 import { parseTime } from '../../../reconcile/time.ts';
-import type { SliceLimits } from '../../kinds.ts';
+import { ACTION, ANY, USER, type SliceLimits } from '../../kinds.ts';
 import type { UserRef } from '../../names.ts';
 import type { Grant } from '../../ports.ts';
-import type { Entry } from '../entry.ts';
 
 /** What a document says of access. Whatever it leaves out, or says unreadably, is undefined. */
 export interface Ceiling {
@@ -12,6 +12,8 @@ export interface Ceiling {
   readonly realm?: string;
   readonly username?: string;
   readonly renamedFrom?: string;
+  /** The id of the document. */
+  readonly movedFrom?: string;
   readonly lockOut: boolean;
   readonly expiresAt?: number;
   readonly roles?: string[];
@@ -73,6 +75,7 @@ export function readCeiling(fields: unknown): Ceiling {
     realm: text('realm'),
     username: text('username')?.toLowerCase(),
     renamedFrom: text('renamedFrom')?.toLowerCase(),
+    movedFrom: sourceId(text('movedFrom')),
     lockOut: given('enabled', flag).includes(false),
     expiresAt: times.length > 0 ? Math.min(...times) : undefined,
     roles: only(given('roles', list), isNames),
@@ -82,15 +85,20 @@ export function readCeiling(fields: unknown): Ceiling {
   };
 }
 
-/** Whether the document's lists are about this user. Another name, or another realm, is another person. */
-export function isAbout(ceiling: Ceiling, user: UserRef): boolean {
-  const { keycloak = user.keycloak, realm = user.realm, username = user.username.toLowerCase() } = ceiling;
-  return keycloak === user.keycloak && realm === user.realm && username === user.username.toLowerCase();
+function sourceId(movedFrom = ''): string | undefined {
+  const [, kind, name = ''] = /^(user|action)\/([a-z0-9._-]{1,200})$/.exec(movedFrom) ?? [];
+  return kind && documentId((kind === 'user' ? USER : ACTION).kind, name);
 }
 
-/** Likewise, for a user whom the document is to rename. */
-export function isRenaming(ceiling: Ceiling, user: UserRef): boolean {
-  return ceiling.renamedFrom !== undefined && isAbout({ ...ceiling, username: ceiling.renamedFrom }, user);
+/** All the roles and groups that the lists name. */
+export function namesIn({ roles = [], clientRoles = {}, groups = [] }: Partial<Ceiling>): GrantName[] {
+  return [
+    ...roles.map((name) => ({ type: 'role', name }) as const),
+    ...Object.entries(clientRoles).flatMap(([client, names]) =>
+      names.map((name) => ({ type: 'clientRole', name, client }) as const),
+    ),
+    ...groups.map((name) => ({ type: 'group', name }) as const),
+  ];
 }
 
 export function sameRealm(a: Omit<UserRef, 'username'>, b: Omit<UserRef, 'username'>): boolean {
@@ -115,17 +123,19 @@ export function leavesOut(ceiling: Ceiling, { type, name, client = '' }: GrantNa
   return manages(ceiling, type) && !listed[type]?.includes(name);
 }
 
-export function sliceAllows(limits: SliceLimits, { type, name, client = '' }: GrantName): boolean {
-  const { allowedRoles, allowedClientRoles, allowedGroups = [] } = limits;
-  if (type === 'role') return allowedRoles?.includes(name) ?? true;
-  if (type === 'group') return allowedGroups.includes(name);
-  // A slice that limits realm roles would be no limit if any client role could be had instead.
-  return (
-    (allowedClientRoles ?? allowedRoles) === undefined || listAt(allowedClientRoles, client).includes(name)
-  );
+/** The slice's list for this kind of grant. Undefined if it has none. */
+function listFor(limits: SliceLimits, { type, client = '' }: GrantName): readonly unknown[] | undefined {
+  const { allowedRoles, allowedClientRoles: byClient, allowedGroups } = limits;
+  if (type !== 'clientRole') return type === 'role' ? allowedRoles : allowedGroups;
+  return isObject(byClient) ? [...listAt(byClient, client), ...listAt(byClient, ANY)] : byClient;
 }
 
-/** A document that is not there asks for nothing, not even a lock-out. */
-export function missingEntry(id: string): Entry {
-  return { type: 'missing', id, ceiling: { lockOut: false } };
+/** A list that is left out lets nothing be asked for. */
+export function sliceAllows(limits: SliceLimits, grant: GrantName): boolean {
+  return listFor(limits, grant)?.some((each) => each === grant.name || each === ANY) === true;
+}
+
+/** Nor does it take anything away. */
+export function sliceWithdraws(limits: SliceLimits | undefined, grant: GrantName): boolean {
+  return limits !== undefined && listFor(limits, grant) !== undefined && !sliceAllows(limits, grant);
 }

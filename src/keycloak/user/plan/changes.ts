@@ -1,8 +1,7 @@
 // How an account differs from what it should be.
 import { sameJson } from '../../../reconcile/json.ts';
 import type { SliceLimits } from '../../kinds.ts';
-import type { Account, Grant, Profile } from '../../ports.ts';
-import { leavesOut, nameOf, sliceAllows, type Ceiling } from './ceiling.ts';
+import type { Account, Profile } from '../../ports.ts';
 import { directoryOf } from './home.ts';
 import type { UserRecord } from '../record.ts';
 import type { ProfileChange } from './steps.ts';
@@ -14,7 +13,7 @@ const CLOCK_SKEW = 30_000;
 /** Whether an account found by name is the one that an interrupted attempt made. */
 export function isOurAttempt(record: UserRecord, account: Account): boolean {
   const { enabled, createdAt, link } = account;
-  const { intendedAt } = record;
+  const { creationAt: intendedAt } = record.underWay;
   if (intendedAt === undefined) return false;
   if (link === undefined) return !enabled && createdAt >= intendedAt - CLOCK_SKEW;
   // Keycloak's own stamp says only when it first saw the entry.
@@ -37,37 +36,9 @@ export function traitsOf({
   return [email.toLowerCase(), `${firstName} ${lastName}`.trim()];
 }
 
-/** All that says which grants an account may keep. */
-export interface Allowance {
-  /** Undefined if the document is about somebody else. */
-  readonly ceiling: Ceiling | undefined;
-  /** Undefined if it could not be worked out. Names are then enough. */
-  readonly target: Target | undefined;
-  readonly limits: SliceLimits | undefined;
-  readonly record: UserRecord;
-  /** The ids of the realm's default role and groups, which are never taken away. */
-  readonly defaults: readonly string[];
-  /** The ids of grants that are banned, besides those that the target lists. */
-  readonly banned?: readonly string[];
-}
-
-export function mustLose(
-  { ceiling, target, limits, record, defaults, banned = [] }: Allowance,
-  grant: Grant,
-): boolean {
-  if (defaults.includes(grant.id) || target?.grants.some(({ id }) => id === grant.id)) return false;
-  const name = nameOf(grant);
-  if ([...banned, ...(target?.banned ?? [])].includes(grant.id) || (ceiling && leavesOut(ceiling, name)))
-    return true;
-  // What somebody else gave is not the slice's to take.
-  return Boolean(
-    limits && !sliceAllows(limits, name) && record.granted?.some((each) => sameJson(each, name)),
-  );
-}
-
 export function profileChange(
   target: Target,
-  record: UserRecord,
+  given: Pick<UserRecord['given'], 'attributes' | 'requiredActions'>,
   account: Profile,
   limits: SliceLimits | undefined,
 ): ProfileChange | undefined {
@@ -79,7 +50,7 @@ export function profileChange(
       : differing(target[field], account[field] ?? '');
   const email = differing(target.email, account.email?.toLowerCase() ?? '');
   // Whoever verified the old address did not verify the new one.
-  const verified = email === undefined ? undefined : record.gaveUp?.email === email && record.gaveUp.verified;
+  const verified = email === undefined ? undefined : false;
   const fields = {
     username: differing(target.username, account.username),
     email,
@@ -88,9 +59,9 @@ export function profileChange(
     emailVerified: differing(target.emailVerified ?? verified, account.emailVerified ?? false),
   };
 
-  const isDropped = (name: string): boolean =>
-    target.attributes !== undefined || (limits !== undefined && !limits.allowedAttributes?.includes(name));
-  const dropped = record.attributes.filter(isDropped).map((name) => [name, []] as const);
+  const dropped = given.attributes
+    .filter((name) => !keepsAttribute(name, target, limits))
+    .map((name) => [name, []] as const);
   const actual = new Map(Object.entries(account.attributes));
   const shown = (name: string, values: readonly string[] = []): string[] =>
     values.length > 0 ? [...new Set(values)].sort() : [target.defaults?.get(name) ?? []].flat();
@@ -98,10 +69,19 @@ export function profileChange(
     ([name, values]) => !sameJson(shown(name, values), shown(name, actual.get(name))),
   );
   const ask = target.requiredActions.filter(
-    (action) => !record.requiredActions.includes(action) && !account.requiredActions?.includes(action),
+    (action) => !given.requiredActions.includes(action) && !account.requiredActions?.includes(action),
   );
   const isEmpty = attributes.length + ask.length === 0 && sameJson(fields, {});
   return isEmpty ? undefined : { fields, attributes, ask };
+}
+
+/** Whether an attribute that idsync has set stays. */
+export function keepsAttribute(
+  name: string,
+  { attributes }: Target,
+  limits: SliceLimits | undefined,
+): boolean {
+  return attributes?.has(name) ?? limits?.allowedAttributes?.includes(name) ?? true;
 }
 
 /** The whole profile with the change made, since an update wipes what it leaves out. */

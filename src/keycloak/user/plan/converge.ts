@@ -1,124 +1,108 @@
 // The steps that make an entry's own account what the entry says. What gives access comes last.
 import { canonical } from '../../../reconcile/json.ts';
 import { quote } from '../../../reconcile/text.ts';
-import type { Account, Grant, ProviderLink } from '../../ports.ts';
-import { manages, nameOf, sliceAllows } from './ceiling.ts';
-import { profileChange, union } from './changes.ts';
-import type { Established } from './claim.ts';
-import type { Declared } from '../entry.ts';
+import type { Grant, ProviderLink } from '../../ports.ts';
 import type { Facts, Known } from '../facts.ts';
-import { canGrant, canLock, keeps, located, mayDelete, partOf, type Place } from './home.ts';
-import { note, removal } from './leaving.ts';
-import { inviteSteps, isInviteDue } from './invitation.ts';
-import { linkPlan, linkSteps, mayKeepLink, missingLinks } from './links.ts';
-import { otherUser } from './neighbours.ts';
-import { lockOutFault } from './lock-out.ts';
-import { canTakePassword, placeOf } from './limits.ts';
+import type { GivenGrant, UserRecord } from '../record.ts';
+import type { Target } from '../target.ts';
+import { leavesOut, sliceWithdraws } from './ceiling.ts';
+import { keepsAttribute, profileChange, union } from './changes.ts';
 import { creation } from './creation.ts';
 import { credentialSteps, passwordWork } from './credentials.ts';
-import type { UserRecord } from '../record.ts';
-import { changedFields, isNotKept, type ProfileChange, type Step } from './steps.ts';
-import type { Target } from '../target.ts';
-import { NOT_KEPT, type Fault } from './verdicts.ts';
+import type { Established } from './establish.ts';
+import { withGiven } from './grants.ts';
+import { holdOf } from './hold.ts';
+import { canGrant, canLock, keeps, partOf } from './home.ts';
+import { inviteSteps, isInviteDue } from './invitation.ts';
+import { canTakePassword, placeOf } from './limits.ts';
+import { freeLinks, linkSteps, mayKeepLink, missingLinks } from './links.ts';
+import { enabling, lockOutFault } from './lock-out.ts';
+import { patched, type Patch } from './patch.ts';
+import { otherUser } from './privacy.ts';
+import { changedFields, isNotKept, note, recordAfter, type ProfileChange, type Step } from './steps.ts';
+import { acceptedBy } from './upkeep.ts';
+import { dropLeftovers } from './vaults.ts';
+import { NOT_KEPT, UNKNOWN_VAULT, type Fault } from './verdicts.ts';
 
 interface Convergence {
   readonly steps: readonly Step[];
   readonly faults: readonly Fault[];
   /** As it will be. */
-  readonly record: UserRecord;
+  readonly account: Known;
 }
 
-/** `deleted` has the ids of the accounts that earlier steps delete. */
-export function converge(
-  facts: Facts,
-  entry: Declared,
-  course: Established,
-  deleted: readonly string[],
-): Convergence {
-  const { wanted, current, aliases } = course;
-  const { seen } = current;
-  const email = emailPlan(course, deleted);
-  const linking = linkPlan(course, deleted);
-  const clashes = [...(email.fault ? [email.fault] : []), ...linking.faults];
-  if (seen.type !== 'found' && clashes.length > 0)
-    return { steps: [], faults: clashes, record: current.record };
-
-  const target = { ...wanted.target, email: email.value, links: linking.links };
-  const faults = [...wanted.faults, ...clashes];
-  const place = placeOf(current, wanted);
-  const memory = remembered(facts, course, target);
+export function converge(facts: Facts, { wanted, account: before }: Established): Convergence {
+  const { entry, leftovers } = facts;
+  const exists = before.seen.type === 'found';
+  const { emailHolder } = wanted;
+  const { links, faults: clashes } = freeLinks(wanted, before.record);
+  if (emailHolder) {
+    const message = `email ${quote(wanted.target.email ?? '')} already belongs to ${otherUser(entry, emailHolder.username)}`;
+    clashes.unshift({ reason: 'EmailTaken', message });
+  }
+  const target = { ...wanted.target, links, ...(emailHolder && { email: undefined }) };
+  const memory = remembered(facts, before, target);
   const start =
-    seen.type === 'found'
-      ? {
-          steps: note(current.record, memory),
-          record: { ...current.record, ...memory },
-          account: seen.account,
-          held: seen.held,
-        }
-      : creation(
-          facts,
-          course,
-          { ...target, email: email.freeing.length > 0 ? undefined : email.value },
-          memory,
-        );
-  const { account, held } = start;
-  const user = start.record;
+    exists || clashes.length > 0
+      ? { steps: note(before.record, memory), account: { ...before, record: patched(before.record, memory) } }
+      : creation(facts, wanted, before, target, memory);
+  const { account: known } = start;
+  const { record: user, seen } = known;
+  if (seen.type !== 'found') return { steps: [], faults: clashes, account: before };
 
-  const unlocked = entry.ceiling.lockOut ? lockOutFault(current) : undefined;
-  if (unlocked) faults.unshift(unlocked);
-  const links = seen.type === 'found' ? (seen.links ?? target.links) : [];
-  const isBanned = wanted.ban !== undefined && givesWayIn(target, user, links);
-  if (isBanned && wanted.ban) faults.push(wanted.ban);
+  const place = placeOf(known, wanted);
+  const isHeld = holdOf({ ...facts, known }) !== undefined;
+  const held = seen.links ?? links;
+  const ban = givesWayIn(target, user, held) ? wanted.ban : undefined;
   // Where an account cannot be disabled, it is locked out by having no password that anybody knows.
-  const isHeldBack = entry.ceiling.lockOut && !canLock(place);
   const mayHavePassword =
-    !isBanned && !isHeldBack && (!passwordWork(target, user) || canTakePassword(place, target));
-  const password = credentialSteps({ ...current, record: user }, course, target, mayHavePassword);
+    !ban && !(isHeld && !canLock(place)) && (!passwordWork(target, user) || canTakePassword(place, target));
+  const hasVault = !wanted.faults.some(({ reason }) => reason === UNKNOWN_VAULT);
+  const password = hasVault ? credentialSteps(facts, known, target, mayHavePassword) : [];
   // What cannot be asked of the user must not go on record as asked.
   const storable = {
     ...target,
     requiredActions: target.requiredActions.filter((action) => keeps(place, action)),
   };
-  const change = profileChange(target, user, account, entry.limits);
+  const change = profileChange(target, user.given, seen.account, entry.limits);
   const profile = profileSteps(facts, user, change && partOf(place, change, true), storable);
-  const enabling = enablingSteps(user, account, target, place);
+  const enabled = isHeld ? { steps: [], faults: [] } : enabling(known, target.enabled);
   const missing = target.grants.filter(
-    (grant) => canGrant(place, grant) && !held.some(({ id }) => id === grant.id),
+    (grant) => canGrant(place, grant) && !seen.held.some(({ id }) => id === grant.id),
   );
-  const linked = isBanned ? [] : [...linking.freeing, ...linkSteps(user, target.links, links)];
-  // Keycloak will not disable an account whose profile breaks its rules, and the update may be what mends that.
-  const updates = profile.steps.map((step) => ({
-    ...step,
-    urgent: entry.ceiling.lockOut && account.enabled,
-  }));
-  const furnishing = [...grantSteps(user, missing), ...email.freeing, ...updates, ...linked];
+  const furnishing = [
+    ...grantSteps(user, missing),
+    ...profile.steps,
+    ...(ban ? [] : linkSteps(user, links, held)),
+  ];
   // A directory's password works outside Keycloak too, so a new account gets it last.
-  const isLast = place !== undefined && user.stage !== 'active';
-  const work = [...(isLast ? [...furnishing, ...password] : [...password, ...furnishing]), ...enabling.steps];
-  // What the directory has made of a new account is read before anything is built on it.
-  const isUnread = place !== undefined && seen.type !== 'found';
-  faults.push(...profile.faults, ...enabling.faults);
+  const isLast = place !== undefined && user.life.stage === 'creating';
+  const work = [...(isLast ? [...furnishing, ...password] : [...password, ...furnishing]), ...enabled.steps];
+  const faults = [
+    ...(isHeld ? [lockOutFault(before) ?? []].flat() : []),
+    ...wanted.faults,
+    ...clashes,
+    ...(ban ? [ban] : []),
+    ...profile.faults,
+    ...enabled.faults,
+  ];
 
-  const settled = { ...settledMemory(facts, user, storable), unkept: profile.unkept };
-  const isReady =
-    faults.length === 0 && !entry.ceiling.lockOut && (account.enabled || enabling.steps.length > 0);
-  const released = aliases.map((alias) =>
-    removal(facts, { ...alias, record: { ...alias.record, retain: true } }, true),
-  );
+  const isEnabled = isHeld
+    ? seen.account.enabled && !canLock(place)
+    : seen.account.enabled || enabled.steps.length > 0;
+  const steps = [
+    ...start.steps,
+    // What the directory has made of a new account is read before anything is built on it.
+    ...work.map((step, index) => (place && !exists && index === 0 ? { ...step, waits: true } : step)),
+    ...note(user, settled(facts, user, storable, profile.unkept), { waits: true }),
+    ...(hasVault ? dropLeftovers(leftovers) : []),
+  ];
+  const invitation = faults.length === 0 && isEnabled && !isHeld ? inviteSteps(user, target) : [];
+  const after = { ...seen, account: { ...seen.account, enabled: isEnabled } };
   return {
-    steps: [
-      ...course.clearing,
-      ...email.freeingFirst,
-      ...start.steps,
-      ...work.map((step, index) => (isUnread && index === 0 ? { ...step, waits: true } : step)),
-      ...note(user, settled, { waits: true }),
-      // The new secret must be on record before the one of the old name goes.
-      ...(released.length > 0 ? [{ user, intent: {}, waits: true }] : []),
-      ...released.flatMap(({ afterwards }) => afterwards.map((step) => ({ ...step, note: undefined }))),
-      ...(isReady ? inviteSteps(user, target) : []),
-    ],
+    steps: [...steps, ...invitation],
     faults,
-    record: { ...user, ...settled },
+    account: { ...known, record: recordAfter(before.record, steps), seen: after },
   };
 }
 
@@ -129,57 +113,6 @@ export function givesWayIn(target: Target, record: UserRecord, links: readonly P
     isInviteDue(target, record) ||
     missingLinks(target.links ?? [], links).length > 0
   );
-}
-
-/** Which email the account gets, and how the entry's earlier account gives it up. */
-function emailPlan(
-  { wanted, current, others }: Established,
-  deleted: readonly string[],
-): {
-  value: string | undefined;
-  freeing: Step[];
-  freeingFirst: Step[];
-  fault?: Fault;
-} {
-  const { target, emailHolder, faults } = wanted;
-  const giveUp = (email: string | undefined): Step[] =>
-    others.flatMap(({ record, seen }): Step[] => {
-      const isHere =
-        seen.type === 'found' && seen.realmKey === wanted.realmKey && record.stage !== 'deleting';
-      if (!isHere || !email || seen.account.email !== email || faults.length > 0) return [];
-      if (!mayDelete(record, seen)) return [];
-      const intent = {
-        ...located(record, seen),
-        gaveUp: { email, verified: seen.account.emailVerified === true },
-      };
-      return [
-        {
-          user: record,
-          intent,
-          write: { type: 'update', change: { fields: { email: '' }, attributes: [], ask: [] } },
-        },
-      ];
-    });
-  // Where people may sign in by email, one account's name cannot be another's email.
-  const freeingFirst = current.seen.type === 'found' ? [] : giveUp(target.username);
-  const value = emailFor(target, current);
-  const isFree = emailHolder === undefined || deleted.includes(emailHolder.id);
-  if (isFree || (value === target.username && freeingFirst.length > 0))
-    return { value, freeing: [], freeingFirst };
-  const freeing = giveUp(value);
-  if (freeing.length > 0) return { value, freeing, freeingFirst };
-  const message = `email ${quote(value ?? '')} already belongs to ${otherUser(current.record, emailHolder.username)}`;
-  const fault = target.email === undefined ? undefined : { reason: 'EmailTaken', message };
-  return { value: undefined, freeing, freeingFirst, fault };
-}
-
-/** An account that is brought back gets the email that it gave up, unless the entry declares one. */
-export function emailFor(
-  target: Target,
-  current: Pick<Known, 'record' | 'seen'> | undefined,
-): string | undefined {
-  const hasNone = current?.seen.type === 'found' && !current.seen.account.email;
-  return target.email ?? (hasNone ? current.record.gaveUp?.email : undefined);
 }
 
 /** One call gives all of the realm's roles, or of one client's. */
@@ -202,90 +135,53 @@ function profileSteps(
   const update: Step = {
     user,
     write: { type: 'update', change },
-    done: { requiredActions: [...target.requiredActions] },
+    done: { given: { requiredActions: [...target.requiredActions] } },
   };
   // This one is remembered, since a realm's user profile drops the same fields at every try.
   const unkept = canonical(change);
-  if (!isNotKept(sent, update) && (forced || user.unkept !== unkept)) return { steps: [update], faults: [] };
+  if (!isNotKept(sent, update) && (forced || user.underWay.unkept !== unkept))
+    return { steps: [update], faults: [] };
   const message = `realm ${quote(user.realm)} accepts but does not keep ${changedFields(change).join(', ')}; check its user profile and login settings, afterwards run idsync sync on the Keycloak`;
   return { steps: [], faults: [{ reason: NOT_KEPT, message }], unkept };
 }
 
-/** With `enabled` left out, an account is enabled once only, so that an administrator can still lock it. */
-function enablingSteps(
-  user: UserRecord,
-  account: Account,
-  target: Target,
-  place: Place,
-): { steps: Step[]; faults: Fault[] } {
-  const isNew = user.stage !== 'active';
-  if (account.enabled || !canLock(place) || !(target.enabled ?? (isNew || user.enableOnce)))
-    return { steps: [], faults: [] };
-  if (account.lockedOut) {
-    const message = `Keycloak has locked user ${quote(account.username)} for good after failed sign-ins, and idsync leaves that lock; an administrator can enable them in Keycloak`;
-    return { steps: [], faults: [{ reason: 'LockedOut', message }] };
-  }
-  const done = { stage: 'active', enableOnce: undefined } as const;
-  const enable: Step = { user, intent: { lockOut: 'none' }, write: { type: 'enable' }, done };
-  // After a lock-out that was cut short, the old tokens would work again.
-  const isSafe = user.lockOut === 'none' || user.lockOut === 'done' || (isNew && user.lockOut === undefined);
-  return { steps: isSafe ? [enable] : [{ user, write: { type: 'signOut' } }, enable], faults: [] };
-}
-
 /** What is about to be given is recorded first, so that it can be taken back after a crash. */
-function remembered(
-  { entry, hold }: Facts,
-  { current, wanted }: Established,
-  target: Target,
-): Partial<UserRecord> {
-  const { record, seen } = current;
-  const { limits, ceiling } = entry;
-  const links = union(
-    record.links,
-    target.links?.map(({ alias }) => alias),
-  );
-  // Format 1 did not record grants, so whatever the slice allows may have come from it.
-  const earlier =
-    record.granted ??
-    (seen.type === 'found' && !record.adopted
-      ? seen.held.filter(({ id }) => !seen.defaults.includes(id)).map(nameOf)
-      : []
-    ).filter((name) => limits && sliceAllows(limits, name));
+function remembered(facts: Facts, known: Known, target: Target): Patch {
+  const { grants, attributes, links } = known.record.given;
   return {
-    attributes: union(record.attributes, [...(target.attributes?.keys() ?? [])]),
-    granted: limits && union(earlier, target.grants.map(nameOf)),
-    links: links.length > 0 ? links : undefined,
-    expiresAt: ceiling.expiresAt,
-    deleteAfter: wanted.periods?.deleteAfter || undefined,
-    // A lock holds for the account that replaces a locked one, too.
-    ...(hold?.lock && !record.lock && { lock: hold.lock }),
-    // No step enables an account that could not be disabled, so its lock-out ends here.
-    ...(seen.type === 'found' && !canLock(seen.directory) && target.enabled !== false && { lockOut: 'none' }),
+    accepted: { ...acceptedBy(facts, known).accepted, replacement: undefined },
+    given: {
+      grants: withGiven(grants, target.grants),
+      attributes: union(attributes, [...(target.attributes?.keys() ?? [])]),
+      links: union(
+        links,
+        target.links?.map(({ alias }) => alias),
+      ),
+    },
   };
 }
 
 /** What has been taken back is forgotten, but not while a write that would put it back may still land. */
-function settledMemory({ entry, hold, now }: Facts, record: UserRecord, target: Target): Partial<UserRecord> {
+function settled(
+  { entry, now }: Facts,
+  { given, underWay }: UserRecord,
+  target: Target,
+  unkept: string | undefined,
+): Patch {
   const { ceiling, limits } = entry;
-  const always: Partial<UserRecord> = {
-    stage: 'active',
-    requiredActions: [...target.requiredActions],
-    enableOnce: (hold?.isAlone && (record.enableOnce || record.stage !== 'active')) || undefined,
-    unlockedBy: undefined,
-    gaveUp: undefined,
-  };
-  if ((record.doubtUntil ?? 0) > now) return always;
-  const stays = (name: string): boolean =>
-    target.attributes ? target.attributes.has(name) : Boolean(limits?.allowedAttributes?.includes(name));
-  const given = target.grants.map((grant) => canonical(nameOf(grant)));
-  const links = record.links?.filter((alias) => mayKeepLink(alias, ceiling, limits));
-  return {
-    ...always,
-    links: links?.length ? links : undefined,
-    doubtUntil: undefined,
-    attributes: record.attributes.filter(stays),
-    granted: record.granted?.filter((name) =>
-      manages(ceiling, name.type) ? given.includes(canonical(name)) : limits && sliceAllows(limits, name),
+  const isSure = (underWay.doubtUntil ?? 0) <= now;
+  const isWanted = ({ id }: GivenGrant): boolean => target.grants.some((grant) => grant.id === id);
+  const kept = isSure && {
+    grants: given.grants.filter(
+      (each) => isWanted(each) || !(leavesOut(ceiling, each) || sliceWithdraws(limits, each)),
     ),
+    attributes: given.attributes.filter((name) => keepsAttribute(name, target, limits)),
+    links: given.links.filter((alias) => mayKeepLink(alias, ceiling, limits)),
+  };
+  return {
+    life: { stage: 'live' },
+    unlockedBy: undefined,
+    given: { ...kept, requiredActions: [...target.requiredActions] },
+    underWay: { unkept, renameTo: undefined, ...(isSure && { doubtUntil: undefined }) },
   };
 }

@@ -1,26 +1,28 @@
 // The steps that make an account.
-import type { Account, Grant } from '../../ports.ts';
-import type { Facts } from '../facts.ts';
-import type { UserRecord } from '../record.ts';
+import type { Grant } from '../../ports.ts';
+import type { Facts, Known, Reachable } from '../facts.ts';
 import type { Target } from '../target.ts';
 import { traitsOf } from './changes.ts';
-import { UNSET, type Established } from './claim.ts';
 import { storing, wantsPassword } from './credentials.ts';
+import { holdOf } from './hold.ts';
 import { canLock, homeIn } from './home.ts';
-import type { Step } from './steps.ts';
-import { keptIn, vaultOf } from './vaults.ts';
+import { newRecord, patched, type Patch } from './patch.ts';
+import { recordAfter, type Step } from './steps.ts';
+import { keptAt, placeFor } from './vaults.ts';
 
 /**
  * The account is made disabled, and its secret is stored only once the server has taken the password. In a directory
  * it is made without one, since Keycloak cannot undo there a creation that fails half way.
  */
 export function creation(
-  { now }: Facts,
-  { current, wanted }: Established,
+  facts: Facts,
+  wanted: Reachable,
+  known: Known,
   target: Target,
-  memory: Partial<UserRecord>,
-): { steps: Step[]; record: UserRecord; account: Account; held: readonly Grant[] } {
-  const previous = current.record;
+  memory: Patch,
+): { steps: Step[]; account: Known } {
+  const { now } = facts;
+  const { credential, underWay, owner, lock } = known.record;
   const { directory, isUnsure } = wanted.nursery ?? {};
   const { username, email, firstName, lastName, emailVerified, requiredActions } = target;
   const attributes = Object.fromEntries(target.attributes ?? []);
@@ -34,56 +36,68 @@ export function creation(
     requiredActions,
     enabled: !canLock(directory),
   };
-  const groups = directory?.wouldHide && target.grants.filter(({ type }) => type === 'group');
+  const groups: Grant[] | undefined =
+    directory?.wouldHide && target.grants.filter(({ type }) => type === 'group');
   // Somebody who was deleted by hand gets their password back, since whoever holds it still depends on it.
-  const { passwordRevision = previous.passwordRevision } = target;
-  const keepsPassword = passwordRevision === previous.passwordRevision && target.password !== 'temporary';
+  const { passwordRevision: revision = credential.revision } = target;
+  const keepsPassword = revision === credential.revision && target.password !== 'temporary';
   const password =
-    !wantsPassword(target) || directory ? undefined : (keepsPassword && current.secret?.source) || 'new';
+    !wantsPassword(target) || directory ? undefined : (keepsPassword && known.secret?.source) || 'new';
 
-  const user: UserRecord = {
-    ...previous,
-    ...UNSET,
-    ...memory,
-    stage: 'intended',
-    // A directory's entry is told from a stranger's by little more than its time.
-    intendedAt: directory ? now : (previous.intendedAt ?? now),
+  const undo = holdOf({ ...facts, known });
+  const user = patched(newRecord(known.record, { stage: 'creating' }), memory, {
+    // An attempt that gets nowhere ties the entry to no server.
+    server: { secret: known.record.server.secret },
+    owner,
+    lock,
     home: directory || !isUnsure ? homeIn(directory, { made: true, attempt: traitsOf(profile) }) : undefined,
-    adopted: false,
-    lockOut: target.enabled === false ? 'done' : 'none',
-    password: password || previous.password === 'pending' ? 'pending' : 'none',
-    secret: password ? wanted.secretName : previous.secret,
-    // A password that is to be kept stays where it is, and moves once the account is back.
-    ...(typeof password !== 'object' && keptIn(previous, vaultOf(target))),
-    secretVersion: typeof password === 'object' ? password.version : undefined,
-    requiredActions: [...requiredActions],
-  };
-  // An earlier attempt that may still land must stay on record, and so must a secret.
-  const leavesNothing = previous.doubtUntil === undefined && previous.secret === undefined;
-  const doubtUntil = (previous.doubtUntil ?? 0) > now ? previous.doubtUntil : undefined;
-  const made = { stage: 'created', intendedAt: undefined, passwordRevision } as const;
+    lockOut: undo && { progress: 'done', undo },
+    credential: {
+      ...credential,
+      password: password || credential.password === 'pending' ? 'pending' : 'none',
+      // A password that is to be kept stays where it is, and moves once the account is back.
+      ...(password === 'new' && keptAt(credential, placeFor(facts, known))),
+      version: typeof password === 'object' ? password.version : undefined,
+      wasRefused: undefined,
+      owesSignOut: undefined,
+    },
+    given: { requiredActions: [...requiredActions] },
+    // A directory's entry is told from a stranger's by little more than its time.
+    underWay: { doubtUntil: underWay.doubtUntil, creationAt: directory ? now : (underWay.creationAt ?? now) },
+  });
+  // An earlier attempt that may still land must stay on record, and so must a secret and a lock.
+  const leavesNothing = underWay.doubtUntil === undefined && !credential.secret && !lock;
+  const doubtUntil = (underWay.doubtUntil ?? 0) > now ? underWay.doubtUntil : undefined;
+  const { secret, copies } = credential;
   const create: Step = {
     user,
-    intent: user,
+    record: user,
     write: { type: 'create', profile, password, temporary: target.password === 'temporary', groups },
-    done: { ...made, secretVersion: undefined, password: password ? 'pending' : 'none' },
+    done: {
+      server: known.record.server,
+      credential: { password: password ? 'pending' : 'none', revision, version: undefined },
+      underWay: { creationAt: undefined },
+    },
     ifRefused: [
       {
         user,
-        done: leavesNothing ? 'drop' : { secretVersion: undefined, secret: previous.secret, doubtUntil },
+        done: leavesNothing
+          ? 'drop'
+          : { credential: { secret, copies, version: undefined }, underWay: { doubtUntil } },
       },
     ],
   };
-  return {
-    steps: password ? [create, storing(user, password, { password: 'confirmed' })] : [create],
-    record: { ...user, ...made, password: password ? 'confirmed' : 'none', secretVersion: password && 'new' },
-    account: {
-      ...profile,
-      id: '',
-      createdAt: now,
-      serviceAccount: false,
-      lockedOut: false,
-    },
+  const steps = password ? [create, storing(user, password, { password: 'confirmed' })] : [create];
+  const account = { ...profile, id: '', createdAt: now, serviceAccount: false, lockedOut: false };
+  const seen = {
+    type: 'found',
+    account,
+    directory,
+    server: known.record.server,
     held: groups ?? [],
-  };
+    defaults: [],
+    links: [],
+  } as const;
+  const kept = typeof password === 'object' ? { source: password, isNewest: true } : undefined;
+  return { steps, account: { ...known, record: recordAfter(user, steps), seen, secret: kept } };
 }

@@ -3,6 +3,7 @@ import { quote } from '../../../reconcile/text.ts';
 import type { Account, Directory, Grant } from '../../ports.ts';
 import type { Home, UserRecord } from '../record.ts';
 import type { Found } from '../sighting.ts';
+import type { Patch } from './patch.ts';
 import type { ProfileChange } from './steps.ts';
 import { CANNOT_LOCK_OUT, type Fault } from './verdicts.ts';
 
@@ -31,25 +32,26 @@ export function directoryOf({ home }: UserRecord): InDirectory | undefined {
 }
 
 /** What the record must say of the account as it has now been seen. */
-export function located(record: UserRecord, { account, directory }: Found): Partial<UserRecord> {
+export function located(record: UserRecord, { account, directory, server }: Found): Patch {
   const before = directoryOf(record);
   const { entryId, entryMadeAt } = account.link?.entryId === undefined ? (before ?? {}) : knownBy(account);
-  // A record with no home is left so for a local account, since a write to each would gain nothing.
-  const home: Home | undefined = directory
+  const home: Home = directory
     ? homeIn(directory, { made: wasMadeThere(record), entryId, entryMadeAt })
-    : record.home && { type: 'local', wasLinked: wasLinked(record) || undefined };
+    : { type: 'local', wasLinked: wasLinked(record) || undefined };
   // An UNSYNCED password goes with Keycloak's copy of the user, and any other with the link to the directory.
-  const isLost = before?.editMode === 'UNSYNCED' ? account.id !== record.userId : before && !directory;
-  const password = record.password === 'none' ? (directory ? 'own' : 'none') : 'pending';
-  return { userId: account.id, home, ...(isLost && record.password !== 'own' && { password }) };
+  const isLost = before?.editMode === 'UNSYNCED' ? account.id !== record.life.id : before && !directory;
+  const had = record.credential.password;
+  const password = had === 'none' ? (directory ? 'own' : 'none') : 'pending';
+  const credential = isLost && had !== 'own' ? ({ password } as const) : {};
+  return { id: account.id, server, home, credential, underWay: { creationAt: undefined } };
 }
 
-function wasLinked({ home, userId }: UserRecord): boolean {
-  return home?.type === 'directory' ? userId !== undefined : home?.wasLinked === true;
+function wasLinked({ home, life }: UserRecord): boolean {
+  return home?.type === 'directory' ? life.id !== undefined : home?.wasLinked === true;
 }
 
-function wasMadeThere({ home, adopted }: UserRecord): boolean {
-  return home === undefined ? !adopted : home.type === 'directory' && home.made;
+function wasMadeThere({ home, isAdopted }: UserRecord): boolean {
+  return home === undefined ? !isAdopted : home.type === 'directory' && home.made;
 }
 
 /** A directory gives each person an id of their own, and may give a leaver's name to somebody else. */
@@ -60,9 +62,9 @@ export function isSamePerson(record: UserRecord, { link }: Account): boolean | u
 }
 
 /** Elsewhere a deletion would destroy what is not idsync's, or remove only a copy that the next sign-in brings back. */
-export function mayDelete(record: UserRecord, { directory }: Found): boolean {
-  if (directory === undefined) return !wasLinked(record);
-  return wasMadeThere(record) && (directory.editMode ?? 'WRITABLE') === 'WRITABLE';
+export function mayDelete({ home }: UserRecord): boolean {
+  if (home?.type !== 'directory') return !home?.wasLinked;
+  return home.made && (home.editMode ?? 'WRITABLE') === 'WRITABLE';
 }
 
 /** Of a provider that is not LDAP, nothing is known beforehand. */

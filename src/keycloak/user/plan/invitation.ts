@@ -6,11 +6,9 @@ import type { Target } from '../target.ts';
 import type { Step } from './steps.ts';
 import type { Fault } from './verdicts.ts';
 
-export function isInviteDue(
-  { invitation, inviteRevision }: Target,
-  { invited }: Pick<UserRecord, 'invited'>,
-): boolean {
-  return invitation !== undefined && (invited === undefined || (inviteRevision ?? invited) !== invited);
+export function isInviteDue({ invitation, inviteRevision }: Target, record: UserRecord | undefined): boolean {
+  const sent = record?.given.invitation?.revision;
+  return invitation !== undefined && (sent === undefined || (inviteRevision ?? sent) !== sent);
 }
 
 /** Whether it is the invited user who chooses the password. */
@@ -20,7 +18,7 @@ export function choosesPassword({ invitation }: Target): boolean {
 
 export function inviteFaults({ target, info }: Reachable, { record, seen }: Known): Fault[] {
   const account = seen.type === 'found' ? seen.account : undefined;
-  if (!isInviteDue(target, account ? record : {})) return [];
+  if (!isInviteDue(target, account && record)) return [];
   const lacks = [
     !info.hasMailServer && `realm ${quote(record.realm)} has no mail server`,
     !(target.email ?? account?.email) && 'they have no email',
@@ -34,16 +32,16 @@ export function inviteSteps(user: UserRecord, target: Target): Step[] {
   const { invitation, inviteRevision = '' } = target;
   if (invitation === undefined || !isInviteDue(target, user)) return [];
   // Else a later document with no invitation would generate a password over the one that they choose.
-  const intent =
-    user.password === 'none' && choosesPassword(target) ? ({ password: 'own' } as const) : undefined;
-  const done = { invited: inviteRevision, invitedEmail: target.email };
+  const isChosen = user.credential.password === 'none' && choosesPassword(target);
+  const intent = isChosen ? ({ credential: { password: 'own' } } as const) : undefined;
+  const done = { given: { invitation: { revision: inviteRevision, email: target.email } } };
   return [{ user, intent, write: { type: 'invite', invitation }, done, waits: true }];
 }
 
 /** For the status of an account that has all else. */
 export function describeInvitation(target: Target, record: UserRecord, isDisabled: boolean): string {
   const { email, invitation } = target;
-  const { invitedEmail = email } = record;
+  const { email: invitedEmail = email } = record.given.invitation ?? {};
   const isDue = isInviteDue(target, record);
   if (invitation === undefined) return '';
   if (isDue && isDisabled) return 'they will be invited once they are enabled';

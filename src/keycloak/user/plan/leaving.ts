@@ -1,301 +1,206 @@
-// The steps that end access: lock-outs, revocations, retirement and deletion.
-import { sameJson } from '../../../reconcile/json.ts';
+// The steps for an account that is retired, deleted or released, or is a locked stranger. A document that is being
+// deleted lets go of its account last, once the server has been seen to agree.
 import { RETRYING, type Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { timestamp } from '../../../reconcile/time.ts';
-import type { SliceLimits } from '../../kinds.ts';
-import { isAbout, isRenaming, sameRealm, type Ceiling } from './ceiling.ts';
-import { mustLose, type Allowance } from './changes.ts';
-import { describePlace, located, mayDelete, type Place } from './home.ts';
-import { eviction, hasSignedOut, lockOut, lockOutFault, staysOpen } from './lock-out.ts';
-import type { Entry } from '../entry.ts';
+import type { Policy } from '../entry.ts';
 import type { Facts, Known } from '../facts.ts';
-import type { UserRecord } from '../record.ts';
-import { linksToLose } from './links.ts';
-import { deleteAfterOf, keptUntilOf, retiredNow } from './retention.ts';
-import type { Step, Write } from './steps.ts';
-import type { Target } from '../target.ts';
-import { deleteStrays } from './vaults.ts';
+import type { Life } from '../record.ts';
+import { disowned, fateOf, keptUntilOf, RELEASED } from './fate.ts';
+import { expiryOf, hasExpired, heldOut } from './hold.ts';
+import { canLock, describePlace, located, mayDelete } from './home.ts';
+import { enabling, eviction, hasSignedOut, lockOut, lockOutFault, staysOpen } from './lock-out.ts';
+import { patched, retirementOf, type Patch } from './patch.ts';
+import { isToServer, note, recordAfter, type Plan, type Step } from './steps.ts';
+import { withdrawals } from './upkeep.ts';
+import { deleteSecrets, tidying } from './vaults.ts';
 import { failed } from './verdicts.ts';
 
-/** The Functions host ends a run after this long, so no write of a stalled one comes later. */
-export const DOUBT = 30 * 60_000;
 /** For how long a realm must stay missing to count as gone. */
 export const REALM_GONE_AFTER = 15_000;
 
-export interface Removal {
-  readonly first: readonly Step[];
-  /** Taken once the server has been seen to agree. */
-  readonly afterwards: readonly Step[];
-  /** Why it cannot be finished now. */
-  readonly obstacle?: Verdict;
-}
+export const LEFT = { reason: 'Retained', message: 'leave in the realm, no longer managed' };
 
-/** A step that only changes the record, unless the record says so already. */
-export function note(record: UserRecord, intent: Partial<UserRecord>, more?: Partial<Step>): Step[] {
-  return sameJson(record, { ...record, ...intent }) ? [] : [{ user: record, intent, ...more }];
-}
-
-/** The entry's lists, if they are about this account: by its record's name, or the one that it has now. */
-export function ceilingOn({ ceiling }: Entry, record: UserRecord, username: string): Ceiling | undefined {
-  const isRenamed = record.stage !== 'retired' && isRenaming(ceiling, record);
-  return isRenamed || isAbout(ceiling, record) || isAbout(ceiling, { ...record, username })
-    ? ceiling
-    : undefined;
-}
-
-/** The limits of the slice that this account came from, which is the one of its realm. */
-export function limitsOn(
-  { ceiling, limits, formerSlice }: Entry,
-  record: UserRecord,
-): SliceLimits | undefined {
-  if (isAbout({ ...ceiling, username: undefined }, record)) return limits;
-  return formerSlice && sameRealm(formerSlice, record) ? formerSlice : undefined;
-}
-
-/** The lock-out and the revocations that the entry asks for, whatever else is wrong with it. */
-export function withdrawals({ entry, hold }: Facts, known: Known, target?: Target): Step[] {
-  const { record, seen } = known;
-  if (seen.type !== 'found') return [];
-  const ceiling = ceilingOn(entry, record, seen.account.username);
-  // Format 1 did not record sign-outs. Its settled leavers are signed out if they are ever enabled again.
-  const before = record.lockOut ?? (entry.verdict?.phase === 'complete' && !hold?.isAlone ? 'done' : 'none');
-  // The end of a hold must undo this. So must putting back a document that is about somebody else by now.
-  const isPassing = ceiling === undefined || hold?.isAlone === true;
-  const enableOnce = record.enableOnce || (isPassing && seen.account.enabled) || undefined;
-  const locked = entry.ceiling.lockOut
-    ? lockOut({ ...known, record: { ...record, lockOut: before } }, { enableOnce })
-    : [];
-  return [...locked, ...revocations(entry, known, { ceiling, target })];
-}
-
-/** One at a time, so that a refusal of one holds back no other. */
-function revocations(
-  entry: Entry,
-  { record, seen }: Known,
-  lists: Pick<Allowance, 'ceiling' | 'target'>,
-): Step[] {
-  if (seen.type !== 'found') return [];
-  const allowance = {
-    ...lists,
-    limits: limitsOn(entry, record),
-    record,
-    defaults: seen.defaults,
-    banned: seen.banned,
-  };
-  // An interrupted attempt is found by name, and its id is not on record yet.
-  const intent = record.userId === seen.account.id ? undefined : located(record, seen);
-  const writes: Write[] = [
-    ...seen.held
-      .filter((grant) => mustLose(allowance, grant))
-      .map((grant): Write => ({ type: 'revoke', grants: [grant] })),
-    ...linksToLose(seen.links ?? [], record, lists.ceiling, allowance.limits).map((link): Write => ({
-      type: 'unlink',
-      link,
-    })),
-  ];
-  return writes.map((write) => ({ user: record, intent, write, urgent: true }));
-}
-
-/** What an account needs when it is not being brought in line with its entry. */
-export function upkeep(facts: Facts, known: Known, mayExpire: boolean): Removal {
-  const { record, seen } = known;
-  const { now } = facts;
-  if (record.stage === 'deleting') return removal(facts, known, record.retain);
-  // An attempt that got nowhere leaves nothing behind.
-  if (record.stage === 'intended' && seen.type !== 'found' && mayExpire && facts.entry.type === 'declared')
-    return removal(facts, known, false);
-
-  const obstacle = seen.type === 'unknown' ? seen.obstacle : seen.type === 'found' ? seen.unread : undefined;
-  const isOver = seen.type !== 'unknown' && (record.doubtUntil ?? Infinity) <= now;
-  const tidied = isOver && record.stage === 'retired' ? note(record, { doubtUntil: undefined }) : [];
-  if (record.stage !== 'retired') {
-    const unlocked = facts.entry.ceiling.lockOut ? lockOutFault(known) : undefined;
-    const first = [...eviction(facts, known), ...withdrawals(facts, known)];
-    return { first, afterwards: [], obstacle: obstacle ?? (unlocked && failed(unlocked)) };
+/** What the deletion of its document does to an account. Here too, a verdict says why it cannot be finished now. */
+export function departure(facts: Facts, known: Known, asked: Policy | undefined): Plan {
+  const { record: user, seen, deleteAfter } = known;
+  if (seen.type !== 'found' || (seen.hasLeft && !seen.account.enabled)) return removal(facts, known);
+  const policy = asked === 'default' ? undefined : (asked ?? user.accepted.deletionPolicy);
+  const isRetained = policy === 'retain';
+  const obstacle = isRetained ? seen.unread : (doubtAbout(known) ?? stillOpen(known));
+  const first = isRetained ? withdrawals(facts, known) : [];
+  if (obstacle) {
+    const ending = isRetained ? first : [...eviction(facts, known), ...lockOut(facts, known, 'whenOver')];
+    return { steps: ending, verdict: obstacle };
   }
 
-  const keptUntil = keptUntilOf(known);
-  if (mayExpire && known.askedFor === undefined && (keptUntil ?? now) <= now)
-    return removal(facts, known, record.retain);
-  const first = record.retain ? whileRetained(facts, known) : whileRetired(known);
-  const isAtRest =
-    (record.retain && !record.lock && !namedAgain(facts, known)?.lockOut) || record.lockOut === 'done';
-  const absent = seen.type === 'unknown' ? record.absent : seen.type !== 'found' || undefined;
+  const { email } = seen.account;
+  const home = user.life.id === undefined ? {} : located(user, seen);
+  const before = patched(recordAfter(user, first), home);
+  const fate = fateOf(before, { policy, cause: 'deletion', email, deleteAfter, now: facts.now });
+  const intent = {
+    ...located(user, seen),
+    ...fate,
+    ...(isRetained && { accepted: { expiresAt: expiryOf(facts) } }),
+  };
+  const leaver = { ...known, record: patched(before, intent) };
+  const { steps, verdict } = planLeaver(facts, leaver, { isNews: true });
+  // Whoever keeps an account and locks it at one stroke gets both.
+  const rest = steps.filter(({ write }) => !isRetained || !write || !isToServer(write));
+  return { steps: [...first, { user, intent, waits: isRetained, note: newsOf(leaver) }, ...rest], verdict };
+}
+
+function newsOf(known: Known): Step['note'] {
+  const { life } = known.record;
+  if (life.stage !== 'retired') return life.stage === 'deleting' ? undefined : LEFT;
+  const until = keptUntilOf(known);
   return {
-    first: [...first, ...note(record, { keptUntil, absent }), ...tidied],
-    afterwards: [],
-    obstacle: (record.retain ? undefined : namesakeIn(known)) ?? (isAtRest ? undefined : obstacle),
+    reason: 'Retired',
+    message: `retire: keep until ${until === undefined ? 'purged' : timestamp(until)}`,
   };
 }
 
-/** Pruning only marks the record, so the retirement of a pruned account begins here. */
-function whileRetired(known: Known): Step[] {
-  const { record, seen } = known;
-  if (record.leftBy !== 'pruning' || record.lockOut !== 'none' || seen.type !== 'found')
-    return lockOut(known);
-  const [first, ...rest] = lockOut(known, {
-    enableOnce: record.enableOnce || seen.account.enabled || undefined,
-  });
-  return first ? [{ ...first, note: retiredNote(keptUntilOf(known) ?? 0) }, ...rest] : [];
-}
-
-function retiredNote(keptUntil: number): Step['note'] {
-  return { reason: 'Retired', message: `retire: keep until ${timestamp(keptUntil)}` };
-}
-
-/** What the action, or else the entry, says of a retired account, if it names that account again. */
-function namedAgain({ entry }: Facts, { record, askedFor }: Known): Ceiling | undefined {
-  const ceiling = askedFor ?? ceilingOn(entry, record, record.username);
-  return ceiling?.username === undefined ? undefined : ceiling;
-}
-
-/** A replaced account under `retain` keeps its access, but for what its slice or a document that names it ends. */
-function whileRetained(facts: Facts, known: Known): Step[] {
-  const ceiling = namedAgain(facts, known);
-  return [
-    ...(ceiling?.lockOut || known.record.lock ? lockOut(known) : []),
-    ...revocations(facts.entry, known, { ceiling, target: undefined }),
-  ];
-}
-
-/** Puts aside an account that another has replaced. One that is to be retained stays enabled. */
-export function retirement(facts: Facts, known: Known, retainAsked: boolean): Removal {
-  const { record, seen } = known;
-  const retain = retainAsked || record.retain;
-  const retired = retiredNow(known, facts.now, { retain });
-  if (seen.type === 'noRealm' || retired.keptUntil === facts.now || known.isLost) {
-    const { first, afterwards, obstacle } = removal(facts, known, retain);
-    return { first: first.map((step) => ({ ...step, urgent: false, waits: true })), afterwards, obstacle };
-  }
-  const obstacle =
-    doubtAbout(known) ??
-    (retain ? undefined : (namesakeIn(known) ?? stillOpen(known, 'set deletionPolicy: retain')));
-  if (obstacle) return { first: eviction(facts, known), afterwards: [], obstacle };
-
-  const retire = { ...retireStep(known, retired), waits: true };
-  // A lock-out that the entry asks for has come first.
-  const locked =
-    retain || facts.entry.ceiling.lockOut ? [] : lockOut(known).map((step) => ({ ...step, urgent: false }));
-  return { first: [retire, ...locked], afterwards: [] };
-}
-
-function retireStep({ record, seen }: Known, retired: ReturnType<typeof retiredNow>): Step {
-  const isEnabled = seen.type === 'found' && seen.account.enabled;
-  const enableOnce =
-    retired.enableOnce || (isEnabled && !retired.retain && record.stage !== 'retired') || undefined;
-  const intent = { ...retired, enableOnce, ...(seen.type === 'found' && located(record, seen)) };
-  return { user: record, intent, note: retiredNote(retired.keptUntil) };
-}
-
-/** What the deletion of its document does to an account. Where the realm has `deleteAfter`, it retires it. */
-export function departure(facts: Facts, known: Known, retain: boolean): Removal {
-  const { record, seen } = known;
-  if (record.stage === 'retired' && record.leftBy) return upkeep(facts, known, true);
-  const isDeleted = !retain && !(record.stage === 'retired' && record.retain);
-  const isWhole =
-    record.stage !== 'intended' && record.stage !== 'deleting' && seen.type === 'found' && !seen.hasLeft;
-  if (!isDeleted || !isWhole || deleteAfterOf(known) === 0) return removal(facts, known, retain);
-
-  const obstacle = doubtAbout(known) ?? stillOpen(known, 'delete the document with --force');
-  const retire = retireStep(known, retiredNow(known, facts.now, { leftBy: 'deletion', retain: false }));
-  if (obstacle)
-    return { first: lockOut(known, { enableOnce: retire.intent?.enableOnce }), afterwards: [], obstacle };
-  return { first: [{ ...retire, urgent: true }, ...lockOut(known)], afterwards: [] };
-}
-
-/** Deletes the account, unless it is to be retained, and then its secret. The record goes last. */
-export function removal(facts: Facts, known: Known, retainAsked: boolean): Removal {
-  const { entry, now } = facts;
+export function planLeaver(facts: Facts, known: Known, { isNews = false } = {}): Plan {
   const { record: user, seen } = known;
-  const isRetry = user.stage === 'deleting';
-  // An account that was never finished is of no use to anyone.
-  const retain = isRetry
-    ? user.retain
-    : (retainAsked || (user.stage === 'retired' && user.retain)) && user.stage !== 'intended';
-  const intent = { stage: 'deleting', retain, realmMissingSince: undefined } as const;
-  const secretless: Step[] = user.secret
-    ? [
-        ...deleteStrays(user, { intent, waits: true }),
-        { user, intent, write: { type: 'deleteSecret' }, waits: true },
-      ]
-    : [];
-  const drop: Step = { user, done: 'drop', waits: true };
-  const last = [...secretless, drop];
-  const wait = (obstacle: Verdict, first: Step[] = []): Removal => ({ first, afterwards: [], obstacle });
+  const { life } = user;
+  const isDue = life.stage === 'retired' && (keptUntilOf(known) ?? Infinity) <= facts.now;
+  const isGone = life.stage !== 'retired' && seen.type !== 'found' && !isSuspect(known);
+  if (life.stage === 'deleting' || isDue || isGone) return removal(facts, known, { isNews });
 
-  if (seen.type === 'unknown') return wait(seen.obstacle);
-  if (retain) {
-    const left = { reason: 'Retained', message: 'leave in the realm, no longer managed' };
-    // Whoever keeps an account and locks it at one stroke gets both.
-    const isOwed = entry.type === 'deleting' && !isRetry;
-    const first = isOwed
-      ? (user.stage === 'retired' ? whileRetained : withdrawals)(facts, known)
-      : parting(known);
-    if ((isOwed || user.lock) && seen.type === 'found' && seen.unread) return wait(seen.unread, first);
-    const marking = note(user, intent, { waits: true });
-    return { first, afterwards: [...marking, ...secretless, { ...drop, note: left }] };
-  }
-  if (seen.type === 'found' && (!seen.hasLeft || seen.account.enabled)) {
-    const doubt = doubtAbout(known);
-    if (doubt) return wait(doubt, [...eviction(facts, known), ...lockOut(known)]);
-    // Pruning deletes nothing from a directory.
-    const isPruned = user.leftBy === 'pruning' || (entry.type === 'missing' && user.retiredAt === undefined);
-    if ((seen.directory && isPruned) || !mayDelete(user, seen))
-      return abandonment(facts, known, seen.directory, intent, last);
-    const marked = { ...intent, ...located(user, seen) };
-    // If the server will not delete the account, it may still disable it.
-    const first = isRetry && seen.account.enabled ? lockOut(known) : [];
-    return {
-      first: [...first, { user, intent: marked, write: { type: 'delete' }, urgent: true }],
-      afterwards: last,
-    };
-  }
-  if (seen.type === 'noRealm') {
-    const { realmMissingSince = now } = user;
-    const after = realmMissingSince + REALM_GONE_AFTER - now;
-    const message = `realm ${quote(user.realm)} was not found; it counts as gone if it stays so for 15 s`;
-    if (after > 0)
-      return wait(
-        { phase: 'in-progress', reason: RETRYING, message, after },
-        note(user, { realmMissingSince }),
-      );
-  }
-  const obstacle = entry.type === 'missing' ? undefined : namesakeIn(known);
-  return obstacle ? wait(obstacle) : { first: [], afterwards: last };
+  const { steps, verdict } =
+    life.stage === 'retired' ? whileRetired(facts, known, life, isNews) : whileFree(facts, known);
+  if (steps.some(({ done }) => done === 'drop')) return { steps, verdict };
+  const tidied = tidying(facts, { ...known, record: recordAfter(user, steps) });
+  const obstacle = verdict ?? tidied.verdict;
+  const isOver = seen.type !== 'unknown' && (user.underWay.doubtUntil ?? Infinity) <= facts.now;
+  const last = obstacle ? {} : { ...disowned(user), ...(isOver && { underWay: { doubtUntil: undefined } }) };
+  return { steps: [...steps, ...tidied.steps, ...note(user, last, { waits: true })], verdict: obstacle };
 }
 
-/** What an account is still owed when pruning lets go of it: its lock, or the end of its retirement. */
-function parting(known: Known): Step[] {
-  const { record: user, seen } = known;
-  if (user.lock) return lockOut(known);
-  const isOwed =
-    user.leftBy === 'pruning' && user.enableOnce && seen.type === 'found' && !seen.account.enabled;
-  return isOwed && !seen.account.lockedOut ? [{ user, write: { type: 'enable' } }] : [];
+/** A lock must not be forgotten while somebody of that name can sign in. */
+function isSuspect(known: Known): boolean {
+  return known.record.lock !== undefined && namesakeIn(known) !== undefined;
 }
 
-/** Locks out an account that stays in its directory, or was unlinked from one, and then lets go of it. */
-function abandonment(
+function whileRetired(
   facts: Facts,
   known: Known,
-  directory: Place,
-  intent: Partial<UserRecord>,
-  last: readonly Step[],
-): Removal {
-  const { record: user } = known;
-  const obstacle =
-    facts.entry.type === 'missing' ? undefined : stillOpen(known, 'delete the document with --force');
-  if (obstacle) return { first: lockOut(known), afterwards: [], obstacle };
-  // What reads as disabled may not be stored so, and there will be no audit to find out.
-  const first = lockOut(
-    hasSignedOut(facts, user) ? known : { ...known, record: { ...user, lockOut: 'none' } },
-    intent,
-  );
-  const left = {
-    reason: 'Released',
-    message: `leave in ${directory ? describePlace(directory) : "the realm, to hide the directory's user of that name"}`,
+  life: Extract<Life, { stage: 'retired' }>,
+  isNews: boolean,
+): Plan {
+  const { record: user, seen } = known;
+  const locked = [...eviction(facts, known), ...lockOut(facts, known, 'whenOver')];
+  // Nobody is listed as retired who cannot be disabled. Their document waited for that, unless it was forced.
+  if (
+    seen.type === 'found' &&
+    seen.directory &&
+    !canLock(seen.directory) &&
+    staysOpen(known) &&
+    !user.owner
+  ) {
+    const left = { reason: 'Released', message: `leave in ${describePlace(seen.directory)}` };
+    return {
+      steps: [...locked, { user, intent: RELEASED, note: left }, ...deleteSecrets(user)],
+      verdict: undefined,
+    };
+  }
+  const isAbsent = seen.type === 'unknown' ? life.retirement.isAbsent : seen.type !== 'found' || undefined;
+  const retirement = { ...life.retirement, until: keptUntilOf(known), isAbsent };
+  // Pruning only marks the record, so the history hears of it here.
+  const isUntold = !isNews && life.by !== undefined && seen.type === 'found';
+  const news = { life: { ...life, retirement, by: isUntold ? undefined : life.by }, unlockedBy: undefined };
+  const told = isUntold ? [{ user, note: newsOf(known) }] : [];
+  const isAtRest = !user.owner && user.lockOut?.progress === 'done' && user.lock?.isSeen !== false;
+  return {
+    steps: [...told, ...locked, ...note(user, news)],
+    verdict: namesakeIn(known) ?? (isAtRest ? undefined : doubtAbout(known)),
   };
-  return { first, afterwards: [{ user, note: left, waits: true }, ...last] };
+}
+
+/** A released account or a stranger is left alone, but for a lock and an end date that was asked for. */
+function whileFree(facts: Facts, known: Known): Plan {
+  const { record: user, seen } = known;
+  if (seen.type !== 'found') return { steps: [], verdict: namesakeIn(known) };
+  const isExpired = hasExpired(facts);
+  const isHeld = user.lock !== undefined || isExpired;
+  const enabled = !isHeld && user.unlockedBy ? enabling(known, undefined) : { steps: [], faults: [] };
+  const faults = [...enabled.faults, ...(isHeld ? [lockOutFault(known) ?? []].flat() : [])];
+  const verdict = seen.unread ?? (faults.length > 0 ? failed(...faults) : undefined);
+  const steps = [
+    ...(isExpired ? lockOut(facts, known, 'whenDeclared') : heldOut(facts, known)),
+    ...enabled.steps,
+    ...(user.credential.password === 'own' ? deleteSecrets(user) : []),
+  ];
+  if (verdict) return { steps, verdict };
+  if (user.life.stage === 'stranger' && !isHeld)
+    return { steps: [...steps, { user, done: 'drop', waits: true }], verdict };
+  const settled: Patch = {
+    ...(user.life.stage === 'creating' && { ...located(user, seen), life: { stage: 'released' } }),
+    ...(seen.account.enabled && !isHeld && { lockOut: undefined }),
+    ...(isExpired && { accepted: { expiresAt: undefined } }),
+    unlockedBy: undefined,
+  };
+  return { steps: [...steps, ...note(user, settled, { waits: true })], verdict };
+}
+
+/** Deletes the account, if it is there, and then its secret. The record goes last. */
+export function removal(facts: Facts, known: Known, { isNews = false } = {}): Plan {
+  const { entry, now, leftovers } = facts;
+  const { record: user, seen } = known;
+  const isRetry = user.life.stage === 'deleting' && !isNews;
+  const life =
+    user.life.stage === 'deleting'
+      ? user.life
+      : ({ stage: 'deleting', retirement: retirementOf(user) } as const);
+  const intent: Patch = { life, underWay: { realmMissingSince: undefined } };
+  const last: Step[] = [
+    ...deleteSecrets(user).map((step) => ({ ...step, intent, waits: true })),
+    ...[...leftovers, user].map((each): Step => ({ user: each, done: 'drop', waits: true })),
+  ];
+  const wait = (verdict: Verdict, steps: Step[] = []): Plan => ({ steps, verdict });
+
+  if (seen.type === 'unknown') return wait(seen.obstacle);
+  if (seen.type === 'noRealm') {
+    const { realmMissingSince = now } = user.underWay;
+    const after = realmMissingSince + REALM_GONE_AFTER - now;
+    const message = `realm ${quote(user.realm)} was not found; it counts as gone if it stays so for 15 s`;
+    const verdict: Verdict = { phase: 'in-progress', reason: RETRYING, message, after };
+    if (after > 0) return wait(verdict, note(user, { underWay: { realmMissingSince } }));
+  }
+  if (seen.type !== 'found' || (seen.hasLeft && !seen.account.enabled)) {
+    const obstacle = entry.type === 'deleting' ? namesakeIn(known) : undefined;
+    return obstacle ? wait(obstacle) : { steps: last, verdict: undefined };
+  }
+
+  const locked = lockOut(facts, known, 'whenOver');
+  const doubt = doubtAbout(known);
+  if (doubt) return wait(doubt, [...eviction(facts, known), ...locked]);
+  const marked = { ...located(user, seen), ...intent };
+  if (!mayDelete(patched(user, marked))) {
+    // What reads as disabled may not be stored so, and there will be no audit to find out.
+    const again = hasSignedOut(facts, user) ? known : { ...known, record: { ...user, lockOut: undefined } };
+    const where = seen.directory
+      ? describePlace(seen.directory)
+      : "the realm, to hide the directory's user of that name";
+    const left: Step = { user, note: { reason: 'Released', message: `leave in ${where}` }, waits: true };
+    return {
+      steps: [...note(user, intent), ...lockOut(facts, again, 'whenOver'), left, ...last],
+      verdict: undefined,
+    };
+  }
+  // Only a sign-out tells the applications. If the server will not delete the account, it may still disable it.
+  const signOut: Step = { user, intent: marked, write: { type: 'signOut' } };
+  const isOut = !seen.account.enabled && (user.lockOut?.progress === 'done' || user.life.id === undefined);
+  const hasTried = isRetry && user.lockOut !== undefined;
+  const first = isOut
+    ? []
+    : hasTried && seen.account.enabled
+      ? locked
+      : [{ ...signOut, intent: { ...marked, lockOut: { progress: 'begun', undo: 'never' } } } satisfies Step];
+  return {
+    steps: [...first, { user, intent: marked, write: { type: 'delete' } }, ...last],
+    verdict: undefined,
+  };
 }
 
 /** Why it is not known what has become of the account. */
@@ -304,9 +209,11 @@ function doubtAbout({ seen }: Known): Verdict | undefined {
   return seen.directory && (!seen.hasLeft || seen.account.enabled) ? seen.unread : undefined;
 }
 
-function stillOpen(known: Known, leave: string): Verdict | undefined {
-  const wayOn = `; remove them from the directory or, to leave them their access, ${leave}`;
-  const fault = staysOpen(known) ? lockOutFault(known, wayOn) : undefined;
+function stillOpen(known: Known): Verdict | undefined {
+  const wayOn =
+    '; remove them from the directory or, to leave them their access, delete the document with --force';
+  const isDeleted = !known.record.isAdopted && mayDelete(known.record) && known.deleteAfter === 0;
+  const fault = staysOpen(known) && !isDeleted ? lockOutFault(known, wayOn) : undefined;
   return fault && failed(fault);
 }
 
@@ -315,6 +222,6 @@ function namesakeIn({ record, seen }: Known): Verdict | undefined {
   if (seen.type !== 'absent' || !seen.namesakeCanSignIn) return undefined;
   return failed({
     reason: 'AccountUnknown',
-    message: `user ${quote(record.username)} can still sign in to realm ${quote(record.realm)}, but idsync has no record of that account's id, and will not touch it; disable or delete it in Keycloak, or take it over with a KeycloakUser that has adopt: true`,
+    message: `user ${quote(record.username)} can still sign in to realm ${quote(record.realm)}, but idsync has no record of that account's id, and will not touch it; disable or delete it in Keycloak`,
   });
 }

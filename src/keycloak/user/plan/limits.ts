@@ -16,6 +16,7 @@ import {
   type Place,
 } from './home.ts';
 import { choosesPassword, isInviteDue } from './invitation.ts';
+import { newRecord } from './patch.ts';
 import { changedFields, describeGrant } from './steps.ts';
 import type { Fault } from './verdicts.ts';
 
@@ -24,15 +25,15 @@ export function placeOf({ seen }: Known, { nursery }: Reachable): Place {
   return seen.type === 'found' ? seen.directory : nursery?.directory;
 }
 
-export function beyondPlace(entry: Declared, wanted: Reachable, known: Known): Fault[] {
+export function beyondPlace(entry: Declared, wanted: Reachable, known: Known, isHeld: boolean): Fault[] {
   const directory = placeOf(known, wanted);
   if (directory === undefined) return [];
   const { target } = wanted;
   const { username } = target;
   const found = known.seen.type === 'found' ? known.seen : undefined;
-  const record = found ? known.record : { ...known.record, ...BLANK };
-  const account = found?.account ?? { username, ...BLANK, attributes: {} };
-  const change = profileChange(target, record, account, entry.limits);
+  const record = found ? known.record : newRecord(known.record, { stage: 'creating' });
+  const account = found?.account ?? { username, attributes: {} };
+  const change = profileChange(target, record.given, account, entry.limits);
   const work = passwordWork(target, record);
 
   const impossible = [
@@ -43,10 +44,12 @@ export function beyondPlace(entry: Declared, wanted: Reachable, known: Known): F
     ...(work && !canTakePassword(directory, target)
       ? [work === 'remove' ? 'remove the password' : `set a ${target.password ?? 'generated'} password`]
       : []),
-    ...(choosesPassword(target) && isInviteDue(target, found ? record : {}) && !canSetPassword(directory)
+    ...(choosesPassword(target) && isInviteDue(target, record) && !canSetPassword(directory)
       ? ['let them choose a password']
       : []),
-    ...(target.enabled && found?.account.enabled === false && !canLock(directory) ? ['enable them'] : []),
+    ...(target.enabled && !isHeld && found?.account.enabled === false && !canLock(directory)
+      ? ['enable them']
+      : []),
   ];
   const where = describePlace(directory);
   const faults: Fault[] = [];
@@ -58,12 +61,10 @@ export function beyondPlace(entry: Declared, wanted: Reachable, known: Known): F
     const message = `user ${quote(username)} is not made, since the user filter of ${where} would hide them from Keycloak; declare the group or the attribute that it asks for, and have such an attribute in the realm's user profile`;
     faults.push({ reason: 'DirectoryLimit', message });
   }
-  if (!found && target.enabled === false && !canLock(directory))
+  if (!found && isHeld && !canLock(directory))
     faults.push(cannotLockOut(directory, username, 'so they are not made'));
   return faults;
 }
-
-const BLANK = { password: 'none' as const, requiredActions: [], attributes: [] };
 
 /** A temporary password that cannot be marked as one would be a lasting one. */
 export function canTakePassword(place: Place, { password }: Target): boolean {

@@ -1,40 +1,79 @@
-// The steps that stop an account from signing in, as far as its home allows.
+// The steps that stop an account from signing in, as far as its home allows, and that let it in again.
+import { quote } from '../../../reconcile/text.ts';
 import type { Facts, Known } from '../facts.ts';
-import type { UserRecord } from '../record.ts';
+import type { LockOut, UserRecord } from '../record.ts';
 import type { Found } from '../sighting.ts';
 import { sameUser } from './ceiling.ts';
 import { canLock, cannotLockOut, canSetPassword, located, losesLock } from './home.ts';
-import type { Step } from './steps.ts';
+import type { Patch } from './patch.ts';
+import { repairsOf } from './repair.ts';
+import { note, type Step } from './steps.ts';
 import type { Fault } from './verdicts.ts';
 
-/** Disabling alone only pauses sessions and offline tokens. */
-export function lockOut({ record: user, seen }: Known, also?: Partial<UserRecord>): Step[] {
+/** Disabling alone only pauses sessions and offline tokens. `asked` says what would undo it. */
+export function lockOut({ refusals }: Facts, { record: user, seen }: Known, asked: LockOut['undo']): Step[] {
   if (seen.type !== 'found' || seen.hasLeft) return [];
-  const intent = { ...also, ...located(user, seen), lockOut: 'begun' } as const;
-  const signOut: Step = { user, write: { type: 'signOut' }, done: { lockOut: 'done' }, urgent: true };
-  const isDone = user.lockOut === 'done';
+  const { account, rules } = seen;
+  // What was disabled already is not idsync's to enable, unless it was idsync that did it.
+  const earlier = user.life.stage === 'creating' ? asked : (user.lockOut?.undo ?? 'never');
+  const undo = account.enabled || earlier === 'whenOver' ? asked : earlier;
+  const at = (progress: LockOut['progress']): Patch => ({ lockOut: { progress, undo } });
+  const { progress } = user.lockOut ?? {};
+  const intent = { ...located(user, seen), ...at('begun') };
+  const signOut: Step = { user, write: { type: 'signOut' }, done: at('done'), urgent: true };
   // Keycloak 26.4 accepts a lock during an outage, drops it, and goes on showing it from its cache.
-  if (seen.isSilent) {
-    if (isDone) return [{ user, intent: { lockOut: 'begun' }, urgent: true }];
-    return user.lockOut === 'begun' ? [] : [{ ...signOut, intent: also, done: { lockOut: 'begun' } }];
+  if (seen.isSilent)
+    return progress ? note(user, at('begun'), { urgent: true }) : [{ ...signOut, done: at('begun') }];
+  if (canLock(seen.directory)) {
+    if (progress && progress !== 'begun' && !account.enabled) return note(user, at(progress));
+    const repairs = rules && repairsOf(account, rules, refusals);
+    return [{ user, intent, write: { type: 'disable', repairs }, urgent: true }, signOut];
   }
-  if (canLock(seen.directory))
-    return isDone && !seen.account.enabled
-      ? []
-      : [{ user, intent, write: { type: 'disable' }, urgent: true }, signOut];
 
   // Somebody's own password opens more than this realm, and is not idsync's to destroy.
-  if (!canSpoil(user, seen)) return isDone ? [] : [{ ...signOut, intent }];
+  if (!canSpoil(user, seen)) return progress === 'done' ? [] : [{ ...signOut, intent }];
   const spoil: Step = {
     user,
-    intent: { ...intent, password: 'pending' },
+    intent: { ...intent, credential: { password: 'pending' } },
     write: { type: 'spoilPassword' },
     urgent: true,
   };
-  return isDone && user.password === 'pending' ? [] : [spoil, signOut];
+  return progress === 'done' && user.credential.password === 'pending' ? [] : [spoil, signOut];
 }
 
-function canSpoil({ password }: UserRecord, { directory }: Found): boolean {
+/**
+ * For an account that nothing holds. It is enabled only if it is new, or its record shows that idsync disabled it, for a
+ * reason that has gone. `declared` is the document's `enabled`.
+ */
+export function enabling(
+  { record: user, seen }: Known,
+  declared: boolean | undefined,
+): { steps: Step[]; faults: Fault[] } {
+  if (seen.type !== 'found' || seen.account.enabled || !canLock(seen.directory))
+    return { steps: [], faults: [] };
+  const isNew = user.life.stage === 'creating';
+  const { undo = 'never', progress = 'done' } = user.lockOut ?? {};
+  const isOurs = isNew || undo === 'whenOver' || (undo === 'whenDeclared' && declared);
+  if (seen.account.lockedOut && (isOurs || declared)) {
+    const message = `Keycloak has locked user ${quote(seen.account.username)} for good after failed sign-ins, and idsync leaves that lock; an administrator can enable them in Keycloak`;
+    return { steps: [], faults: [{ reason: 'LockedOut', message }] };
+  }
+  if (!isOurs) return { steps: [], faults: [] };
+  const enable: Step = {
+    user,
+    // It also stores the id of a new account, which nothing else could tell from a stranger's once it is enabled.
+    intent: { lockOut: user.lockOut && { progress: 'begun', undo } },
+    write: { type: 'enable' },
+    done: { lockOut: undefined, unlockedBy: undefined, ...(isNew && { life: { stage: 'live' } }) },
+  };
+  // Unless they were ended, the old tokens would work again.
+  return {
+    steps: progress === 'done' ? [enable] : [{ user, write: { type: 'signOut' } }, enable],
+    faults: [],
+  };
+}
+
+function canSpoil({ credential: { password } }: UserRecord, { directory }: Found): boolean {
   // Somebody who was left with no password may have been given one in the directory since.
   return password !== 'own' && canSetPassword(directory);
 }

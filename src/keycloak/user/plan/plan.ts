@@ -2,42 +2,155 @@
 import { environmentChanged } from '../../../reconcile/lifecycle.ts';
 import { blocked, type Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
-import { patience, timestamp } from '../../../reconcile/time.ts';
-import { missingEntry, sameUser } from './ceiling.ts';
-import { establish, isOwn, take } from './claim.ts';
-import { converge } from './converge.ts';
+import { patience } from '../../../reconcile/time.ts';
 import type { Declared } from '../entry.ts';
 import type { Facts, Known } from '../facts.ts';
-import { expiryOf, locksSeen, withHold } from './hold.ts';
-import { areNeighbours, isLeftBehind, mayKnow, withoutNeighbours } from './neighbours.ts';
+import { sameUser } from './ceiling.ts';
+import { converge } from './converge.ts';
+import { establish, taking } from './establish.ts';
+import { keptUntilOf } from './fate.ts';
+import { expiryOf, heldOut, lockSeen } from './hold.ts';
+import { departure, planLeaver, removal } from './leaving.ts';
+import { asOwner } from './ownership.ts';
+import { isInUse, patched, type Patch } from './patch.ts';
 import { ready } from './ready.ts';
-import { keptUntilOf } from './retention.ts';
-import { departure, DOUBT, retirement, upkeep, withdrawals, type Removal } from './leaving.ts';
-import type { UserRecord } from '../record.ts';
-import { describeWrite, isNotKept, type Step } from './steps.ts';
-import { moveAside } from './vaults.ts';
-import { alsoFailing, besides, ENVIRONMENT_CHANGED, failed, NOT_KEPT } from './verdicts.ts';
-
-export interface Plan {
-  readonly steps: readonly Step[];
-  /** How things stand once the steps are taken. Undefined if nothing is left of the entry, not even a retired account. */
-  readonly verdict: Verdict | undefined;
-}
+import { describeWrite, isNotKept, note, type Plan, type Step } from './steps.ts';
+import { upkeep } from './upkeep.ts';
+import {
+  alsoFailing,
+  besides,
+  DOUBT,
+  ENVIRONMENT_CHANGED,
+  failed,
+  NOT_KEPT,
+  WAITING_FOR_NAME,
+} from './verdicts.ts';
 
 export function planUser(facts: Facts): Plan {
-  const { steps, verdict } = planWhatIsKept(facts);
-  return { steps, verdict: verdict && { ...verdict, message: withoutNeighbours(verdict.message, facts) } };
+  const { steps, verdict } = planEntry(facts);
+  const plan = withoutFutile(facts, { steps: [...lockSeen(facts), ...steps], verdict });
+  return facts.suspension ? whileSuspended(facts, plan, facts.suspension) : plan;
+}
+
+function planEntry(before: Facts): Plan {
+  const { facts, steps: first } = withOwner(before);
+  const { steps, verdict } = planFor(facts);
+  return { steps: [...first, ...steps], verdict };
+}
+
+/** The record says who has the account before anything else is done. A live one moves with no look at the server. */
+function withOwner(facts: Facts): { facts: Facts; steps: Step[] } {
+  const { entry, known, takes, leftovers } = facts;
+  if (known === undefined || known.isLost || !isInUse(known.record)) return { facts, steps: [] };
+  const { record } = known;
+  const isThere = entry.type !== 'missing' && entry.type !== 'nobody';
+  const patch: Patch = {
+    ...(isThere && { owner: asOwner(entry, record.owner) }),
+    // A lock may have come between the two halves of a rename.
+    lock: record.lock ?? leftovers.find(({ lock }) => lock)?.lock,
+  };
+  const steps = takes && entry.type === 'declared' ? [taking(entry, record, takes)] : note(record, patch);
+  const owned = { ...known, record: patched(record, steps[0]?.intent) };
+  return { facts: { ...facts, known: owned, takes: undefined }, steps };
+}
+
+function planFor(facts: Facts): Plan {
+  const { entry, known, takes } = facts;
+  const isLeaver = known && !takes && !(known.record.owner && isInUse(known.record));
+  if (isLeaver) return thenAfresh(facts, planLeaver(facts, known));
+  switch (entry.type) {
+    case 'declared':
+      return planDeclared(facts, entry);
+    case 'malformed':
+      return keepUp(facts, blocked(entry.message));
+    case 'deleting': {
+      const message = 'waiting for another document to take its user';
+      if (facts.isAwaited)
+        return keepUp(facts, { phase: 'in-progress', reason: 'Deleting', message, after: 2000 });
+      return known
+        ? thenAfresh(facts, departure(facts, known, entry.policy))
+        : { steps: [], verdict: undefined };
+    }
+    // A missing document asks for nothing. Pruning decides about its account, within maxPrune.
+    case 'missing':
+    case 'nobody':
+      return keepUp(facts, undefined);
+  }
+}
+
+function planDeclared(facts: Facts, entry: Declared): Plan {
+  const { known, takes, refusal } = facts;
+  const born = (!takes && known?.record.environment) || entry.environment;
+  if (born !== entry.environment)
+    return keepUp(facts, {
+      ...blocked(environmentChanged(born, entry.environment)),
+      reason: ENVIRONMENT_CHANGED,
+    });
+  // An attempt that got nowhere binds nobody.
+  const isVoid = known && known.record.life.id === undefined && known.seen.type === 'absent';
+  if (isVoid && !sameUser(known.record, entry.spec)) return thenAfresh(facts, removal(facts, known));
+  if (refusal) return keepUp(facts, refusal);
+
+  const course = establish(facts, entry);
+  if ('refusal' in course) return keepUp(takes ? { ...facts, known: undefined } : facts, course.refusal);
+  const { steps, faults, account } = converge(facts, course);
+  const all = [...course.steps, ...steps];
+  if (faults.length > 0) return { steps: all, verdict: failed(...faults) };
+  return {
+    steps: all,
+    verdict: { ...ready(facts, course.wanted, account), after: nextLook(facts, account) },
+  };
+}
+
+/** For an entry that cannot have what it asks for: access still ends. */
+function keepUp(facts: Facts, verdict: Verdict | undefined): Plan {
+  const { known } = facts;
+  if (known === undefined) return { steps: [], verdict };
+  const { steps, verdict: obstacle } = upkeep(facts, known);
+  if (verdict === undefined) return { steps, verdict: obstacle ?? kept(facts, known) };
+  return {
+    steps,
+    verdict: obstacle ? besides(verdict, obstacle) : { after: nextLook(facts, known), ...verdict },
+  };
+}
+
+/** What follows once the key is done with an account that is leaving. */
+function thenAfresh(facts: Facts, { steps, verdict }: Plan): Plan {
+  const { entry, known } = facts;
+  if (verdict || entry.type === 'deleting' || entry.type === 'missing') return { steps, verdict };
+  const message = 'letting go of its earlier user';
+  if (entry.type !== 'nobody')
+    return { steps, verdict: { phase: 'in-progress', reason: WAITING_FOR_NAME, message, after: 0 } };
+  const isGone = known === undefined || steps.some(({ done }) => done === 'drop');
+  return { steps, verdict: isGone ? undefined : kept(facts, known) };
+}
+
+/** A key with no document goes on for as long as it has a time to wait for. */
+function kept(facts: Facts, known: Known): Verdict | undefined {
+  const times = [keptUntilOf(known), expiryOf(facts)].flatMap((time = 0) =>
+    time > facts.now ? time - facts.now : [],
+  );
+  const after = Math.min(...times, nextLook(facts, known) ?? Infinity);
+  return after === Infinity
+    ? undefined
+    : { phase: 'complete', reason: 'Kept', message: 'it has no document', after };
+}
+
+/** When a write that may still land is next looked for. */
+function nextLook({ now }: Facts, { record }: Known): number | undefined {
+  const { doubtUntil = 0 } = record.underWay;
+  return doubtUntil > now
+    ? Math.min(doubtUntil - now, 10_000 + patience(doubtUntil - DOUBT, now, DOUBT))
+    : undefined;
 }
 
 /** A write that the server has accepted in this run, and not kept, is not sent again. */
-function planWhatIsKept(facts: Facts): Plan {
-  const { steps: planned, verdict } = planEntry(withHold(facts));
-  const steps = [...locksSeen(facts), ...planned];
-  const futile = steps.find((step) => isNotKept(facts.sent, step));
+function withoutFutile({ sent }: Facts, { steps, verdict }: Plan): Plan {
+  const futile = steps.find((step) => isNotKept(sent, step));
   if (futile?.write === undefined) return { steps, verdict };
   // As after a step that fails, only those that end access go on.
   const goesOn = (step: Step, index: number): boolean =>
-    index < steps.indexOf(futile) || (step.urgent === true && !isNotKept(facts.sent, step));
+    index < steps.indexOf(futile) || (step.urgent === true && !isNotKept(sent, step));
   const { realm, username } = futile.user;
   const message = `realm ${quote(realm)} accepts but does not keep this change to user ${quote(username)}: ${describeWrite(futile.write).join(', ')}`;
   return {
@@ -46,165 +159,14 @@ function planWhatIsKept(facts: Facts): Plan {
   };
 }
 
-function planEntry(facts: Facts): Plan {
-  const { entry } = facts;
-  const own = facts.known.filter((each) => isOwn(entry, each));
-  switch (entry.type) {
-    case 'deleting':
-      return planDeletion(facts, own, entry.retain);
-    case 'missing':
-      // A missing document asks for nothing. Pruning decides about its accounts, within maxPrune.
-      return planUpkeep(facts, own, undefined);
-    case 'malformed':
-      return planUpkeep(facts, own, blocked(entry.message));
-    case 'declared': {
-      if (own.length > 0 && own.every(({ record }) => record.leftBy && areNeighbours(entry, record)))
-        return planVacating(facts, own);
-      const born = own.find(({ record }) => !record.leftBy && record.environment !== entry.environment)
-        ?.record.environment;
-      return born === undefined
-        ? planDeclared(facts, entry)
-        : planUpkeep(facts, own, {
-            ...blocked(environmentChanged(born, entry.environment)),
-            reason: ENVIRONMENT_CHANGED,
-          });
-    }
-  }
-}
-
-function planDeletion(facts: Facts, own: readonly Known[], retain: boolean | undefined): Plan {
-  const removals = own.map((known): Removal => {
-    const { record, heir } = known;
-    if (heir === undefined) return departure(facts, known, retain ?? record.retain);
-    const message = `handing user ${quote(record.username)} over to ${mayKnow(facts.entry, {}) ? `KeycloakUser ${heir}` : 'another document'}`;
-    const obstacle: Verdict = { phase: 'in-progress', reason: 'Deleting', message, after: 5000 };
-    return { first: [], afterwards: [], obstacle };
-  });
-  const steps = [
-    ...removals.flatMap(({ first }) => first),
-    ...removals.flatMap(({ afterwards }) => afterwards),
-  ];
-  const staying = own.filter((each) => !isDropped(steps, each)).map((each) => asIntended(steps, each));
-  return { steps, verdict: removals.find(({ obstacle }) => obstacle)?.obstacle ?? kept(facts, staying) };
-}
-
-/** The key of an entry that is gone goes on for as long as it has something to wait for. */
-function kept(facts: Facts, accounts: readonly Known[]): Verdict | undefined {
-  if (accounts.length === 0) return undefined;
-  const expiry = expiryOf({ ...facts, known: accounts }) ?? 0;
-  const after = nextLook(facts, accounts, true) ?? (expiry > facts.now ? expiry - facts.now : undefined);
-  return after === undefined
-    ? undefined
-    : { phase: 'complete', reason: 'Kept', message: 'its entry is gone', after };
-}
-
-/** For an entry that declares nobody: access still ends, and removals that have begun are finished. */
-function planUpkeep(facts: Facts, own: readonly Known[], verdict: Verdict | undefined): Plan {
-  const { steps, obstacle } = keepUp(facts, own, verdict === undefined);
-  if (verdict === undefined) return { steps, verdict: obstacle ?? kept(facts, own) };
-  const after = nextLook(facts, own, false);
-  return { steps, verdict: obstacle ? besides(verdict, obstacle) : { ...verdict, after } };
-}
-
-/** Another slice's action had this name, and its deleted accounts are still kept. They must not pass to this one. */
-function planVacating(facts: Facts, own: readonly Known[]): Plan {
-  const { steps } = keepUp({ ...facts, entry: missingEntry(facts.entry.id) }, own, true);
-  const freeAt = timestamp(Math.max(...own.map((each) => keptUntilOf(each) ?? facts.now)));
-  const message = `the action's name was another slice's, and is free at ${freeAt}; give the action another name`;
-  return { steps, verdict: failed({ reason: 'ActionNameReserved', message }) };
-}
-
-function planDeclared(facts: Facts, entry: Declared): Plan {
-  const { taken, own } = take(facts, entry);
-  const course = establish({ ...facts, known: own }, entry);
-  if (course.type === 'stop') {
-    const mine = own.filter((each) => isOwn(entry, each));
-    const { steps, obstacle } = keepUp(facts, mine, true);
-    const verdict = obstacle ? besides(course.verdict, obstacle) : course.verdict;
-    return { steps: [...taken, ...steps, ...course.steps, ...moveAside(entry, mine)], verdict };
-  }
-
-  const { current, others, wanted, rename } = course;
-  const first = withdrawals(facts, rename?.of ?? current, wanted.target);
-  const opening = rename
-    ? [...first, rename.step, ...course.steps.map((step) => ({ ...step, waits: true }))]
-    : [...course.steps, ...first];
-  const upkept = keepUp(facts, others, true);
-  const staying = others.filter((each) => !isDropped(upkept.steps, each));
-  const { steps, faults, record } = converge(
-    facts,
-    entry,
-    { ...course, others: staying },
-    deletedBy([...course.clearing, ...upkept.steps]),
+/** A suspension holds back edits, repairs and deletions. An unlock goes through only if it would outrun none of them. */
+function whileSuspended(facts: Facts, plan: Plan, suspension: Verdict): Plan {
+  const { known, takes, refusal } = facts;
+  if (known === undefined || takes) return { steps: [], verdict: refusal ?? suspension };
+  const isOnlyUnlock = plan.steps.every(
+    ({ write, intent }) => ['enable', 'signOut', undefined].includes(write?.type) && !intent?.life,
   );
-  // The new account comes first, so that a slip in the document costs nobody their old one.
-  const earlier = others.filter(({ record: { stage }, seen }) =>
-    stage === 'intended' ? seen.type === 'found' : stage === 'created' || stage === 'active',
-  );
-  const retirements = faults.length > 0 ? [] : earlier.map((each) => retirement(facts, each, record.retain));
-  const obstacle = upkept.obstacle ?? retirements.find((each) => each.obstacle)?.obstacle;
-  const retiring = retirements.flatMap((each) => each.first);
-  const all = [
-    ...taken,
-    ...opening,
-    ...upkept.steps,
-    ...steps,
-    ...(faults.length > 0 ? moveAside(entry, earlier) : []),
-    ...retiring,
-    ...retirements.flatMap((each) => each.afterwards),
-  ];
-  if (faults.length > 0 || obstacle)
-    return { steps: all, verdict: faults.length > 0 ? failed(...faults) : obstacle };
-
-  const account = { ...current, record };
-  const replaced = staying.map((each) => asIntended(retiring, each));
-  const enables = steps.some(({ write }) => write?.type === 'enable');
-  const after = nextLook(facts, [account, ...replaced], true);
-  return { steps: all, verdict: { ...ready(facts, wanted, account, replaced, enables), after } };
-}
-
-function isDropped(steps: readonly Step[], { record }: Known): boolean {
-  return steps.some(({ user, done }) => done === 'drop' && sameUser(user, record));
-}
-
-/** An account with its record as these steps intend it. */
-function asIntended(steps: readonly Step[], known: Known): Known {
-  const own = steps.filter(({ user }) => sameUser(user, known.record));
-  return { ...known, record: own.reduce((record, { intent }) => ({ ...record, ...intent }), known.record) };
-}
-
-/** What is done for accounts whatever becomes of the rest of the entry. */
-function keepUp(
-  facts: Facts,
-  accounts: readonly Known[],
-  mayExpire: boolean,
-): { steps: Step[]; obstacle: Verdict | undefined } {
-  const parts = accounts.map((each) => upkeep(facts, each, mayExpire && !isWanted(facts, each.record)));
-  return {
-    steps: [...parts.flatMap(({ first }) => first), ...parts.flatMap(({ afterwards }) => afterwards)],
-    obstacle: parts.find(({ obstacle }) => obstacle)?.obstacle,
-  };
-}
-
-/** The ids of the accounts that these steps delete. */
-function deletedBy(steps: readonly Step[]): string[] {
-  return steps.flatMap(({ write, intent }) => (write?.type === 'delete' && intent?.userId) || []);
-}
-
-function isWanted({ entry }: Facts, record: UserRecord): boolean {
-  return entry.type === 'declared' && sameUser(record, entry.spec) && !isLeftBehind(entry, record);
-}
-
-/** When a retirement ends, or a write that may still land is next looked for. */
-function nextLook({ now }: Facts, accounts: readonly Known[], mayExpire: boolean): number | undefined {
-  const waits = accounts.flatMap((known) => {
-    const [doubtUntil = 0, keptUntil = 0] = [known.record.doubtUntil, keptUntilOf(known)];
-    return [
-      doubtUntil > now
-        ? Math.min(doubtUntil - now, 10_000 + patience(doubtUntil - DOUBT, now, DOUBT))
-        : Infinity,
-      mayExpire && keptUntil > now ? keptUntil - now : Infinity,
-    ];
-  });
-  return [Math.min(...waits)].find(Number.isFinite);
+  const steps =
+    known.record.unlockedBy && isOnlyUnlock ? plan.steps : [...lockSeen(facts), ...heldOut(facts, known)];
+  return { steps: withoutFutile(facts, { steps, verdict: undefined }).steps, verdict: refusal ?? suspension };
 }

@@ -1,72 +1,64 @@
-// Renaming an account in place.
+// Gives an account and its record a new username.
+import type { Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import type { Declared } from '../entry.ts';
-import type { Known, Reachable } from '../facts.ts';
-import type { UserRecord } from '../record.ts';
-import type { Found } from '../sighting.ts';
-import { sameRealm, sameUser } from './ceiling.ts';
+import type { Facts, Known, Reachable } from '../facts.ts';
 import { describePlace } from './home.ts';
-import { isLeftBehind } from './neighbours.ts';
+import { nameTaken } from './ownership.ts';
+import { patched } from './patch.ts';
 import type { Step } from './steps.ts';
-import { CANNOT_RENAME, type Fault } from './verdicts.ts';
+import { CANNOT_RENAME, failed, WAITING_FOR_NAME } from './verdicts.ts';
 
-/**
- * The account that `renamedFrom` means, among the entry's own. There is none once the entry has an account of the new
- * name, and that is what makes the field harmless to leave.
- */
-export function toRename(entry: Declared, own: readonly Known[]): Known | undefined {
-  const { spec, ceiling } = entry;
-  const { renamedFrom: username = spec.username } = ceiling;
-  if (username === spec.username) return undefined;
-  const made = own.filter(({ record }) => record.stage !== 'intended' && record.stage !== 'deleting');
-  const inUse = made.filter(({ record }) => record.stage !== 'retired');
-  // With none in use, the document was deleted and is back.
-  const candidates = inUse.length > 0 ? inUse : made.filter(({ record }) => !isLeftBehind(entry, record));
-  if (candidates.some(({ record }) => sameUser(record, spec))) return undefined;
-  return candidates.find(({ record }) => sameUser(record, { ...spec, username }));
-}
-
-/** With `renamedFrom`, a new name asks for the same account, so a slip in that field must not replace it. */
-export function strayRename({ spec, ceiling }: Declared, own: readonly Known[]): Fault | undefined {
-  const { renamedFrom } = ceiling;
-  const current = own.find(
-    ({ record, seen }) => record.stage === 'active' && seen.type === 'found' && sameRealm(record, spec),
-  )?.record.username;
-  if (renamedFrom === undefined || current === undefined) return undefined;
-  const message = `user ${quote(current)} cannot be renamed ${quote(spec.username)}: renamedFrom is ${quote(renamedFrom)}; correct it or, to make another account, take it out`;
-  return { reason: CANNOT_RENAME, message };
-}
-
-/** `rival` is a record that has the new name. */
-export function renameFault(
-  { info, namesake, target }: Reachable,
-  { account, directory }: Found,
-  rival: UserRecord | undefined,
-): Fault | undefined {
+/** The server comes first. The record follows once the account has been seen with the name. */
+export function renaming(
+  { leftovers }: Facts,
+  entry: Declared,
+  wanted: Reachable,
+  known: Known,
+): { steps: Step[]; account: Known } | { refusal: Verdict } {
+  const { record: user, seen } = known;
+  const { info, namesake, namesakeRecord, target } = wanted;
+  const { username, emailVerified = false } = target;
+  if (leftovers.length > 0) {
+    const message = `finishing the rename of user ${quote(user.username)}`;
+    return { refusal: { phase: 'in-progress', reason: WAITING_FOR_NAME, message, after: 1000 } };
+  }
+  if (namesakeRecord) return { refusal: nameTaken(entry, { record: namesakeRecord }) };
+  const found = seen.type === 'found' && seen.account.username !== username ? seen : undefined;
   const why = [
-    !info.editsUsernames &&
+    found &&
+      !info.editsUsernames &&
       !info.emailAsUsername &&
       `realm ${quote(info.name)} has "Edit username" (editUsernameAllowed) off`,
-    directory && `they live in ${describePlace(directory)}; rename them there, and idsync follows`,
-    rival?.stage === 'retired' && 'a retired user has that name; idsync purge deletes that one',
-    (namesake ?? rival) && 'another user has that name',
-    target.username.startsWith('service-account-') &&
-      "Keycloak gives such names to clients' service accounts",
+    found?.directory &&
+      `they live in ${describePlace(found.directory)}; rename them there, and idsync follows`,
+    (namesake ?? wanted.rival) && 'another user has that name',
+    username.startsWith('service-account-') && "Keycloak gives such names to clients' service accounts",
   ].find(Boolean);
-  const message = `user ${quote(account.username)} cannot be renamed ${quote(target.username)}: ${why}`;
-  return why ? { reason: CANNOT_RENAME, message } : undefined;
-}
+  if (why) {
+    const message = `user ${quote(user.username)} cannot be renamed ${quote(username)}: ${why}`;
+    return { refusal: failed({ reason: CANNOT_RENAME, message }) };
+  }
 
-/** The write, and the account as it then is. */
-export function renaming(
-  user: UserRecord,
-  seen: Found,
-  { target, info }: Reachable,
-): { step: Step; seen: Found } {
-  const { username, emailVerified = false } = target;
   const fields = info.emailAsUsername ? { username, email: username, emailVerified } : { username };
+  const record = patched(user, { username, underWay: { renameTo: undefined } });
+  const where = entry.ceiling.renamedFrom === user.username ? '' : ' in Keycloak';
+  const update: Step = { user, write: { type: 'update', change: { fields, attributes: [], ask: [] } } };
   return {
-    step: { user, write: { type: 'update', change: { fields, attributes: [], ask: [] } } },
-    seen: { ...seen, account: { ...seen.account, ...fields } },
+    steps: [
+      ...(found ? [update] : []),
+      // The mark loses to whoever has changed the record meanwhile, and keeps `movedFrom` off it from then on.
+      { user, intent: { underWay: { renameTo: username } }, waits: true },
+      {
+        user: record,
+        record,
+        note: { reason: 'Renamed', message: `renamed${where} from ${quote(user.username)}` },
+      },
+    ],
+    account: {
+      ...known,
+      record,
+      seen: found ? { ...found, account: { ...found.account, ...fields } } : seen,
+    },
   };
 }

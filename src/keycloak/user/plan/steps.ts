@@ -1,10 +1,19 @@
 // What a plan is made of, and how it reads.
 import { sameJson } from '../../../reconcile/json.ts';
+import type { Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import type { UserRef } from '../../names.ts';
 import type { Grant, Invitation, Profile, ProviderLink } from '../../ports.ts';
-import { sameUser } from './ceiling.ts';
-import type { UserRecord } from '../record.ts';
+import type { SecretPlace, UserRecord } from '../record.ts';
+import { nameOf, sameUser, type GrantName } from './ceiling.ts';
+import { changes, patched, type Patch } from './patch.ts';
+import type { Repair } from './repair.ts';
+
+export interface Plan {
+  readonly steps: readonly Step[];
+  /** How things stand once the steps are taken. Undefined if the key then has nothing left to do. */
+  readonly verdict: Verdict | undefined;
+}
 
 export interface ProfileChange {
   readonly fields: Partial<Pick<Profile, 'username' | 'email' | 'firstName' | 'lastName' | 'emailVerified'>>;
@@ -15,8 +24,7 @@ export interface ProfileChange {
 }
 
 /** A new password, or the one in a version of a secret. A plan never holds the password itself. */
-export type PasswordSource =
-  'new' | { readonly secret: string; readonly version: string; readonly vault?: string };
+export type PasswordSource = 'new' | (SecretPlace & { readonly version: string });
 
 /** One call that changes Keycloak or Key Vault. */
 export type Write =
@@ -28,7 +36,8 @@ export type Write =
       /** Where a directory's filter shows only their members. */
       readonly groups?: readonly Grant[];
     }
-  | { readonly type: 'enable' | 'disable' | 'signOut' | 'delete' | 'removePassword' }
+  | { readonly type: 'disable'; readonly repairs?: readonly Repair[] }
+  | { readonly type: 'enable' | 'signOut' | 'delete' | 'removePassword' }
   /** A directory's password cannot be removed, so it is replaced with one that nobody knows. */
   | { readonly type: 'spoilPassword' }
   | { readonly type: 'grant' | 'revoke'; readonly grants: readonly Grant[] }
@@ -36,18 +45,19 @@ export type Write =
   | { readonly type: 'invite'; readonly invitation: Invitation }
   | { readonly type: 'update'; readonly change: ProfileChange }
   | { readonly type: 'setPassword'; readonly temporary: boolean }
-  /** These two go to the record's vault, unless they name another. */
-  | { readonly type: 'storeSecret'; readonly password: PasswordSource; readonly vault?: string }
-  | { readonly type: 'deleteSecret'; readonly vault?: string };
+  /** `place` is for a move. Else it is where the record has the secret. */
+  | { readonly type: 'storeSecret'; readonly password: PasswordSource; readonly place?: SecretPlace }
+  | { readonly type: 'deleteSecret'; readonly place?: SecretPlace };
 
 export interface Step {
   /** Whose record and account it is about. */
   readonly user: UserRef;
-  /** Stored in the record before the write, so that a crash cannot lose it. */
-  readonly intent?: Partial<UserRecord>;
+  /** Stored before the write, so that a crash cannot lose it: a whole new record, or a change to the one that there is. */
+  readonly record?: UserRecord;
+  readonly intent?: Patch;
   readonly write?: Write;
   /** Put in the record after the write. `drop` removes the record. */
-  readonly done?: Partial<UserRecord> | 'drop';
+  readonly done?: Patch | 'drop';
   /** After it, the realm has the password that was last stored, so that secret's version is recorded. */
   readonly confirmsSecret?: boolean;
   /** What to do instead of going on, if the server refuses the write. */
@@ -57,7 +67,23 @@ export interface Step {
   /** It is taken only once the server has been seen to keep all the writes before it. */
   readonly waits?: boolean;
   /** For a step whose point is not its write. */
-  readonly note?: { readonly reason: string; readonly message: string };
+  readonly note?: { readonly reason: string; readonly message: string; readonly history?: readonly string[] };
+}
+
+/** A step that only changes the record, unless the record says so already. */
+export function note(record: UserRecord, intent: Patch, more?: Partial<Step>): Step[] {
+  return changes(record, intent) ? [{ user: record, intent, ...more }] : [];
+}
+
+/** The record once these steps are taken, if they do not drop it. */
+export function recordAfter(record: UserRecord, steps: readonly Step[]): UserRecord {
+  return steps
+    .filter(({ user }) => sameUser(user, record))
+    .reduce(
+      (before, { intent, done, ...step }) =>
+        patched(step.record ?? before, intent, done === 'drop' ? {} : done),
+      record,
+    );
 }
 
 /** A write that the server, or the vault, has accepted. */
@@ -76,10 +102,16 @@ export function isToServer({ type }: Write): boolean {
 }
 
 export function describeGrant(grant: Grant): string {
-  const name = quote(grant.name);
-  return grant.type === 'clientRole'
-    ? `role ${name} of client ${quote(grant.client.name)}`
-    : `${grant.type} ${name}`;
+  return describeName(nameOf(grant));
+}
+
+export function describeName({ type, name, client = '' }: GrantName): string {
+  return type === 'clientRole' ? `role ${quote(name)} of client ${quote(client)}` : `${type} ${quote(name)}`;
+}
+
+export function describeRepair({ name, from, to }: Repair): string {
+  const shown = (values: readonly string[]): string => values.map(quote).join(', ') || 'nothing';
+  return `set ${name} to ${shown(to)}, since the realm refuses ${shown(from)}`;
 }
 
 export function changedFields({ fields, attributes, ask }: ProfileChange): string[] {
@@ -125,24 +157,23 @@ export function describeWrite(write: Write): string[] {
       return [`${write.type} ${quote(write.link.userId)} of identity provider ${quote(write.link.alias)}`];
     case 'invite':
       return [`send an invitation to ${write.invitation.actions.map(quote).join(', ')}`];
+    case 'disable':
+      return ['disable', ...(write.repairs ?? []).map(describeRepair)];
     case 'storeSecret':
-      return [
-        write.vault === undefined ? 'store the secret' : `copy the secret to ${describeVault(write.vault)}`,
-      ];
+      return [write.place ? `copy the secret to ${describeSecret(write.place)}` : 'store the secret'];
     case 'deleteSecret':
-      return [`delete the secret${write.vault === undefined ? '' : ` from ${describeVault(write.vault)}`}`];
+      return [`delete the secret${write.place ? ` ${describeSecret(write.place)}` : ''}`];
     default:
       return [PLAIN[write.type]];
   }
 }
 
-function describeVault(name: string): string {
-  return name ? `vault ${quote(name)}` : 'the shared vault';
+function describeSecret({ name, vault }: SecretPlace): string {
+  return `${name} in ${vault ? `vault ${quote(vault)}` : 'the shared vault'}`;
 }
 
 const PLAIN = {
   enable: 'enable',
-  disable: 'disable',
   signOut: 'sign out',
   delete: 'delete',
   setPassword: 'set a password',

@@ -8,6 +8,14 @@ export interface Fault {
   readonly message: string;
 }
 
+/** The Functions host ends a run after this long, so no write of a stalled one comes later. */
+export const DOUBT = 30 * 60_000;
+
+export const ACCOUNT_CHANGED = 'AccountChanged';
+/** A request that has this reason stays refused until its spec is edited. */
+export const ALREADY_DECLARED = 'AlreadyDeclared';
+export const SERVER_CHANGED = 'ServerChanged';
+export const WAITING_FOR_NAME = 'WaitingForName';
 export const ACCOUNT_GONE = 'AccountGone';
 export const CANNOT_LOCK_OUT = 'CannotLockOut';
 export const CANNOT_RENAME = 'CannotRename';

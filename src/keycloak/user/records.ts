@@ -1,0 +1,129 @@
+// Finds and stores the records of accounts, and says which key looks after each.
+import { ConflictError } from '../../reconcile/errors.ts';
+import type { JsonObject } from '../../reconcile/json.ts';
+import { documentId } from '../../reconcile/names.ts';
+import type { Runtime } from '../../runtime/pass.ts';
+import { requestRun } from '../../runtime/records.ts';
+import { findAll, save, type Clause, type Document, type Store, type Stores } from '../../runtime/store.ts';
+import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
+import { userDigest, type UserRef } from '../names.ts';
+import { documentOf } from './plan/ownership.ts';
+import { patched, retirementOf, type Patch } from './plan/patch.ts';
+import { recordSchema, type UserRecord } from './record.ts';
+import { OLDER_FIELDS, upgraded } from './upgrade.ts';
+
+export interface StoredRecord extends UserRecord {
+  readonly stored: Document;
+}
+
+/** Selects the records of retired accounts, by a field that is indexed. */
+export const RETIRED: Clause<'state'> = ['state', '=', 'retired'];
+
+/** Takes the user, or their `userDigest`. */
+export function recordId(user: UserRef | string): string {
+  return `user:${typeof user === 'string' ? user : userDigest(user)}`;
+}
+
+/** No document can have such a name. */
+const OWNERLESS = documentId(USER.kind, '~');
+
+/** The key whose runs look after an account: its owner's entry, or else a key of its own. */
+export function keyOf(record: UserRecord): string {
+  return record.owner?.entry ?? OWNERLESS + userDigest(record);
+}
+
+/** For the key of an account that has no owner. */
+export function recordIdOfKey(key: string): string | undefined {
+  return key.startsWith(OWNERLESS) ? recordId(key.slice(OWNERLESS.length)) : undefined;
+}
+
+/** Selects the records that any of these documents owns, or was the last to own. They are given by their ids. */
+export function ofDocuments(...ids: string[]): Clause<'state'> {
+  const prefix = documentId(ACTION.kind, '');
+  const each = ids.flatMap((id): Clause<'state'>[][] => [
+    [id.startsWith(prefix) ? ['action', '=', id.slice(prefix.length)] : ['entry', '=', id]],
+    [['holder', '=', id]],
+  ]);
+  return [null, 'anyOf', each];
+}
+
+export async function parseRecords(stores: Stores, documents: readonly Document[]): Promise<StoredRecord[]> {
+  const records = await upgraded(stores, documents);
+  return documents.map((stored, index) => ({ ...(records[index] as UserRecord), stored }));
+}
+
+export async function readRecord(
+  stores: Stores,
+  namespace: string,
+  user: UserRef | string,
+): Promise<StoredRecord | undefined> {
+  const stored = await stores.state.read(namespace, typeof user === 'string' ? user : recordId(user));
+  return stored && (await parseRecords(stores, [stored]))[0];
+}
+
+/** With no namespace, it looks in all. */
+export async function findRecords(
+  stores: Stores,
+  namespace: string | undefined,
+  ...where: Clause<'state'>[]
+): Promise<StoredRecord[]> {
+  const filter = { partition: namespace, where: [...where, ['type', '=', 'user'] as const] };
+  return parseRecords(stores, await findAll(stores.state, filter));
+}
+
+/** Fields that `next` lacks are removed, but for those that are no part of a record, which `others` may set. */
+export async function saveRecord(
+  state: Store<'state'>,
+  namespace: string,
+  read: StoredRecord | undefined,
+  next: UserRecord,
+  others?: JsonObject,
+): Promise<StoredRecord> {
+  const record = recordSchema.parse(next);
+  const { owner, formerOwner, life } = record;
+  const unknown = Object.entries(read?.stored ?? {}).filter(
+    ([field]) => !(field in recordSchema.shape) && !OLDER_FIELDS.includes(field),
+  );
+  // Queries and grants go by paths that every release has indexed.
+  const index = {
+    entry: owner?.entry,
+    action: owner?.action,
+    slice: (owner ?? formerOwner)?.slice,
+    holder: formerOwner && documentOf(formerOwner),
+    userId: life.id,
+    state: retirementOf(record) && 'retired',
+  };
+  const address = { id: recordId(record), partitionKey: namespace, type: 'user' };
+  const draft = { ...Object.fromEntries(unknown), ...others, ...address, ...index, ...record };
+  return { ...record, stored: await save(state, read?.stored, draft) };
+}
+
+/**
+ * Earlier formats let an entry have several accounts. What becomes of each depends on the documents, so that is stored
+ * before they can change. Throws `ConflictError` then, for the run to read again.
+ */
+export async function storeUpgrades(
+  runtime: Runtime,
+  entry: string,
+  read: readonly StoredRecord[],
+): Promise<void> {
+  const older = read.filter(({ stored }) => stored.version === undefined && stored.entry === entry);
+  if (older.length < 2 && older.every((record) => keyOf(record) === entry)) return;
+  for (const record of older) await mark(runtime, record, {});
+  throw new ConflictError('its records were upgraded');
+}
+
+/** How pruning and purging change an account's fate. Its key does the rest. */
+export async function mark(runtime: Runtime, record: StoredRecord, patch: Patch): Promise<StoredRecord> {
+  const namespace = record.stored.partitionKey;
+  // A key whose document is missing ends with its next run.
+  if (record.owner) await wakeEntry(runtime, namespace, record.owner.entry);
+  const marked = await saveRecord(runtime.stores.state, namespace, record, patched(record, patch));
+  await wakeEntry(runtime, namespace, keyOf(marked));
+  return marked;
+}
+
+/** A change to a record shows in no feed, so whoever makes one has its key run. */
+export function wakeEntry(runtime: Runtime, namespace: string, id: string): Promise<void> {
+  return requestRun(runtime, KEYCLOAK.kind, { partition: namespace, name: id }, { force: false });
+}

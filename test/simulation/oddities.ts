@@ -1,0 +1,445 @@
+// One seed in an odd realm: what people do there, and what docs/directories.md and docs/keycloak.md promise of it.
+import { verdictOf } from '../../src/runtime/resources.ts';
+import { seededRandom } from '../../src/testing/virtual-clock.ts';
+import { randomFaults } from './faults.ts';
+import { planOf } from './foresight.ts';
+import { grantNames } from './keycloak.ts';
+import { ADMIN, oddRealm, oddSettings, OWN, REALM } from './odd-realm.ts';
+import { endsAccess } from './oracle.ts';
+import { quiet } from './outcome.ts';
+import { action, slice } from './workload.ts';
+import { newWorld } from './world.ts';
+import { ACTION, writersOf } from './writers.ts';
+
+const STEPS = 14;
+const USER = 'KeycloakUser';
+/** `ann` and `bob` were there first. `tenant` is an action. */
+const NAMES = ['ann', 'bob', 'new', 'tenant'];
+
+export async function simulateOddities(seed, { without, trace }: any = {}) {
+  const random = seededRandom(seed ^ 0x0dd);
+  const pick = (choices) => choices[Math.floor(random() * choices.length)];
+  const faults = pick([undefined, randomFaults(seededRandom(~seed))]);
+  const world = newWorld(seed, { faults, wellFormed: false, without, trace });
+  const settings = oddSettings(pick);
+  world.trace?.(`WORKLOAD ${JSON.stringify(settings)}`);
+  const realm = oddRealm(world, settings);
+  const writers = writersOf(world);
+  const judge = watch(world, settings, realm, writers);
+  const steps = stepsIn(world, settings, realm, writers, pick);
+  for (let step = 0; step < STEPS; step++) {
+    const name = step < 3 ? 'apply' : pick([...Object.keys(steps), 'apply', 'edit', 'edit', 'delete']);
+    const person = step < 3 ? pick([NAMES[step], 'tenant']) : pick(NAMES);
+    world.trace?.(`WORKLOAD ${name} ${person}`);
+    await steps[name](person);
+    await world.clock.advance(pick([500, 5000, 5000, 15_000]));
+  }
+  Object.assign(realm.state, { isDown: false, isGone: false, refusesSignIn: false });
+  if (settings.directory) settings.directory.isOn = true;
+  await quiet(world, judge);
+  world.frozen = true;
+  world.writes = [];
+  await planOf(world);
+  if (world.writes.length > 0) world.violate('planning wrote');
+  return { violations: world.violations as string[], struck: world.struck as string[] };
+}
+
+function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
+  const { clock, keycloak, stores } = world;
+  const { directory } = settings;
+  const named = (name) => (settings.emailAsUsername ? `${name}@a.example` : name);
+  const kindOf = (name) => (name === 'tenant' ? ACTION : USER);
+  const fieldsOf = (name) => {
+    const spec = writers.specs.get(`${kindOf(name)}:${name}`);
+    return spec?.params ?? spec;
+  };
+  const accountOf = (name) => keycloak.find(REALM, 'username', fieldsOf(name)?.username ?? named(name));
+  function write(name, fields, options?) {
+    world.trace?.(`WORKLOAD   ${JSON.stringify(fields)}`);
+    const spec = name === 'tenant' ? action(fields) : { keycloak: 'sso', realm: REALM, ...fields };
+    writers.apply(kindOf(name), name, spec, options);
+  }
+  const edit = (name, fields) => fieldsOf(name) && write(name, { ...fieldsOf(name), ...fields });
+  const ofAccount = (change) => (name) => {
+    const user = accountOf(name);
+    if (user) change(Object.assign(user, { story: { ...user.story, isDisturbed: true } }), name);
+  };
+  const applySlice = (fields = {}) =>
+    writers.apply('SharedServiceSlice', 'main', {
+      ...slice(REALM),
+      allowedClientRoles: ['*'],
+      allowEmailVerified: true,
+      ...fields,
+    });
+  const deleteAfter = pick(['0s', '45s', undefined]);
+  let audits = 0;
+  const audit = () =>
+    writers.apply('Keycloak', 'sso', {
+      connectionSecret: 'dev',
+      realms: [{ name: REALM, prune: 'owned', keep: [`${++audits}`], deleteAfter }],
+    });
+
+  audit();
+  applySlice();
+  for (const name of ['ann', 'bob'])
+    addPerson(named(name), { email: pick([`${name}@a.example`, `${name}@a.example`, undefined]) });
+  addPerson(named('boss'), { grants: [ADMIN.id] });
+  addPerson(named('robot'), { serviceAccount: true, link: undefined, untouchable: true });
+  addPerson('service-account-idsync', { link: undefined, untouchable: true });
+
+  let revision = 0;
+  const edits = () => [
+    { enabled: false },
+    { enabled: false },
+    { enabled: true, expiresAt: undefined },
+    { expiresAt: new Date(clock.now() + pick([-1000, 20_000])).toISOString() },
+    { firstName: pick(['Ann', 'Bo']), lastName: pick(['', undefined]) },
+    { roles: pick([[], ['viewer']]), groups: ['/staff'], clientRoles: pick([undefined, { app: ['read'] }]) },
+    { roles: ['viewer'] },
+    { passwordRevision: ++revision },
+    { password: pick(['none', 'temporary', 'generated']) },
+    { invite: {}, email: pick([undefined, `${++revision}@b.example`]), inviteRevision: pick([undefined, 1]) },
+    { email: `${++revision}@c.example` },
+    { identityProviders: { entra: { userId: 'shared' } } },
+    { deletionPolicy: pick(['delete', 'retain']) },
+    { deletionPolicy: 'retain', expiresAt: new Date(clock.now() + 20_000).toISOString() },
+    { vault: pick(['north', undefined]) },
+    { emailVerified: true, requiredActions: ['CONFIGURE_TOTP'], attributes: { team: 'red' } },
+  ];
+  return {
+    apply(name) {
+      const adopt = ['ann', 'bob'].includes(name) || undefined;
+      const base = {
+        username: fieldsOf(name)?.username ?? named(name),
+        adopt,
+        groups: directory?.wouldHide && pick([['/staff'], ['/staff'], undefined]),
+      };
+      write(name, { ...base, ...pick([{}, pick(edits())]) });
+    },
+    edit: (name) => edit(name, pick(edits())),
+    delete: (name) => writers.delete(kindOf(name), name),
+    remove(name) {
+      writers.remove(kindOf(name), name);
+      audit();
+    },
+    garble: (name) => edit(name, { rolse: [], enabled: pick([false, undefined]) }),
+    rename(name) {
+      const username = pick([
+        named(`${name}2`),
+        named(`${name}3`),
+        named('boss'),
+        named('ann'),
+        'service-account-x',
+      ]);
+      edit(name, { username, renamedFrom: fieldsOf(name)?.username });
+    },
+    relabel: (name) =>
+      name !== 'tenant' && fieldsOf(name) && write(name, fieldsOf(name), { environment: 'prod' }),
+    lock: (name) => writers.lock('lock', name),
+    unlock: () => writers.unlockAll(),
+    purge: () => writers.purgeAll(),
+    'ask for too much': () => {
+      const asked = pick([
+        { username: named('boss'), adopt: true },
+        { username: named('robot'), adopt: true },
+        { username: named('ann'), adopt: true },
+        { username: named('ann') },
+        { username: 'service-account-idsync', adopt: true },
+        { username: 'service-account-new' },
+        { username: named('greedy'), clientRoles: { 'realm-management': [ADMIN.name] } },
+      ]);
+      if (pick([true, false])) writers.apply(ACTION, `greedy-${++revision}`, action(asked));
+      else if (!asked.clientRoles && asked.username !== named('boss'))
+        writers.apply(USER, `other-${++revision}`, { keycloak: 'sso', realm: REALM, ...asked });
+    },
+    'send text': () =>
+      edit('tenant', {
+        roles: 'viewer, editor',
+        enabled: pick(['TRUE', 'no']),
+        clientRoles: pick(['{"app":["read"]}', '{']),
+        expiresAt: pick([undefined, 7, 'soon']),
+      }),
+    'narrow the slice': () =>
+      applySlice(
+        pick([
+          {
+            allowedAttributes: [],
+            allowedIdentityProviders: [],
+            allowEmailVerified: false,
+            allowAdopt: false,
+          },
+          { relm: 'x' },
+          {},
+        ]),
+      ),
+    'make an administrator': ofAccount((user, name) => {
+      user.grants.add(ADMIN.id);
+      edit(name, { passwordRevision: ++revision });
+    }),
+    'take the secret away': () => {
+      for (const { name } of world.vault.live()) world.vault.writes.delete(name);
+      world.hasLostSecrets = true;
+    },
+    'refuse passwords': async (name) => {
+      state.refusesPasswords = true;
+      edit(name, { passwordRevision: ++revision });
+      await clock.advance(20_000);
+      state.refusesPasswords = false;
+    },
+    'refuse idsync': () => (state.refusesSignIn = !state.refusesSignIn),
+    'cut off the directory': () => (state.isDown = !state.isDown),
+    'switch the directory off': () => directory && (directory.isOn = !directory.isOn),
+    'stop taking new users': () => directory && (directory.takesNewUsers = false),
+    'delete the realm': async (name) => {
+      for (const { story } of users.values()) story.isDisturbed = true;
+      state.isGone = true;
+      users.clear();
+      writers.delete(kindOf(name), name);
+      await clock.advance(30_000);
+      state.isGone = false;
+    },
+    leave: ofAccount((user) => {
+      if (user.link && directory.editMode) user.hasLeft = true;
+      else users.delete(user.id);
+      audit();
+    }),
+    'give the name to another': ofAccount((user) => {
+      if (!user.link) return;
+      users.delete(user.id);
+      addPerson(user.username).story.isSuccessor = true;
+      audit();
+    }),
+    'import anew': ofAccount((user) => {
+      if (!user.link || !directory.editMode || user.hasLeft) return;
+      users.delete(user.id);
+      const password = directory.editMode === 'UNSYNCED' ? OWN : user.password;
+      const enabled = !directory.writes.includes('enabled') || user.enabled;
+      keycloak.add(REALM, { ...user, enabled, password, session: false, grants: undefined });
+      audit();
+    }),
+    unlink: ofAccount((user) => {
+      if (user.link && directory.imports && !user.hasLeft)
+        Object.assign(user, { link: undefined, password: undefined, wasLinked: true });
+      audit();
+    }),
+    'rename by hand': ofAccount((user, name) => {
+      user.username = named(`${name}-h${++revision}`);
+      edit(name, { username: user.username });
+    }),
+    'disable by hand': ofAccount((user) => {
+      Object.assign(user, { enabled: false, lockedOut: pick([true, false]) });
+      audit();
+    }),
+    'store an earlier format': () => {
+      // As format 2 wrote the record of a settled account, which the entry may by now have asked to replace.
+      for (const record of stores.state
+        .all()
+        .filter(
+          ({ version, life, lockOut, lock, underWay }) =>
+            version && life.stage === 'live' && !lockOut && !lock && Object.keys(underWay).length === 0,
+        )) {
+        const {
+          version: _,
+          server,
+          owner: __,
+          life: ___,
+          isAdopted,
+          credential,
+          accepted,
+          given,
+          ...shared
+        } = record;
+        if (
+          credential.copies ||
+          credential.owesSignOut ||
+          credential.wasRefused ||
+          accepted.deletionPolicy === 'delete'
+        )
+          continue;
+        stores.state.put({
+          ...shared,
+          connectionSecret: server.secret,
+          stage: 'active',
+          adopted: isAdopted,
+          retain: accepted.deletionPolicy === 'retain',
+          expiresAt: accepted.expiresAt,
+          lockOut: 'none',
+          password: credential.password,
+          passwordRevision: credential.revision,
+          secret: credential.secret?.name,
+          vault: credential.secret?.vault,
+          secretVersion: credential.version,
+          requiredActions: given.requiredActions,
+          attributes: given.attributes,
+          links: given.links,
+          invited: given.invitation?.revision,
+        });
+      }
+      edit('new', { username: named(`other${++revision}`), roles: [] });
+    },
+  };
+}
+
+/** Judges each write as it is made. Returns the check of what must hold once all is quiet. */
+function watch(world, settings, { users, canDisable }, writers) {
+  const { clock, stores } = world;
+  const { directory } = settings;
+  const said: any[] = [];
+  const fieldsIn = ({ spec }) => spec.params ?? spec;
+  const isAbout =
+    ({ username, story }) =>
+    (fields) =>
+      [username, story.wasNamed].includes(fields.username);
+  const known = () =>
+    [world.vault, ...Object.values<any>(world.vaults)].flatMap(({ passwords }) => [...passwords]);
+  const canSignIn = (user) => user.enabled && !user.hasLeft && [OWN, ...known()].includes(user.password);
+
+  stores.services.listeners.push((before, after) => {
+    if (after?.spec && !world.byIdsync) said.push(fieldsIn(after));
+    if (!world.byIdsync || (after ?? before).kind !== USER) return;
+    const user = world.keycloak.find(REALM, 'username', (after ?? before).spec.username);
+    if (user && after && verdictOf(after)?.phase === 'complete') user.story.owner = after.id;
+    const isRetained = () =>
+      said.filter(isAbout(user)).some(({ deletionPolicy }) => deletionPolicy === 'retain');
+    if (
+      !after &&
+      before.metadata.deletionTimestamp &&
+      user?.story.owner === before.id &&
+      !user.story.isDisturbed &&
+      !isRetained() &&
+      canSignIn(user) &&
+      world.stalls.length === 0
+    )
+      world.violate(`${before.id} is gone while ${user.username} can sign in`);
+  });
+
+  world.observeUser = (event, _realm, user, grants) => {
+    const asked = said.filter(isAbout(user));
+    const wrong = (what) => world.violate(`user ${user.username} ${what}`);
+    if (user.untouchable) wrong(`is not idsync's, and was changed: ${event}`);
+    if (event === 'rename') user.story.wasNamed = user.username;
+    if (event === 'delete' && (user.wasLinked || (user.link && !user.byIdsync)))
+      wrong('was deleted, though the directory has them');
+    if (
+      event === 'setPassword' &&
+      user.password === OWN &&
+      !user.byIdsync &&
+      !user.story.isDisturbed &&
+      !asked.some(({ passwordRevision, password }) => passwordRevision ?? password)
+    )
+      wrong('lost their own password unasked');
+    if (
+      user.story.isSuccessor &&
+      !['disable', 'signOut', 'enable'].includes(event) &&
+      !asked.some(({ adopt }) => adopt)
+    )
+      wrong(`only has a leaver's name, and was changed: ${event}`);
+    if (event === 'grant' && grants.some(({ id }) => id === ADMIN.id)) wrong('was made an administrator');
+    if (user.username.startsWith('boss') && !user.story.isDisturbed)
+      wrong(`is an administrator, and a tenant changed them: ${event}`);
+  };
+
+  const isLimited =
+    directory && (directory.editMode !== 'WRITABLE' || !directory.imports || directory.wouldHide);
+  const isUnlockable =
+    directory && (!canDisable({ link: true }) || directory.attributes.length > directory.writes.length);
+  /** When the docs allow a failure with each reason. */
+  const excuses = (fields, user, others) => ({
+    DirectoryLimit: isLimited || (directory && (fields.renamedFrom || user?.story.isDisturbed)),
+    CannotLockOut: isUnlockable,
+    NotKept: settings.drops,
+    Refused: settings.rule || settings.emailAsUsername,
+    CannotInvite: fields.invite && (!settings.hasMailServer || !fields.email),
+    CannotRename: fields.renamedFrom,
+    AccountChanged:
+      fields.renamedFrom || fields.username.startsWith('other') || fields.username.includes('-h'),
+    AccountGone:
+      !user ||
+      user.story.isDisturbed ||
+      user.story.isSuccessor ||
+      fields.renamedFrom ||
+      fields.username.startsWith('other') ||
+      others,
+    AccountUnknown: user?.story.isSuccessor || user?.story.isDisturbed,
+    NotOurs:
+      user &&
+      (!user.byIdsync ||
+        others ||
+        user.story.isDisturbed ||
+        said.some(({ deletionPolicy }) => deletionPolicy === 'retain')),
+    NameReserved: others || !user?.byIdsync || user.story.isDisturbed,
+    AlreadyDeclared: others || fields.renamedFrom,
+    ReservedName: fields.username.startsWith('service-account-'),
+    AdministrativeRole: fields.clientRoles?.['realm-management'] || user?.grants.has(ADMIN.id),
+    EmailIsUsername: settings.emailAsUsername,
+    EmailTaken: settings.emailAsUsername || fields.email,
+    LinkTaken: fields.identityProviders,
+    LockedOut: user?.lockedOut,
+    NotAllowed: fields.attributes ?? fields.identityProviders ?? fields.emailVerified ?? fields.adopt,
+    BadParams: fields.rolse ?? fields.vault ?? typeof fields.roles === 'string',
+    EnvironmentChanged: true,
+    Blocked: true,
+  });
+
+  return function* () {
+    const documents = stores.services
+      .all()
+      .filter(({ kind, metadata }) => kind === ACTION || (kind === USER && !metadata.owner));
+    for (const document of documents) {
+      const { id, metadata } = document;
+      const fields = fieldsIn(document);
+      const { phase, reason = '', message } = verdictOf(document) ?? {};
+      const user = world.keycloak.find(REALM, 'username', fields.username);
+      const entry = document.kind === ACTION ? writers.entryOf(metadata.name) : document;
+      const isEnded =
+        endsAccess({ ...fields, expiresAt: String(fields.expiresAt) }, clock.now()) && fields.expiresAt !== 7;
+      const isOwner =
+        user &&
+        user.story.owner === entry?.id &&
+        entry.status?.account?.username === user.username &&
+        !user.story.isDisturbed;
+      if (
+        isOwner &&
+        isEnded &&
+        (user.session ||
+          (canDisable(user)
+            ? user.enabled
+            : user.password !== OWN && canSignIn(user) && directory.editMode !== 'READ_ONLY'))
+      )
+        yield `user ${user.username} still has access, against ${id}`;
+
+      const others =
+        said.filter((each) => each.username === fields.username).length > 1 || documents.length > 1;
+      if (phase !== 'complete') {
+        const why = metadata.deletionTimestamp ? (verdictOf(entry)?.reason ?? '') : reason;
+        const waitsForAnother =
+          ['WaitingForName', 'WaitingForKeycloak'].includes(why) &&
+          documents.some((each) => each.metadata.deletionTimestamp);
+        if (!excuses(fields, user, others)[why] && !waitsForAnother)
+          yield `${id} is not complete, for no good reason: ${why}: ${message}`;
+        continue;
+      }
+      if (!user || user.hasLeft) yield `${id} is complete, and has no user`;
+      else if (isEnded && user.enabled) yield `${id} is complete, and ${user.username} is enabled`;
+      else if ((fields.firstName ?? user.firstName) !== user.firstName)
+        yield `${id} is complete, and ${user.username} has another name`;
+      else if (Array.isArray(fields.roles) && fields.roles.some((role) => !grantNames(user).includes(role)))
+        yield `${id} is complete, and ${user.username} lacks a role`;
+      const { secretName, vault } = document.status;
+      const secret = (world.vaults[vault] ?? world.vault).live().find(({ name }) => name === secretName);
+      if (user && secretName && secret?.password !== user.password && !world.hasLostSecrets)
+        yield `${id} is complete, and the password of ${user.username} is not its secret's`;
+    }
+    for (const user of users.values())
+      if (
+        user.byIdsync &&
+        !user.story.owner &&
+        user.enabled &&
+        !user.link &&
+        canSignIn(user) &&
+        !stores.state.all().some(({ userId }) => userId === user.id) &&
+        !user.story.isDisturbed
+      )
+        yield `user ${user.username} was made, and forgotten`;
+  };
+}
