@@ -37,7 +37,12 @@ export function withRealm(keycloakUrl, measure) {
         }),
       );
       await services.create(
-        resource('SharedServiceSlice', 'main', { serviceType: 'keycloak', keycloak: 'sso', realm }),
+        resource('SharedServiceSlice', 'main', {
+          serviceType: 'keycloak',
+          keycloak: 'sso',
+          realm,
+          allowedRoles: ['*'],
+        }),
       );
     };
     try {

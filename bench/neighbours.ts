@@ -102,7 +102,7 @@ function withTwoRealms(contents, measure) {
         await create(
           'SharedServiceSlice',
           name,
-          { serviceType: 'keycloak', keycloak: 'sso', realm },
+          { serviceType: 'keycloak', keycloak: 'sso', realm, allowedRoles: ['*'] },
           namespace,
         );
       return proxy;

@@ -119,7 +119,11 @@ export async function purge(kind: string, name: string, options: PurgeOptions): 
   // NAME may be a document's, but then it must not also be that of somebody who is there now.
   const isOwnName = noun === 'client' || account.username === name.toLowerCase();
   const others = isOwnName ? [] : (await peopleAt(client, { partition: account.namespace, name })).items;
-  if (others.some(({ stage }) => stage === 'live' || stage === 'creating'))
+  if (
+    others.some(
+      ({ stage, username }) => stage === 'live' && (username === name.toLowerCase() || name.includes('@')),
+    )
+  )
     throw new Error(`user ${quote(name)} is not retired; did you mean ${quote(account.username)}?`);
 
   await client.call('DELETE', account.path, { reason: options.reason });

@@ -55,9 +55,14 @@ test('a missing slice is one problem, which names all who wait for it', async ()
 
 test('a malformed slice is one problem, with all its actions', async () => {
   const good = await dev.json('get slice shop');
-  const broken = await dev.services.replace({ ...good, spec: { ...slice().spec, relm: 1 } });
+  async function blocked() {
+    const broken = await dev.json('get slice shop');
+    expect(broken.status.phase).toBe('blocked');
+    return broken;
+  }
+  await dev.services.replace({ ...good, spec: { ...slice().spec, relm: 1 } });
   await comesTo({ name: 'slice default/shop', affected: { count: 2 } });
-  await dev.services.replace({ ...broken, spec: good.spec });
+  await dev.services.replace({ ...(await eventually(blocked)), spec: good.spec });
   await comesTo();
 });
 

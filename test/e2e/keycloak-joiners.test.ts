@@ -93,7 +93,7 @@ describe.concurrent('identityProviders', () => {
       await t.audit();
       const before = t.gate.calls.length;
       await t.audit();
-      return t.gate.calls.slice(before).filter((call) => /identity/.test(call));
+      return t.gate.calls.slice(before).filter((call) => /federated-identity/.test(call));
     }
     await made(t, 'user', 'bob');
     expect(await callsOfAudit()).toEqual([]);

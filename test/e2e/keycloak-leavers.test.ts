@@ -98,9 +98,11 @@ describe.concurrent('deleteAfter', () => {
     expect(await t.user('sam')).toMatchObject({ enabled: false });
     await t.keycloak({ ...rules, keep: ['sam'] });
     await eventually(async () => expect(await cliFor(app, t).json('get retired')).toEqual([]));
-    expect(await t.user('sam')).toMatchObject({ enabled: true });
-    const told = (await cliFor(app, t).json('history user sam')).flatMap(({ what }) => what);
-    expect(told.slice(-2)).toEqual(['enable', 'leave in the realm, no longer managed']);
+    await eventually(async () => {
+      expect(await t.user('sam')).toMatchObject({ enabled: true });
+      const last = (await cliFor(app, t).json('history user sam')).at(-1);
+      expect(last).toMatchObject({ what: ['enable'], reason: 'its name is in keep' });
+    });
   });
 
   test('does not hold back a user who is retained', async () => {

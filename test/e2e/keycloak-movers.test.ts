@@ -112,8 +112,8 @@ describe.concurrent('renamedFrom', () => {
     expect([anne.id, anne.password, await t.usernames()]).toEqual([ann.id, ann.password, ['anne']]);
   });
 
-  test('renames an account whose username is its email', async () => {
-    const t = await app.tenant({ ...MAY_RENAME, registrationEmailAsUsername: true });
+  test('renames an account whose username is its email, even with "Edit username" off', async () => {
+    const t = await app.tenant({ editUsernameAllowed: false, registrationEmailAsUsername: true });
     const as = (email) => ({ ...person('ann'), username: email, email });
     const ann = await made(t, 'user', 'ann', as('ann@example.com'));
     const anne = await made(t, 'user', 'ann', { ...as('anne@example.com'), renamedFrom: ann.username });

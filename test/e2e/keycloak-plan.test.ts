@@ -157,7 +157,9 @@ describe.concurrent('the plan and the pass agree', () => {
     const t = await app.tenant();
     await made(t, 'user', 'ann');
     await t.remove('user', 'ann');
-    const plan = await planEdits(t, () => change(t, 'user', 'newcomer', person('ann')));
+    await t.entry('newcomer', person('ann'));
+    await t.reaches('user', 'newcomer', 'failed');
+    const plan = await planAndRun(t);
     expect(plan).toMatchObject({ changes: [], problems: [{ message: expect.stringContaining('purge') }] });
   });
 

@@ -93,7 +93,7 @@ test.each([
       expect([...world.violations, ...world.thrown, ...failing], about).toEqual([]);
       for (const { message } of records.filter(({ state }) => state === 'blocked')) {
         expect(message, about).toMatch(
-          /^\S.*: (must|is |unknown field)|waiting for|is being deleted|suspended/,
+          /^\S.*: (must|is |unknown field)|waiting for|does not exist|is being deleted|suspended/,
         );
       }
       expect(keycloak.find('shop', 'username', 'bystander')?.enabled, about).toBe(true);

@@ -8,7 +8,7 @@ const PLANTED = join(import.meta.dirname, '.planted');
 
 /** Each is a list of [file, what it says, what it says instead]. */
 export const BUGS: Record<string, [string, string, string][]> = {
-  'enable-first': [['user/plan/converge.ts', '...password,', '...enabling.steps.splice(0), ...password,']],
+  'enable-first': [['user/plan/converge.ts', '...(isLast ?', '...enabled.steps.splice(0), ...(isLast ?']],
   'prune-unread': [
     ['realm/prune.ts', 'if (await isClaimed(stores, audit, realm.name, account)) return false;', ''],
   ],
@@ -16,16 +16,43 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'no-max-prune': [['realm/prune-plan.ts', 'candidates.length + clients.length > realm.maxPrune', 'false']],
   'no-prune-after': [['realm/prune-plan.ts', 'parseDuration(realm.pruneAfter)', '0']],
   'never-prune': [['realm/prune.ts', 'const each of plan.remove', 'const each of []']],
-  'ignore-retain': [['user/plan/plan.ts', 'retain ?? record.retain', 'false']],
-  'ignore-disabled': [['user/plan/leaving.ts', 'locked = entry.ceiling.lockOut', 'locked = false']],
-  'ignore-lock': [['user/plan/hold.ts', 'each.record.lock && speaksFor(facts, each)', 'false']],
-  'ignore-expiry': [['user/plan/hold.ts', 'time !== undefined && time <= now', 'false']],
-  'ignore-rename': [
-    ['user/plan/rename.ts', 'username === spec.username', 'true'],
-    ['user/plan/claim.ts', 'if (stray)', 'if (false)'],
-  ],
-  'no-delete-after': [['user/plan/leaving.ts', 'deleteAfterOf(known) === 0', 'true']],
+  'ignore-disabled': [['user/plan/hold.ts', 'if (facts.entry.ceiling.lockOut)', 'if (false)']],
+  'ignore-lock': [['user/plan/hold.ts', 'facts.known?.record.lock ||', '']],
+  'ignore-expiry': [['user/plan/hold.ts', '(expiryOf(facts) ?? Infinity) <= facts.now', 'false']],
   'tell-afterwards': [['user/ledger.ts', 'this.journalOf(user).pending(line.record)', '[]']],
+
+  // One account, one owner.
+  'rename-unasked': [['user/plan/establish.ts', 'if (isRenamed && !mayRename)', 'if (false)']],
+  'forget-refusal': [
+    ['user/refusal.ts', 'if (document === undefined) return undefined;', 'return undefined;'],
+  ],
+  'adopt-unasked': [['user/plan/ownership.ts', 'spec.adopt && sameUser', 'sameUser']],
+  'adopt-across-slices': [['user/plan/ownership.ts', '(isAnybodys || mayKnow(entry, formerOwner))', 'true']],
+  'forget-server': [['realm/server.ts', "if (url === undefined || opened.type === 'closed')", 'if (true)']],
+
+  // Nothing is destroyed at once.
+  'no-delete-after': [['user/plan/fate.ts', 'isDated && grace === 0', 'isDated']],
+  'delete-adopted': [['user/plan/fate.ts', "!record.isAdopted || policy === 'delete'", 'true']],
+  'ignore-retain': [['user/plan/fate.ts', "if (policy === 'retain')", 'if (false)']],
+  'revoke-renamed': [['user/plan/grants.ts', '(isFree ? [earlier] : [])', '[]']],
+  'delete-from-directory': [['user/plan/home.ts', 'return home.made &&', 'return true ||']],
+
+  // Access ends when asked, and stays ended.
+  'enable-anybody': [['user/plan/lock-out.ts', 'if (!isOurs) return', 'if (!isOurs && !declared) return']],
+  'suspend-locks': [['user/plan/plan.ts', ', ...heldOut(facts, known)]', ']']],
+  'no-repair': [['user/plan/lock-out.ts', 'rules && repairsOf(account, rules, refusals)', 'undefined']],
+  'delete-signed-in': [
+    [
+      'user/plan/leaving.ts',
+      "steps: [...first, { user, intent: marked, write: { type: 'delete' } }",
+      "steps: [{ user, intent: marked, write: { type: 'delete' } }",
+    ],
+  ],
+  'keep-old-sessions': [['user/plan/credentials.ts', '(owesSignOut ? [signOut] : [])', '[]']],
+
+  // Nothing is given that nobody allowed.
+  'allow-unlisted': [['user/plan/ceiling.ts', 'each === ANY) === true', 'each === ANY) !== false']],
+  'withdraw-unlisted': [['user/plan/ceiling.ts', 'listFor(limits, grant) !== undefined &&', '']],
 };
 
 /** Those that a run with workloads shows. */
@@ -35,11 +62,7 @@ export const WORKLOAD_BUGS: typeof BUGS = {
   ],
   'disable-unknown': [['workload/plan.ts', "identity?.type === 'unknown' &&", 'false &&']],
   'keep-defaults': [
-    [
-      'workload/plan.ts',
-      'leavesOut(facts.workload.ceiling, nameOf(grant))',
-      "grant.name !== 'default' && leavesOut(facts.workload.ceiling, nameOf(grant))",
-    ],
+    ['workload/plan.ts', '(grant) => mustLose(', "(grant) => grant.name !== 'default' && mustLose("],
   ],
   'share-identity': [
     ['workload/facts.ts', 'identity?.resource;', 'undefined;'],

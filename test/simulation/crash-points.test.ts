@@ -34,7 +34,6 @@ const SCENARIOS = {
   'moving a secret and rotating it': [apply(), both(keepIn('north'), apply({ passwordRevision: 2 })), 'new'],
   'moving a secret and removing it': [apply(), both(keepIn('north'), apply({ password: 'none' }))],
   'removing a password': [apply(), apply({ password: 'none' })],
-  'replacing a user': [apply(), apply({ username: 'alicia' })],
   'renaming a user': [apply({ username: 'alicia' }), apply({ renamedFrom: 'alicia' }), 'same'],
   'inviting and linking a user': [
     nothing,

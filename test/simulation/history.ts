@@ -26,7 +26,7 @@ export function* untold(world) {
   const isOf =
     (change) =>
     ({ happening: { account } }) =>
-      account?.id === change.id || `${account?.realm}/${account?.username}` === change.name;
+      account?.id === change.id || change.aliases.includes(`${account?.realm}/${account?.username}`);
   for (const change of world.changes) {
     const lines = history
       .filter(isOf(change))

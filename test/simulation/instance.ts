@@ -30,7 +30,7 @@ export function connectionIn(world, secret) {
   const [environment, serverId = environment === 'dev' ? world.server : undefined] = secret.split('-');
   return JSON.stringify({
     url: `https://${serverId ?? 'sso'}.example`,
-    realm: 'master',
+    realm: world.ownRealm ?? 'master',
     clientId: 'idsync',
     clientSecret: CLIENT_SECRET,
     environment,

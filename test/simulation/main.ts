@@ -3,7 +3,7 @@ import { BUGS, plant } from './bugs.ts';
 import { startCoverage } from './coverage.ts';
 import { SAFEGUARDS } from './safeguards.ts';
 
-const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--workloads] [--coverage] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(BUGS).join('|')}]`;
+const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--workloads|--oddities] [--coverage] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(BUGS).join('|')}]`;
 
 const { values } = parseArgs({
   options: {
@@ -48,7 +48,7 @@ for (let seed = from; seed < from + count; seed++) {
   failed++;
   console.log([`seed ${seed} failed:`, ...new Set(violations)].join('\n  '));
   console.log(
-    `replay it: npm run simulate -- --from ${seed} --seeds 1 --trace${values.workloads ? ' --workloads' : ''}${values.bug ? ` --bug ${values.bug}` : without ? ` --without ${values.without}` : ''}`,
+    `replay it: npm run simulate -- --from ${seed} --seeds 1 --trace${values.workloads ? ' --workloads' : values.oddities ? ' --oddities' : ''}${values.bug ? ` --bug ${values.bug}` : without ? ` --without ${values.without}` : ''}`,
   );
   if (!values['keep-going']) break;
 }

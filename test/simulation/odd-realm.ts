@@ -58,7 +58,14 @@ export function oddRealm(world, settings) {
   const { directory, rule } = settings;
   const users = keycloak.realms.get(REALM);
   const plain = keycloak.api;
-  const state = { isDown: false, isGone: false, refusesPasswords: false, refusesSignIn: false };
+  /** After `wasOff`, a run may have taken a new user for a local one. */
+  const state = {
+    wasOff: false,
+    isDown: false,
+    isGone: false,
+    refusesPasswords: false,
+    refusesSignIn: false,
+  };
   let entries = 0;
 
   const newLink = (username) => ({
@@ -90,7 +97,7 @@ export function oddRealm(world, settings) {
       (id, ...rest) => {
         const user = users.get(id);
         if (isSilent(user) || user?.hasLeft) throw new Error('keycloak: 500');
-        if (user?.link && !isPossible(user, ...rest))
+        if (user?.link && !(state.wasOff && user.byIdsync) && !isPossible(user, ...rest))
           world.violate(`${name} was sent for ${user.username}, whose directory cannot take it`);
         return writes[name](id, ...rest);
       };
@@ -131,9 +138,10 @@ export function oddRealm(world, settings) {
       create(profile, password, groups = []) {
         const isMade = directory?.takesNewUsers && directory.isOn;
         if (directory?.editMode && directory.isOn && state.isDown) throw new Error('keycloak: 500');
-        if (isMade && directory.wouldHide?.(profile, groups))
+        if (isMade && !state.wasOff && directory.wouldHide?.(profile, groups))
           world.violate(`${profile.username} was made where the filter hides them`);
         if (password && state.refusesPasswords) throw new RefusedError('invalid password', 400);
+        for (const each of users.values()) if (each.hasLeft) users.delete(each.id);
         const user = users.get(writes.create(profile, password));
         if (isMade) user.link = newLink(user.username);
         for (const { id } of groups) user.grants.add(id);
@@ -171,6 +179,7 @@ export function oddRealm(world, settings) {
         if (users.get(id).hasLeft) users.delete(id);
       },
       remove: guarded('remove'),
+      dropFromCache() {},
     };
     return { reads: { ...reads, ...oddReads }, writes: { ...writes, ...oddWrites }, listings };
   }

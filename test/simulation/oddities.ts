@@ -22,6 +22,7 @@ export async function simulateOddities(seed, { without, trace }: any = {}) {
   const faults = pick([undefined, randomFaults(seededRandom(~seed))]);
   const world = newWorld(seed, { faults, wellFormed: false, without, trace });
   const settings = oddSettings(pick);
+  world.ownRealm = REALM;
   world.trace?.(`WORKLOAD ${JSON.stringify(settings)}`);
   const realm = oddRealm(world, settings);
   const writers = writersOf(world);
@@ -82,7 +83,10 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
   audit();
   applySlice();
   for (const name of ['ann', 'bob'])
-    addPerson(named(name), { email: pick([`${name}@a.example`, `${name}@a.example`, undefined]) });
+    addPerson(named(name), {
+      lastName: 'None',
+      email: pick([`${name}@a.example`, `${name}@a.example`, undefined]),
+    });
   addPerson(named('boss'), { grants: [ADMIN.id] });
   addPerson(named('robot'), { serviceAccount: true, link: undefined, untouchable: true });
   addPerson('service-account-idsync', { link: undefined, untouchable: true });
@@ -93,11 +97,13 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
     { enabled: false },
     { enabled: true, expiresAt: undefined },
     { expiresAt: new Date(clock.now() + pick([-1000, 20_000])).toISOString() },
-    { firstName: pick(['Ann', 'Bo']), lastName: pick(['', undefined]) },
+    { firstName: pick(['Ann', 'Bo']), lastName: pick(['', '', undefined]) },
     { roles: pick([[], ['viewer']]), groups: ['/staff'], clientRoles: pick([undefined, { app: ['read'] }]) },
     { roles: ['viewer'] },
     { passwordRevision: ++revision },
     { password: pick(['none', 'temporary', 'generated']) },
+    { password: 'none', enabled: true },
+    { invite: {}, email: `${++revision}@b.example` },
     { invite: {}, email: pick([undefined, `${++revision}@b.example`]), inviteRevision: pick([undefined, 1]) },
     { email: `${++revision}@c.example` },
     { identityProviders: { entra: { userId: 'shared' } } },
@@ -154,7 +160,7 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
     },
     'send text': () =>
       edit('tenant', {
-        roles: 'viewer, editor',
+        roles: 'viewer, editor,',
         enabled: pick(['TRUE', 'no']),
         clientRoles: pick(['{"app":["read"]}', '{']),
         expiresAt: pick([undefined, 7, 'soon']),
@@ -176,6 +182,31 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
       user.grants.add(ADMIN.id);
       edit(name, { passwordRevision: ++revision });
     }),
+    'narrow the slice under a link': () => {
+      edit('tenant', { identityProviders: { entra: { userId: 'tenant' } } });
+      applySlice({ allowedIdentityProviders: [] });
+    },
+    'make a role administrative': async () => {
+      applySlice({ allowedClientRoles: { 'realm-management': [ADMIN.name] } });
+      edit('tenant', { clientRoles: { 'realm-management': [ADMIN.name] } });
+      world.hasAllowedAdmin = true;
+      await clock.advance(10_000);
+      applySlice();
+    },
+    'hand over': (name) => {
+      const { username } = fieldsOf(name) ?? {};
+      const movedFrom = `${name === 'tenant' ? 'action' : 'user'}/${name}`;
+      if (username)
+        writers.apply(USER, `heir-${name}`, {
+          keycloak: 'sso',
+          realm: REALM,
+          username,
+          movedFrom,
+          passwordRevision: 0,
+        });
+      if (username && pick([true, false])) edit(name, { username: named(`${name}4`), renamedFrom: username });
+    },
+    'wait for late writes': () => clock.advance(pick([0, 0, 0, 0, 0, 1_900_000])),
     'take the secret away': () => {
       for (const { name } of world.vault.live()) world.vault.writes.delete(name);
       world.hasLostSecrets = true;
@@ -188,7 +219,10 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
     },
     'refuse idsync': () => (state.refusesSignIn = !state.refusesSignIn),
     'cut off the directory': () => (state.isDown = !state.isDown),
-    'switch the directory off': () => directory && (directory.isOn = !directory.isOn),
+    'switch the directory off': () => {
+      state.wasOff = true;
+      if (directory) directory.isOn = !directory.isOn;
+    },
     'stop taking new users': () => directory && (directory.takesNewUsers = false),
     'delete the realm': async (name) => {
       for (const { story } of users.values()) story.isDisturbed = true;
@@ -295,7 +329,7 @@ function watch(world, settings, { users, canDisable }, writers) {
   const canSignIn = (user) => user.enabled && !user.hasLeft && [OWN, ...known()].includes(user.password);
 
   stores.services.listeners.push((before, after) => {
-    if (after?.spec && !world.byIdsync) said.push(fieldsIn(after));
+    if (after?.spec && !world.byIdsync) said.push({ ...fieldsIn(after), id: after.id });
     if (!world.byIdsync || (after ?? before).kind !== USER) return;
     const user = world.keycloak.find(REALM, 'username', (after ?? before).spec.username);
     if (user && after && verdictOf(after)?.phase === 'complete') user.story.owner = after.id;
@@ -334,8 +368,9 @@ function watch(world, settings, { users, canDisable }, writers) {
       !asked.some(({ adopt }) => adopt)
     )
       wrong(`only has a leaver's name, and was changed: ${event}`);
-    if (event === 'grant' && grants.some(({ id }) => id === ADMIN.id)) wrong('was made an administrator');
-    if (user.username.startsWith('boss') && !user.story.isDisturbed)
+    if (event === 'grant' && !world.hasAllowedAdmin && grants.some(({ id }) => id === ADMIN.id))
+      wrong('was made an administrator');
+    if (user.username.startsWith('boss') && !user.byIdsync && !user.story.isDisturbed)
       wrong(`is an administrator, and a tenant changed them: ${event}`);
   };
 
@@ -344,22 +379,15 @@ function watch(world, settings, { users, canDisable }, writers) {
   const isUnlockable =
     directory && (!canDisable({ link: true }) || directory.attributes.length > directory.writes.length);
   /** When the docs allow a failure with each reason. */
-  const excuses = (fields, user, others) => ({
-    DirectoryLimit: isLimited || (directory && (fields.renamedFrom || user?.story.isDisturbed)),
+  const excuses = (fields, user, others, isRenamed) => ({
+    DirectoryLimit: isLimited || (directory && (isRenamed || !user || user.story.isDisturbed)),
     CannotLockOut: isUnlockable,
     NotKept: settings.drops,
     Refused: settings.rule || settings.emailAsUsername,
     CannotInvite: fields.invite && (!settings.hasMailServer || !fields.email),
-    CannotRename: fields.renamedFrom,
-    AccountChanged:
-      fields.renamedFrom || fields.username.startsWith('other') || fields.username.includes('-h'),
-    AccountGone:
-      !user ||
-      user.story.isDisturbed ||
-      user.story.isSuccessor ||
-      fields.renamedFrom ||
-      fields.username.startsWith('other') ||
-      others,
+    CannotRename: isRenamed,
+    AccountChanged: isRenamed || fields.movedFrom,
+    AccountGone: !user || user.story.isDisturbed || user.story.isSuccessor || isRenamed || fields.movedFrom,
     AccountUnknown: user?.story.isSuccessor || user?.story.isDisturbed,
     NotOurs:
       user &&
@@ -376,7 +404,10 @@ function watch(world, settings, { users, canDisable }, writers) {
     LinkTaken: fields.identityProviders,
     LockedOut: user?.lockedOut,
     NotAllowed: fields.attributes ?? fields.identityProviders ?? fields.emailVerified ?? fields.adopt,
-    BadParams: fields.rolse ?? fields.vault ?? typeof fields.roles === 'string',
+    BadParams:
+      fields.rolse ??
+      fields.vault ??
+      [fields.roles, fields.expiresAt].some((each) => ['string', 'number'].includes(typeof each)),
     EnvironmentChanged: true,
     Blocked: true,
   });
@@ -396,7 +427,7 @@ function watch(world, settings, { users, canDisable }, writers) {
       const isOwner =
         user &&
         user.story.owner === entry?.id &&
-        entry.status?.account?.username === user.username &&
+        entry?.status?.account?.username === user.username &&
         !user.story.isDisturbed;
       if (
         isOwner &&
@@ -408,14 +439,14 @@ function watch(world, settings, { users, canDisable }, writers) {
       )
         yield `user ${user.username} still has access, against ${id}`;
 
-      const others =
-        said.filter((each) => each.username === fields.username).length > 1 || documents.length > 1;
+      const others = said.some((each) => each.username === fields.username && each.id !== id);
+      const isRenamed = said.some((each) => each.id === id && each.username !== fields.username);
       if (phase !== 'complete') {
-        const why = metadata.deletionTimestamp ? (verdictOf(entry)?.reason ?? '') : reason;
+        const why = metadata.deletionTimestamp && entry ? (verdictOf(entry)?.reason ?? '') : reason;
         const waitsForAnother =
           ['WaitingForName', 'WaitingForKeycloak'].includes(why) &&
           documents.some((each) => each.metadata.deletionTimestamp);
-        if (!excuses(fields, user, others)[why] && !waitsForAnother)
+        if (!excuses(fields, user, others, isRenamed)[why] && !waitsForAnother)
           yield `${id} is not complete, for no good reason: ${why}: ${message}`;
         continue;
       }

@@ -270,7 +270,7 @@ function* leftovers(world) {
     const isReleased = secret
       ? world.stateRestored && !user.password
       : world.oracle.claimants(name).some(world.oracle.retains);
-    const isHalfMade = record?.life.stage === 'creating';
+    const isHalfMade = record?.credential.password === 'pending' && !user.wasEnabled;
     if (user.password !== secret?.password && !isReleased && !isHalfMade)
       yield `the password of ${name} is not its secret's`;
   }

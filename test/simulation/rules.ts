@@ -275,8 +275,8 @@ export function watchRules(world) {
     if (event === 'rename') return onRename(realm, user, grants);
     const name = `${realm}/${user.username}`;
     const { story } = user;
-    world.changes.push({ name, id: user.id, event, at: clock.now() });
     const aliases = [name, ...(story.names ?? []).map((each) => `${realm}/${each}`)];
+    world.changes.push({ name, aliases, id: user.id, event, at: clock.now() });
     world.done?.push({ name, aliases, event, grants });
     const isLocking = story.everLocked && ['disable', 'signOut', 'enable'].includes(event);
     if (user.untouchable && !isLocking)

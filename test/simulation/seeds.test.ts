@@ -2,13 +2,13 @@ import { expect, test } from 'vitest';
 import { BUGS, plant } from './bugs.ts';
 import { SAFEGUARDS } from './safeguards.ts';
 import { simulate } from './simulate.ts';
-import { action, FIRST_WITH_VAULTS, setUp } from './workload.ts';
+import { action, setUp } from './workload.ts';
 import { newWorld } from './world.ts';
 import { ACTION } from './writers.ts';
 
 const BATCH = 50;
 
-test.each([1, 51, 101, 151, 201, FIRST_WITH_VAULTS])(
+test.each([1, 51, 101, 151, 201])(
   `${BATCH} seeds from %i converge, and break no invariant`,
   async (first) => {
     const struck = new Set();

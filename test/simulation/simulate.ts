@@ -1,6 +1,7 @@
 import { seededRandom } from '../../src/testing/virtual-clock.ts';
 import { randomFaults } from './faults.ts';
 import { comparePlan } from './foresight.ts';
+import { simulateOddities } from './oddities.ts';
 import { quiet, settle, unmet } from './outcome.ts';
 import { runWorkload } from './workload.ts';
 import { newWorld } from './world.ts';
@@ -25,6 +26,12 @@ export async function simulate(seed, { without, trace }: any = {}) {
   await settle(world, await settle(clean));
   await comparePlan(world, disturb);
 
-  const violations = [...world.violations, ...clean.violations.map((each) => `without faults: ${each}`)];
-  return { violations, struck: world.struck as string[], compared: world.compared ?? 0 };
+  world.trace?.('--- in an odd realm ---');
+  const odd = await simulateOddities(seed, { without, trace });
+  const violations = [
+    ...world.violations,
+    ...clean.violations.map((each) => `without faults: ${each}`),
+    ...odd.violations.map((each) => `in an odd realm: ${each}`),
+  ];
+  return { violations, struck: [...world.struck, ...odd.struck] as string[], compared: world.compared ?? 0 };
 }

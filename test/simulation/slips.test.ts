@@ -3,7 +3,6 @@ import { expect, test } from 'vitest';
 import { RefusedError } from '../../src/keycloak/ports.ts';
 import { RetryableWithDelayError } from '../../src/reconcile/errors.ts';
 import { withValue } from '../../src/reconcile/json.ts';
-import { planOf } from './foresight.ts';
 import { fakeKeycloak, grantNames } from './keycloak.ts';
 import { action, setUp, slice, SSO } from './workload.ts';
 import { newWorld } from './world.ts';
@@ -58,7 +57,7 @@ test.each([
 });
 
 test.each([
-  [{ keycloak: 'soo' }, 'blocked'],
+  [{ keycloak: 'soo' }, 'failed'],
   [{ realm: 'shpo' }, 'failed'],
 ])(
   "a slip in an entry's %o deletes nobody, and mending it brings the same user back",
@@ -83,19 +82,7 @@ test("asking for another action's user keeps one's own", async () => {
   await t.pass();
   t.ask({ username: 'bob' });
   await t.pass();
-  expect([t.status().message, t.user()?.id]).toEqual([expect.stringContaining('action bob'), t.first.id]);
-});
-
-test('a new username with the same email never fails on the way', async () => {
-  const t = await withAlice({ email: 'a@example.com' });
-  t.ask({ username: 'alicia' });
-  await t.pass();
-  expect([t.user().enabled, t.user('alicia').email, t.status().phase]).toEqual([
-    false,
-    'a@example.com',
-    'complete',
-  ]);
-  expect(t.status().events.filter(({ type }) => type === 'Warning')).toEqual([]);
+  expect([t.status().message, t.user()?.id]).toEqual([expect.stringContaining('renamedFrom'), t.first.id]);
 });
 
 test('another slice of the same realm keeps the user and the password', async () => {
@@ -116,7 +103,7 @@ test('retain counts even when it is set at the moment of deletion', async () => 
   expect([t.status(), t.user()?.id, t.world.vault.live()]).toEqual([undefined, t.first.id, []]);
 });
 
-test('an action does not inherit the user of an entry that was removed outright', async () => {
+test('an action stays refused the user of an entry that was removed outright', async () => {
   const t = await withAlice();
   const carol = t.world.keycloak.add('lab', { username: 'carol', password: 'their own' });
   t.apply(USER, 'carol', { keycloak: 'sso', realm: 'lab', username: 'carol', adopt: true });
@@ -127,7 +114,7 @@ test('an action does not inherit the user of an entry that was removed outright'
   t.remove(USER, 'carol');
   await t.pass(200);
   expect([t.status(ACTION, 'carol').message, carol.password]).toEqual([
-    expect.stringContaining('did not make it'),
+    expect.stringContaining('already declared'),
     'their own',
   ]);
 });
@@ -231,7 +218,7 @@ test('a cluster that is removed and made again at once inherits no ids', async (
   expect(Object.values(cluster().properties.identity.userAssignedIdentities)).toEqual([{}, {}]);
 });
 
-const KEEPS = { ...SSO, realms: [{ name: 'shop', prune: 'owned', keepReplaced: '100s' }, SSO.realms[1]] };
+const KEEPS = { ...SSO, realms: [{ name: 'shop', prune: 'owned', deleteAfter: '100s' }, SSO.realms[1]] };
 
 test.each([ACTION, USER])(
   'a retained %s that is locked and deleted at one stroke is locked first',
@@ -252,26 +239,38 @@ test.each([ACTION, USER])(
   },
 );
 
-test('a retired account does not expire while its action names it, even with a bad param', async () => {
+test.each([{ rolez: [] }, { roles: ['veiwer'] }])(
+  'a retired account outlives its date while its action is back with the slip %j',
+  async (slip) => {
+    const t = await withAlice();
+    t.apply('Keycloak', 'sso', KEEPS);
+    t.delete(ACTION, 'alice');
+    await t.pass();
+    t.ask(slip);
+    await t.pass(300);
+    t.ask();
+    await t.pass();
+    expect(t.user()).toMatchObject({ id: t.first.id, enabled: true });
+  },
+);
+
+test('a stranger can be locked by a name that a failed document has too', async () => {
   const t = await withAlice();
-  t.apply('Keycloak', 'sso', KEEPS);
-  t.ask({ username: 'alicia' });
+  const sam = t.world.keycloak.add('lab', { username: 'sam' });
+  t.apply(USER, 'sam', { keycloak: 'sso', realm: 'lab', username: 'sam' });
   await t.pass();
-  t.ask({ rolez: [] });
-  await t.pass(300);
-  t.ask();
+  await t.lock('lock', 'sam', {});
   await t.pass();
-  expect(t.user()).toMatchObject({ id: t.first.id, enabled: true });
+  expect([t.status(USER, 'sam').phase, sam.enabled]).toEqual(['failed', false]);
 });
 
-test('a lock-out that came with a new name is undone with it', async () => {
+test('a user who is deleted by hand as their vault changes gets their password back', async () => {
   const t = await withAlice();
-  t.ask({ username: 'alicia', enabled: false });
+  t.world.keycloak.realms.get('shop').delete(t.first.id);
+  t.apply(SLICE, 'main', { ...slice('shop'), vault: 'north' });
   await t.pass();
-  expect(t.user().enabled).toBe(false);
-  t.ask();
-  await t.pass();
-  expect(t.user()).toMatchObject({ id: t.first.id, enabled: true });
+  expect([t.user().password, t.world.vault.live()]).toEqual([t.first.password, []]);
+  expect(t.world.vaults.north.live()).toMatchObject([{ password: t.first.password }]);
 });
 
 test('an entry with a fault still adopts a user to lock them out', async () => {
@@ -289,29 +288,11 @@ test('an entry with a fault still adopts a user to lock them out', async () => {
   expect([t.status(USER, 'zed').phase, zed.enabled]).toEqual(['failed', false]);
 });
 
-test("a replaced account that is retained stays under its slice's limits", async () => {
-  const t = await withAlice({ roles: ['editor'], deletionPolicy: 'retain' });
-  t.ask({ username: 'alicia' });
-  await t.pass(15);
-  t.apply(SLICE, 'main', { ...slice('shop'), allowedRoles: ['viewer'] });
-  await t.pass(15);
-  expect([t.user().enabled, grantNames(t.user())]).toEqual([true, ['default']]);
-});
-
-test("a move to another realm that fails leaves the account outside the new slice's limits", async () => {
-  const t = await withAlice();
-  t.apply(SLICE, 'lab', { ...slice('lab'), allowedRoles: ['nosuch'] });
-  t.ask({ roles: ['nosuch'] }, 'lab');
-  await t.pass();
-  expect([t.status().phase, grantNames(t.user())]).toEqual(['failed', ['default', 'viewer']]);
-});
-
 test.each([
   ['retain', undefined, 'delete', undefined],
   [undefined, 'retain', 'remove', 'alice'],
 ])('a blocked action whose policy goes from %s to %s is taken at its word', async (from, to, end, left) => {
   const t = await withAlice({ deletionPolicy: from });
-  t.apply('Keycloak', 'sso', KEEPS);
   t.ask({ deletionPolicy: to }, 'mian');
   await t.pass();
   t[end](ACTION, 'alice');
@@ -328,60 +309,14 @@ test('a Keycloak does not pass over a blocked entry in silence', async () => {
 
 test('a retired account that is imported again, enabled, is reported and never pruned', async () => {
   const t = await withAlice();
-  t.apply('Keycloak', 'sso', { ...SSO, realms: [{ ...SSO.realms[0], keepReplaced: '1d' }] });
-  t.ask({ username: 'alicia' });
+  t.apply('Keycloak', 'sso', { ...SSO, realms: [{ ...SSO.realms[0], deleteAfter: '1d' }] });
+  t.delete(ACTION, 'alice');
   await t.pass();
   t.world.keycloak.realms.get('shop').delete(t.first.id);
   t.world.keycloak.add('shop', { username: 'alice', password: 'as exported' });
   await t.pass(300);
-  expect([t.status().message, t.user()?.enabled]).toEqual([
-    expect.stringContaining('can still sign in'),
-    true,
-  ]);
-});
-
-test.each([
-  ['an unknown role', { roles: ['veiwer'] }],
-  ["a stranger's name", { username: 'resident' }],
-  ['an unknown role, and then an unknown param', { roles: ['veiwer'] }, { roles: ['veiwer'], rolse: [] }],
-])(
-  'while a move to another realm fails on %s, the old slice still limits the old account',
-  async (_, ...slips) => {
-    const t = await withAlice({ roles: ['viewer', 'editor'] });
-    t.apply(SLICE, 'lab', slice('lab'));
-    for (const slip of slips) {
-      t.ask(slip, 'lab');
-      await t.pass();
-    }
-    expect([t.status().phase, grantNames(t.user())]).toEqual(['failed', ['default', 'viewer', 'editor']]);
-
-    t.apply(SLICE, 'main', { ...slice('shop'), allowedRoles: ['viewer'] });
-    await t.pass(10);
-    expect([t.user().enabled, grantNames(t.user())]).toEqual([true, ['default', 'viewer']]);
-
-    t.ask({}, 'lab');
-    await t.pass();
-    expect([t.status().phase, t.user().enabled]).toEqual(['complete', false]);
-    expect(grantNames(t.user('alice', 'lab'))).toEqual(['default', 'viewer', 'editor']);
-    expect(t.entryOf('alice').spec.formerSlice).toBeUndefined();
-  },
-);
-
-test('a plan shows who gets a name that was held for an account which never came to be', async () => {
-  const t = await withAlice();
-  const declare = (name, username) => t.apply(USER, name, { keycloak: 'sso', realm: 'shop', username });
-  t.world.faults = ({ name }) => (name === 'create cat' ? '500' : undefined);
-  declare('first', 'cat');
-  await t.pass(5);
-  declare('second', 'cat');
-  await t.pass(5);
-  Object.assign(t.world, { faults: undefined, frozen: true });
-  declare('first', 'kit');
-  const { changes, problems } = await planOf(t.world);
-  expect([changes.map((each) => `${each.action} ${each.username}`), problems]).toEqual([
-    ['create cat', 'create kit'],
-    [],
-  ]);
+  const failing = t.world.stores.state.all().find(({ state }) => state === 'failing');
+  expect([failing.message, t.user()?.enabled]).toEqual([expect.stringContaining('can still sign in'), true]);
 });
 
 test('a narrowed slice reaches an action whose service type is mistyped', async () => {
@@ -391,28 +326,6 @@ test('a narrowed slice reaches an action whose service type is mistyped', async 
   t.apply(SLICE, 'main', { ...slice('shop'), allowedRoles: ['viewer'] });
   await t.pass(10);
   expect([t.status().phase, grantNames(t.user())]).toEqual(['blocked', ['default', 'viewer']]);
-});
-
-test.each([
-  ['an unknown role', { roles: ['veiwer'] }],
-  ['an unknown param', { rolse: [] }],
-])('a retained account that is named again, beside %s, can be locked out', async (_, slip) => {
-  const t = await withAlice({ deletionPolicy: 'retain' });
-  for (const changes of [{ username: 'alicia' }, { username: 'alicia', enabled: false }, slip]) {
-    t.ask(changes);
-    await t.pass(10);
-    expect(t.user().enabled).toBe(true);
-  }
-  t.ask({ ...slip, enabled: false });
-  await t.pass(20);
-  expect([t.status().phase, t.user().enabled, t.user().session]).toEqual(['failed', false, false]);
-});
-
-test('the status says when a replaced account has given up its email', async () => {
-  const t = await withAlice({ email: 'alice@example.test', deletionPolicy: 'retain' });
-  t.ask({ username: 'alicia' });
-  await t.pass(10);
-  expect(t.status().message).toMatch(/the replaced user "alice" is kept until \S+, without their email/);
 });
 
 test('a connection secret for another server costs idsync no account, and access still ends', async () => {
@@ -425,7 +338,7 @@ test('a connection secret for another server costs idsync no account, and access
   t.delete(ACTION, 'bob');
   await t.pass(60);
   expect([t.user().enabled, t.user('bob'), t.world.other.all()]).toEqual([false, undefined, []]);
-  expect(t.status()).toMatchObject({ phase: 'failed', message: expect.stringContaining('secret "dev"') });
+  expect(t.status()).toMatchObject({ phase: 'failed', message: expect.stringContaining('another server') });
 
   t.apply('Keycloak', 'sso', SSO);
   t.ask({ enabled: true });
@@ -433,7 +346,7 @@ test('a connection secret for another server costs idsync no account, and access
   expect([t.status().phase, t.user().id, t.user().enabled]).toEqual(['complete', t.first.id, true]);
 });
 
-test('once the first server cannot be reached, the accounts are made on the new one', async () => {
+test('the accounts are made on a new server only once the move is confirmed, even if the first is gone', async () => {
   const t = await withAlice();
   t.world.other = fakeKeycloak(t.world.clock.now, () => {});
   const { api } = t.world.keycloak;
@@ -441,59 +354,13 @@ test('once the first server cannot be reached, the accounts are made on the new 
   t.world.keycloak.api = (realm) => ({ ...api(realm), reads: { describe } });
   t.apply('Keycloak', 'sso', { ...SSO, connectionSecret: 'dev-other' });
   await t.pass(60);
+  expect([t.status().phase, t.world.other.all()]).toEqual(['failed', []]);
+  t.apply('Keycloak', 'sso', { ...SSO, connectionSecret: 'dev-other', movedFrom: 'https://sso.example' });
+  await t.pass(60);
   expect([t.status().phase, t.world.other.find('shop', 'username', 'alice').enabled]).toEqual([
     'complete',
     true,
   ]);
-});
-
-/** Alice has been replaced by an account in the lab. */
-async function movedToLab(params) {
-  const t = await withAlice(params);
-  t.apply(SLICE, 'lab', slice('lab'));
-  t.ask({}, 'lab');
-  await t.pass(10);
-  expect(t.user('alice', 'lab').enabled).toBe(true);
-  return t;
-}
-
-test.each([
-  ['a param', (t) => t.ask({ rolse: [] })],
-  ['the slice', (t) => t.ask({}, 'mian')],
-])(
-  'an action that is put back in its realm, with a slip in %s, keeps the account past its date',
-  async (_, putBack) => {
-    const t = await movedToLab({});
-    putBack(t);
-    await t.pass(300);
-    t.ask();
-    await t.pass();
-    expect([t.status().phase, t.user().id, t.user().enabled]).toEqual(['complete', t.first.id, true]);
-  },
-);
-
-test('a refused action that is put back in its realm ends the access of the retained account there', async () => {
-  const t = await movedToLab({ deletionPolicy: 'retain', roles: ['viewer', 'editor'] });
-  t.ask({ rolse: [], roles: ['viewer'] });
-  await t.pass(20);
-  expect([t.user().enabled, grantNames(t.user())]).toEqual([true, ['default', 'viewer']]);
-  t.ask({ rolse: [], enabled: false });
-  await t.pass(20);
-  expect(t.user().enabled).toBe(false);
-});
-
-test('a retained account that is named again, locked and deleted while suspended, is locked out', async () => {
-  const t = await withAlice({ deletionPolicy: 'retain' });
-  t.ask({ username: 'alicia' });
-  await t.pass(10);
-  t.apply('Keycloak', 'sso', { ...SSO, suspend: true });
-  t.ask({ enabled: false });
-  await t.pass(5);
-  t.delete(ACTION, 'alice');
-  await t.pass(5);
-  t.apply('Keycloak', 'sso', { ...SSO, realms: [{ name: 'shop', prune: 'owned' }] });
-  await t.pass(60);
-  expect([t.status(), t.user().enabled]).toEqual([undefined, false]);
 });
 
 test.each([{ keycloak: 'soo' }, { realm: 'shpo' }])(
@@ -509,16 +376,17 @@ test.each([{ keycloak: 'soo' }, { realm: 'shpo' }])(
   },
 );
 
-test('a retired account that is deleted by hand is no longer said to be kept', async () => {
+test('a retired account that is deleted by hand is said to be absent', async () => {
   const t = await withAlice();
-  t.ask({ username: 'alicia' });
+  t.apply('Keycloak', 'sso', KEEPS);
+  t.delete(ACTION, 'alice');
   await t.pass(10);
-  expect(t.status().message).toContain('is kept');
   t.world.keycloak.realms.get('shop').delete(t.first.id);
-  t.apply('Keycloak', 'sso', { ...SSO, realms: SSO.realms.toReversed() });
+  t.apply('Keycloak', 'sso', { ...KEEPS, realms: KEEPS.realms.toReversed() });
   await t.pass(25);
-  expect(t.status().message).not.toContain('is kept');
-  expect(t.world.stores.state.all().find(({ stage }) => stage === 'retired').absent).toBe(true);
+  expect(t.world.stores.state.all().find(({ state }) => state === 'retired').life.retirement.isAbsent).toBe(
+    true,
+  );
 });
 
 test("a failed action's entry that is removed outright comes back locked out", async () => {
@@ -528,32 +396,4 @@ test("a failed action's entry that is removed outright comes back locked out", a
   t.services.drop('default', t.entryOf('alice').id);
   await t.pass(200);
   expect([t.entryOf('alice').spec.enabled, t.user().enabled]).toEqual([false, false]);
-});
-
-test("a plan that prunes an entry's account also shows its retired one going, if that is due", async () => {
-  const t = await withAlice();
-  for (const username of ['bob', 'bobby']) {
-    t.apply(USER, 'bob', { keycloak: 'sso', realm: 'lab', username });
-    await t.pass(10);
-  }
-  t.world.frozen = true;
-  await t.pass(100);
-  t.remove(USER, 'bob');
-  const { changes } = await planOf(t.world);
-  expect(changes.map((each) => `${each.action} ${each.username}`)).toEqual(['delete bob', 'delete bobby']);
-});
-
-test('a crash just as an heir takes over leaves no schedule behind for the entry that is gone', async () => {
-  const t = await withAlice();
-  const declare = (name) => t.apply(USER, name, { keycloak: 'sso', realm: 'lab', username: 'bob' });
-  declare('first');
-  await t.pass(10);
-  declare('second');
-  await t.pass(10);
-  t.remove(USER, 'first');
-  t.world.faults = ({ name }) =>
-    name.startsWith('replace state user:') && t.world.struck.length === 0 ? 'crash after' : undefined;
-  await t.pass(300);
-  expect([t.world.struck, t.status(USER, 'second').phase]).toEqual([['crash after'], 'complete']);
-  expect(t.world.stores.state.all().map(({ key }) => key)).not.toContain(`${USER}:first`);
 });

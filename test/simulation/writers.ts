@@ -73,9 +73,9 @@ export function writersOf(world) {
 
   return {
     specs,
-    async lock(verb, name) {
+    async lock(verb, name, choice: object = { all: true }) {
       const address = { partition: 'default', name };
-      const found = await lockablesNamed(api, world.stores, address, { all: true }).catch((error) => {
+      const found = await lockablesNamed(api, world.stores, address, choice).catch((error) => {
         if (!(error instanceof Refusal)) throw error;
       });
       for (const account of found?.accounts ?? []) await mark(verb, account);

@@ -5,18 +5,22 @@ import { findAll, type Document, type Stores } from '../../runtime/store.ts';
 import { USER } from '../kinds.ts';
 import { secretName, type UserRef } from '../names.ts';
 import { entryOf, type Entry } from './entry.ts';
-import { sameUser } from './plan/ceiling.ts';
+import { readCeiling, sameUser } from './plan/ceiling.ts';
 import { asOwner, claimOf, documentOf, means, type OnRecord } from './plan/ownership.ts';
 import { newRecord, patched } from './plan/patch.ts';
 import { QUEUED } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords, ofDocuments, readRecord, recordIdOfKey, type StoredRecord } from './records.ts';
+import { standingRefusal } from './refusal.ts';
 
 export interface Documents {
   readonly entry: Entry;
   readonly records: readonly OnRecord[];
-  /** The entry is being deleted, and another that has yet to run asks for its account with `movedFrom`. */
+  /**
+   * A document asks for the account, and has yet to get it: with `movedFrom`, from an entry that is being deleted, or by
+   * being applied again while the account is retired.
+   */
   readonly isAwaited?: boolean;
 }
 
@@ -34,6 +38,7 @@ export async function readDocuments(reach: Reach, id: string, document: Document
       entry: { type: 'nobody', id, ceiling: { lockOut: false } },
       records: stored.map(withoutDocument),
       stored,
+      isAwaited: stored[0] && (await isAskedBack(stores, stored[0])),
     };
   }
 
@@ -65,6 +70,21 @@ export async function readDocuments(reach: Reach, id: string, document: Document
       (other.verdict?.reason ?? QUEUED) === QUEUED,
   );
   return { entry, records: lost ? [...records, { record: lost, isLost: true }] : records, stored, isAwaited };
+}
+
+async function isAskedBack(
+  { services }: Stores,
+  { life, formerOwner, username, stored }: StoredRecord,
+): Promise<boolean> {
+  const isDated = life.stage === 'retired' && life.retirement.until !== undefined;
+  const document =
+    isDated && formerOwner && (await services.read(stored.partitionKey, documentOf(formerOwner)));
+  if (!document || isDeleting(document) || standingRefusal(document)) return false;
+  const said = readCeiling(at(document, 'spec', 'params') ?? document.spec);
+  return (
+    [said.username, said.renamedFrom].includes(username) &&
+    textAt(document, 'spec', 'slice') === formerOwner.slice
+  );
 }
 
 export function withoutDocument({ stored: _, ...record }: StoredRecord): OnRecord {

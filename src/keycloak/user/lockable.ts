@@ -46,7 +46,9 @@ export async function lockablesNamed(
   const { partition: namespace, name } = address;
   const people = await peopleNamed(visible, address);
   const own =
-    all || realm ? undefined : people.find(({ entry }) => entry?.id === documentId(USER.kind, name));
+    all || realm
+      ? undefined
+      : people.find(({ entry, record }) => record && entry?.id === documentId(USER.kind, name));
   const recorded = (own ? [own] : people).flatMap(({ record }) => (record ? { namespace, record } : []));
   const search =
     own || !isStorable('-', namespace)
@@ -71,7 +73,7 @@ export async function lockablesNamed(
     );
   }
   if (accounts.length > 0) return { accounts, unsearched };
-  const entry = (own ?? people[0])?.entry;
+  const entry = people[0]?.entry;
   if (entry && !realm)
     throw new Refusal(
       409,

@@ -106,6 +106,8 @@ async function settle(read: Read, forced: boolean, job: Job): Promise<Verdict | 
     if (applied.type === 'done') return verdict;
     const mayRepair = progress.refusals.length > refusals && refusals < MAX_REFUSALS;
     if (applied.type === 'failed' && !mayRepair) return alsoFailing(verdict, applied.verdict);
+    // The sign-out that followed a refused lock-out is needed again, and was not ignored.
+    if (mayRepair) progress.sent.length = 0;
   }
 }
 

@@ -35,7 +35,9 @@ export function credentialSteps(
   const work = mayHavePassword ? passwordWork(target, user) : undefined;
   const isSecretless = work ? work === 'remove' : ['own', 'none'].includes(user.credential.password);
   // Whoever had the old password may have a session.
-  const owesSignOut = user.credential.owesSignOut || (work && user.life.stage === 'live') || undefined;
+  const isOpen = known.seen.type === 'found' && known.seen.account.enabled && !known.seen.directory;
+  const owesSignOut =
+    user.credential.owesSignOut || (work && (user.life.stage === 'live' || isOpen)) || undefined;
   const signOut: Step = {
     user,
     write: { type: 'signOut' },

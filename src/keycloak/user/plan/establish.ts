@@ -164,8 +164,9 @@ function adoptionNote({ spec }: Declared, seen: Found | undefined): Step['note']
   const note = { reason: 'Adopted', message: 'adopt the existing user' };
   if (seen === undefined) return note;
   const { account, held, defaults, links = [] } = seen;
-  const fields = ['enabled', 'email', 'emailVerified', 'firstName', 'lastName'] as const;
+  const fields = ['email', 'emailVerified', 'firstName', 'lastName'] as const;
   const had = [
+    account.enabled ? 'been enabled' : 'been disabled',
     ...fields.flatMap((name) =>
       account[name] === undefined ? [] : `${name} ${JSON.stringify(account[name])}`,
     ),

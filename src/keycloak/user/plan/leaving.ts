@@ -63,7 +63,8 @@ function newsOf(known: Known): Step['note'] {
 export function planLeaver(facts: Facts, known: Known, { isNews = false } = {}): Plan {
   const { record: user, seen } = known;
   const { life } = user;
-  const isDue = life.stage === 'retired' && (keptUntilOf(known) ?? Infinity) <= facts.now;
+  // A slip in a document that is applied again must not cost the person their account.
+  const isDue = life.stage === 'retired' && !facts.isAwaited && (keptUntilOf(known) ?? Infinity) <= facts.now;
   const isGone = life.stage !== 'retired' && seen.type !== 'found' && !isSuspect(known);
   if (life.stage === 'deleting' || isDue || isGone) return removal(facts, known, { isNews });
 

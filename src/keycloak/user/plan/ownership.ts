@@ -151,7 +151,7 @@ export function nameTaken(entry: Declared, { record, holder }: OnRecord): Verdic
   if (!mayAdopt(entry, record))
     return failed({
       reason: 'NameReserved',
-      message: `${user} is kept for another document; choose another name`,
+      message: `${user} is kept for another document, and this one may not adopt it; choose another name, or ask an admin to purge it`,
     });
   const as = record.username === spec.username ? '' : `, under its recorded name ${quote(record.username)},`;
   const adopt = `set adopt: true${as} to have that very account`;
@@ -180,6 +180,6 @@ export function changed(has: UserRef, asks: UserRef & { readonly renamedFrom?: s
   const stray = asks.renamedFrom === undefined ? '' : ` (renamedFrom is ${quote(asks.renamedFrom)})`;
   const message = sameRealm(has, asks)
     ? `${whose}, not ${quote(asks.username)}${stray}; for the same person set renamedFrom: ${quote(has.username)}, and for another apply a new document`
-    : `${whose}, and no account can change its realm or Keycloak; put that back (renamedFrom changes only a username), and for an account there apply a new document`;
+    : `${whose}, and no account can move to realm ${quote(asks.realm)} of Keycloak ${asks.keycloak}; put that back (renamedFrom changes only a username), and for an account there apply a new document`;
   return { reason: ACCOUNT_CHANGED, message };
 }

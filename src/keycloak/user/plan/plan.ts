@@ -163,8 +163,10 @@ function withoutFutile({ sent }: Facts, { steps, verdict }: Plan): Plan {
 function whileSuspended(facts: Facts, plan: Plan, suspension: Verdict): Plan {
   const { known, takes, refusal } = facts;
   if (known === undefined || takes) return { steps: [], verdict: refusal ?? suspension };
+  const { life } = known.record;
   const isOnlyUnlock = plan.steps.every(
-    ({ write, intent }) => ['enable', 'signOut', undefined].includes(write?.type) && !intent?.life,
+    ({ write, intent }) =>
+      ['enable', 'signOut', undefined].includes(write?.type) && (intent?.life ?? life).stage === life.stage,
   );
   const steps =
     known.record.unlockedBy && isOnlyUnlock ? plan.steps : [...lockSeen(facts), ...heldOut(facts, known)];
