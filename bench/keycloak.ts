@@ -1,8 +1,14 @@
 import pMap from 'p-map';
 import { startKeycloak } from '../scripts/keycloak-server.js';
-import { userDigest } from '../src/keycloak/names.ts';
+import { keyVault } from '../src/adapters/key-vault.ts';
+import { claimId } from '../src/keycloak/realm/claims.ts';
+import { withGiven } from '../src/keycloak/user/plan/grants.ts';
+import { newRecord, patched } from '../src/keycloak/user/plan/patch.ts';
+import { saveRecord } from '../src/keycloak/user/records.ts';
 import { withFinalizer } from '../src/reconcile/resource.ts';
 import { withVerdict } from '../src/runtime/resources.ts';
+import { trust } from '../test/support/cloud.ts';
+import { identityIn } from '../test/support/keycloak-app.ts';
 import { keycloakAdmin } from '../test/support/keycloak.ts';
 import { account, action, range, resource, ROLES } from './documents.ts';
 import {
@@ -106,11 +112,20 @@ export async function seedAccounts({ admin, realm }, count, each?) {
 }
 
 /** With the entries and records that idsync would have left. */
-function seedUsers(rig, count) {
+async function seedUsers(rig, count) {
   const {
     realm,
     runtime: { stores },
   } = rig;
+  trust(rig.settings);
+  const vault = keyVault(rig.settings.CONFIG_VAULT_URL, identityIn(rig.settings), {
+    timeout: 30_000,
+    verifyChallenge: false,
+  });
+  const connection = JSON.parse((await vault.get('keycloak-sso'))!.value);
+  const realmKey = claimId(connection, await rig.admin('GET', `/${realm}`));
+  const server = { secret: 'keycloak-sso', url: connection.url, realmKey };
+  const roles = (await rig.admin('GET', `/${realm}/roles`)).map((role) => ({ ...role, type: 'role' }));
   return seedAccounts(rig, count, async (accounts, ids) => {
     async function declare(user) {
       const { username } = user;
@@ -123,25 +138,21 @@ function seedUsers(rig, count) {
           Date.now(),
         ),
       );
-      const whose = {
-        keycloak: 'sso',
-        realm,
-        username,
-        environment: 'dev',
-        connectionSecret: 'keycloak-sso',
-        entry: entry.id,
-      };
-      const memory = { adopted: false, retain: false, requiredActions: [], attributes: [] };
-      await stores.state.create({
-        id: `user:${userDigest(whose)}`,
-        partitionKey: 'default',
-        type: 'user',
-        ...whose,
-        ...memory,
-        stage: 'active',
-        password: 'none',
-        userId: ids.get(username),
+      const whose = { keycloak: 'sso', realm, username, environment: 'dev', server };
+      const record = patched(newRecord(whose, { stage: 'creating' }), {
+        id: ids.get(username),
+        life: { stage: 'live' },
+        owner: { entry: entry.id },
+        home: { type: 'local' },
+        accepted: { deleteAfter: 7 * 86_400_000 },
+        given: {
+          grants: withGiven(
+            [],
+            roles.filter(({ name }) => user.roles.includes(name)),
+          ),
+        },
       });
+      await saveRecord(stores.state, 'default', undefined, record);
     }
     await pMap(accounts, declare, { concurrency: 20 });
   });

@@ -32,17 +32,18 @@ export async function apply(options: Options): Promise<void> {
     throw new AggregateError(['--prune is refused, so nothing was written', ...refusals]);
 
   const own = await ownGrantsAmong(client, [...reviewed, ...leaving]);
+  let going = leaving;
   for (const isOwn of [false, true]) {
     const inTurn = (each: Manifest): boolean => own.has(each) === isOwn;
     await applyAll(client, withMoves(reviewed.filter(inTurn), moves), { dryRun, reason, ...membership });
     if (!dryRun && !isOwn) {
-      await awaitMoves(client, moves, options.timeout);
+      const staying = await awaitMoves(client, moves, options.timeout);
+      going = leaving.filter((each) => !staying.includes(each));
       for (const { to } of moves) await put(client, to, { reason, ...membership });
     }
-    await deleteAll(client, leaving.filter(inTurn), { dryRun, reason, set: membership.set });
+    await deleteAll(client, going.filter(inTurn), { dryRun, reason, set: membership.set });
   }
-  if (options.wait && !(await settle(client, [...input.manifests, ...leaving], options)))
-    process.exitCode = 1;
+  if (options.wait && !(await settle(client, [...input.manifests, ...going], options))) process.exitCode = 1;
 }
 
 /** Each kind waits for those before it. */

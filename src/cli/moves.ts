@@ -9,6 +9,7 @@ import { labelAt, type Manifest } from './manifests.ts';
 import { personIn, type Person } from './people.ts';
 import { GRACE, pollUntil } from './polling.ts';
 import type { Reviewed } from './review.ts';
+import { tell } from './terminal.ts';
 
 export interface Move {
   readonly from: Manifest;
@@ -45,7 +46,11 @@ export async function movesAmong(
     keycloak,
     realm,
   ];
-  const left = Map.groupBy(leaving, (each) => personIn(each)?.username);
+  const left = new Map<string | undefined, Manifest[]>();
+  for (const each of leaving) {
+    const username = personIn(each)?.username;
+    if (username) left.set(username, [...(left.get(username) ?? []), each]);
+  }
 
   const result = { moves: [] as Move[], refusals: [] as string[] };
   // An earlier apply without --prune may have stored it, and it has not got the account for that.
@@ -102,9 +107,17 @@ export function withMoves(reviewed: readonly Reviewed[], moves: readonly Move[])
   });
 }
 
-/** Until the account has moved, deleting its old document would lock the person out. */
-export async function awaitMoves(client: Client, moves: readonly Move[], timeout: number): Promise<void> {
+/**
+ * Until the account has moved, deleting its old document would lock the person out. So this gives the old documents that
+ * must stay, and says why. One whose heir asks for a lock-out need not.
+ */
+export async function awaitMoves(
+  client: Client,
+  moves: readonly Move[],
+  timeout: number,
+): Promise<Manifest[]> {
   const start = Date.now();
+  const staying: Manifest[] = [];
   for (const { from, to } of moves) {
     let [deadline, message] = [Date.now() + timeout, ''];
     async function hasMoved(): Promise<boolean> {
@@ -114,9 +127,13 @@ export async function awaitMoves(client: Client, moves: readonly Move[], timeout
       message = summary?.message ?? 'it is gone';
       return !(await hasAccount(client, from));
     }
-    if (!(await pollUntil(hasMoved, () => deadline)))
-      throw new Error(
-        `nothing was deleted, since ${labelAt(to.address)} has not got the account of ${labelAt(from.address)}: ${message}`,
-      );
+    if (await pollUntil(hasMoved, () => deadline)) continue;
+    const stays = !personIn(to)?.isOut;
+    if (stays) staying.push(from);
+    tell(
+      `error: ${labelAt(to.address)} has not got the account of ${labelAt(from.address)}${stays ? ', so that is not deleted' : ''}: ${message}`,
+    );
+    process.exitCode = 1;
   }
+  return staying;
 }

@@ -10,6 +10,8 @@ export interface Person {
   readonly renamedFrom?: string;
   /** As a command line names a document. */
   readonly movedFrom?: string;
+  /** It says that they are disabled, or have expired. */
+  readonly isOut: boolean;
   readonly email?: string;
   readonly environment?: string;
   readonly deletionPolicy?: string;
@@ -23,7 +25,8 @@ export function personIn({ address, content }: { address: Address; content: unkn
   const isAction = address.kind.kind === ACTIONS.kind;
   if (!isAction && address.kind.kind !== USERS.kind) return undefined;
   const fields = objectAt(content, 'spec', ...(isAction ? ['params'] : []));
-  const { username, renamedFrom, keycloak, realm } = readCeiling(fields);
+  const { username, renamedFrom, keycloak, realm, lockOut, expiresAt = Infinity } = readCeiling(fields);
+  const isOut = lockOut || expiresAt <= Date.now();
   const text = (name: string): string | undefined =>
     textAt(fields, Object.keys(fields).find((key) => word(key) === word(name)) ?? '')?.toLowerCase();
   const [email, deletionPolicy, movedFrom] = ['email', 'deletionPolicy', 'movedFrom'].map(text);
@@ -31,7 +34,7 @@ export function personIn({ address, content }: { address: Address; content: unkn
   const environment = environmentOf({ metadata: at(content, 'metadata') });
   return username === undefined
     ? undefined
-    : { username, renamedFrom, movedFrom, email, environment, deletionPolicy, ...place };
+    : { username, renamedFrom, movedFrom, isOut, email, environment, deletionPolicy, ...place };
 }
 
 /** Likewise for a document that declares a client in a realm. */

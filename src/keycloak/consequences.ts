@@ -47,7 +47,7 @@ export async function consequences(
     const keycloak = await runtime.stores.services.read(namespace, id);
     if (at(keycloak, 'spec', 'suspend') === true)
       notes.push(
-        `Keycloak ${nameInId(id)} is suspended, so its people change only once spec.suspend is removed`,
+        `Keycloak ${nameInId(id)} is suspended, so until spec.suspend is removed its people can only be locked out`,
       );
     return keycloak && withValue(keycloak, ['spec', 'suspend'], undefined);
   });

@@ -140,6 +140,7 @@ describe.concurrent('a slice that names something that does not exist', () => {
       'client-role': [{ allowedClientRoles: { payroll: ['pya'] } }, 'pya'],
       group: [{ allowedGroups: ['/staf/night'] }, '/staf/night'],
       provider: [{ allowedIdentityProviders: ['entar'] }, 'entar'],
+      attribute: [{ allowedAttributes: ['dsek'] }, 'dsek'],
     } as const;
     for (const [name, [fields]] of Object.entries(slips)) await t.slice({ ...NO_LISTS, ...fields }, name);
     await t.slice({

@@ -249,7 +249,7 @@ describe.concurrent('a retired account', () => {
     const { t, ann } = await retiredBy(kind);
     await t.slice({ allowAdopt: true }, 'blog');
     await t.action('second', { ...person('ann'), adopt: true }, 'blog');
-    await failsFor(t, 'action', 'second', 'NameReserved');
+    await failsFor(t, 'action', 'second', 'AlreadyDeclared', 'may not adopt');
     await t.remove('action', 'second');
     await t.action('first', person('ann'), 'blog');
     await failsFor(t, 'action', 'first', 'NameReserved');
@@ -404,6 +404,24 @@ describe.concurrent('movedFrom', () => {
     expect((await t.read(to, 'ann-sales')).spec).toEqual(specOf(t, to, 'ann-sales', fields));
     expect([await t.usernames(), await working()]).toEqual([[fields.username], BOTH_TOKENS]);
   });
+
+  test.for([true, false])(
+    'that fails under apply --prune keeps no leaver in: enabled %s',
+    async (enabled) => {
+      const t = await app.tenant();
+      const [cli, folder] = [cliFor(app, t), folderFor(app, t)];
+      const line = `apply -f ${folder.path} --set people --prune`;
+      for (const name of ['ann', 'bob']) folder.declare('user', name);
+      await cli.ok(`${line} --wait`);
+      for (const name of ['ann', 'bob']) folder.remove(`${name}.yaml`);
+      folder.declare('action', 'ann-sales', { ...person('ann'), groups: ['/forbidden'], enabled });
+      const { code, stderr } = await cli.run(line);
+      expect([code, stderr]).toEqual([1, expect.stringContaining('has not got the account of user/ann')]);
+      await t.gone('user', 'bob');
+      await eventually(async () => expect(await t.user('ann')).toMatchObject({ enabled }));
+      if (enabled) await t.reaches('user', 'ann', 'complete');
+    },
+  );
 });
 
 describe.concurrent('a request that was refused because another document had the name', () => {

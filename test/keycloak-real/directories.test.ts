@@ -247,7 +247,7 @@ onRealServer(() => {
       expect(await t.signsIn('ann')).toBe(false);
     });
 
-    test('a profile that breaks the rules says so, and declaring the field lets it through', async (context) => {
+    test('a local profile that breaks the rules is repaired', async (context) => {
       const t = await readOnly(context, {
         realm: { users: [{ username: 'bea', enabled: true, lastName: 'Body (extern)' }] },
       });
@@ -258,9 +258,8 @@ onRealServer(() => {
         email: undefined,
         firstName: undefined,
       });
-      await t.reaches('user', 'bea', 'failed', 'lastName', 'may still sign in');
-      await t.entry('bea', { adopt: true, enabled: false });
       await t.reaches('user', 'bea', 'complete', 'is disabled');
+      expect(await t.user('bea')).toMatchObject({ enabled: false, lastName: 'Body extern' });
     });
   });
 

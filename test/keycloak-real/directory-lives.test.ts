@@ -49,7 +49,7 @@ async function lifeIn(app, context, { mappers, ...kind }, outages, people) {
       return t.reaches('user', 'ann', phase, ...parts);
     },
     audit: async () => {
-      await during(() => t.keycloak({ maxPrune: 20 + turn }), 'keycloak');
+      await during(() => t.keycloak({ maxPrune: 20 + turn, deleteAfter: '0s' }), 'keycloak');
       await t.audit();
       await t.reaches('keycloak', 'sso', 'complete');
     },

@@ -204,7 +204,7 @@ describe('whose account it is', () => {
       "another slice's retired one, to adopt",
       plan({ adopt: true }, [retired(ofSlice('red'))], tenant),
       '',
-      'NameReserved',
+      'AlreadyDeclared',
     ],
     [
       "another's retained one",

@@ -24,6 +24,7 @@ test.each([
   ['desk', { options: { options: ['North'] }, required: {} }, ['East'], ['North']],
   ['badge', { pattern: { pattern: '\\d{4}' } }, ['B-1234'], ['1234']],
   ['badge', { pattern: { pattern: '\\p{Lu}{3}' }, required: {} }, [], ['AAA']],
+  ['desk', { pattern: { pattern: '^[A-Z]-\\d{3}$' }, required: {} }, ['window'], ['A-000']],
   ['floor', { integer: { min: 1, max: 9 }, required: {} }, ['12'], ['1']],
   ['rate', { double: { max: 1 } }, ['2.5'], []],
   ['site', { uri: {} }, ['no such'], []],

@@ -206,7 +206,11 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
         });
       if (username && pick([true, false])) edit(name, { username: named(`${name}4`), renamedFrom: username });
     },
-    'wait for late writes': () => clock.advance(pick([0, 0, 0, 0, 0, 1_900_000])),
+    'stop for half an hour': async () => {
+      world.frozen = true;
+      await clock.advance(1_900_000);
+      world.frozen = false;
+    },
     'take the secret away': () => {
       for (const { name } of world.vault.live()) world.vault.writes.delete(name);
       world.hasLostSecrets = true;

@@ -206,14 +206,15 @@ function isExcused(world, { id, name = '', fields, grants, movedFrom }: Wish, ac
       account && (!isOurs(account) || !account.user.byIdsync || isContested || account.user.story.editedAt),
     AccountGone: fields.adopt || movedFrom,
     AccountUnknown: hasUnknown,
-    WaitingForName: hasUnknown && !mended,
     EmailTaken: others.some(({ user }) => user.email === fields.email),
     LinkTaken: others.some(({ user }) => user.links.some(({ userId }) => userId === link)),
     LockedOut: account?.user.lockedOut,
     UnknownRole: isRenamedByHand,
     UnknownGroup: isRenamedByHand,
   };
-  return excuses[reason] || (!mended && hasMoved(id));
+  // It may wait for a deletion that waits for the operator.
+  const isWaiting = ['Deleting', 'WaitingForName', 'WaitingForKeycloak'].includes(reason);
+  return excuses[reason] || (isWaiting && hasUnknown && !mended) || (!mended && hasMoved(id));
 }
 
 /** By the account's id or, for an attempt that was cut short before that was recorded, by its name. */

@@ -301,7 +301,7 @@ export function watchRules(world) {
     if (event === 'disable' && user.enabled) story.disabledAt = clock.now();
     if (event === 'enable') story.disabledByHand = undefined;
     if (event === 'signOut') story.paused = story.hasOldSession = false;
-    if (['setPassword', 'removePassword'].includes(event) && user.wasEnabled && !isLate(0))
+    if (['setPassword', 'removePassword'].includes(event) && user.wasEnabled && !isLate(ONE_RUN))
       story.hasOldSession = true;
   };
 }

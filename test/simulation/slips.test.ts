@@ -264,6 +264,45 @@ test('a stranger can be locked by a name that a failed document has too', async 
   expect([t.status(USER, 'sam').phase, sam.enabled]).toEqual(['failed', false]);
 });
 
+test('lock refuses a name that is one person’s document and another’s username', async () => {
+  const t = await withAlice();
+  t.apply(USER, 'alice', { keycloak: 'sso', realm: 'lab', username: 'bob' });
+  await t.pass();
+  await t.lock('lock', 'alice', {});
+  await t.pass();
+  expect([t.user().enabled, t.user('bob', 'lab').enabled]).toEqual([true, true]);
+});
+
+test('a lock-out that comes with movedFrom goes through under suspend', async () => {
+  const t = await withAlice();
+  t.apply('Keycloak', 'sso', { ...SSO, suspend: true });
+  t.apply(USER, 'heir', {
+    keycloak: 'sso',
+    realm: 'shop',
+    username: 'alice',
+    movedFrom: 'action/alice',
+    enabled: false,
+  });
+  await t.pass();
+  expect(t.user()).toMatchObject({ enabled: false, session: false });
+});
+
+test('a tenant who may not adopt a retired account does not get its name after a purge', async () => {
+  const t = await withAlice();
+  const bob = { keycloak: 'sso', realm: 'shop', username: 'bob' };
+  t.apply('Keycloak', 'sso', { ...KEEPS, realms: [{ name: 'shop', prune: 'owned' }] });
+  for (const step of [
+    () => t.apply(USER, 'bob', bob),
+    () => t.delete(USER, 'bob'),
+    () => t.apply(ACTION, 'grab', action({ username: 'bob', adopt: true, roles: ['editor'] })),
+    () => t.purgeAll(),
+  ]) {
+    await step();
+    await t.pass(60);
+  }
+  expect([t.status(ACTION, 'grab').phase, t.user('bob')]).toEqual(['failed', undefined]);
+});
+
 test('a user who is deleted by hand as their vault changes gets their password back', async () => {
   const t = await withAlice();
   t.world.keycloak.realms.get('shop').delete(t.first.id);

@@ -274,8 +274,8 @@ export async function runWorkload(world, seed) {
       await clock.advance(20_000);
       const fields = { username, adopt: random() < 0.8 };
       if (!username) return;
-      if (random() < 0.5) writers.apply(USER, 'finder-user', entry(fields, realm));
-      else writers.apply(ACTION, 'finder', action(fields, pick(['main', 'side'])));
+      if (random() < 0.3) writers.apply(USER, 'finder-user', entry(fields, realm));
+      else writers.apply(ACTION, 'finder', action(fields, pick(['main', 'side', 'side'])));
     },
     'move a user to another document': async () => {
       const source = rival('heir', (movedFrom) => ({ movedFrom }));
@@ -557,6 +557,9 @@ export async function runWorkload(world, seed) {
     'disable a user by hand',
     "ask for another's user",
     'adopt a user',
+    'adopt a retired user',
+    'adopt a retired user',
+    'move a user to another document',
     'edit an action',
   ];
   for (let step = 0; step < STEPS; step++) {

@@ -10,7 +10,7 @@ import { newTenant } from './keycloak-tenant.ts';
 import { keycloakAdmin, keycloakUrl } from './keycloak.ts';
 
 /** The SDK's own credential keeps the first address that it sees, and a file may have several clouds. */
-function identityIn({ IDENTITY_ENDPOINT, IDENTITY_HEADER }) {
+export function identityIn({ IDENTITY_ENDPOINT, IDENTITY_HEADER }) {
   async function getToken() {
     const query = 'api-version=2019-08-01&resource=https://vault.azure.net';
     const reply = await fetch(`${IDENTITY_ENDPOINT}?${query}`, {

@@ -17,6 +17,7 @@ import type { KeycloakOptions, Servers } from '../realm/server.ts';
 import { notBefore } from '../user/pass.ts';
 import { isMisplaced, type Fault } from '../user/plan/verdicts.ts';
 import { newReach, type Reach } from '../user/reach.ts';
+import { whyDropped } from '../user/target.ts';
 import { unknownVault } from '../user/vault.ts';
 import { isOurAction } from './rules.ts';
 
@@ -82,5 +83,7 @@ async function unknownIn(spec: SliceSpec, catalog: Catalog): Promise<Fault[]> {
   for (const alias of spec.allowedIdentityProviders ?? [])
     if ((await catalog.identityProviders())?.includes(alias) === false)
       lacks('UnknownIdentityProvider', `identity provider ${quote(alias)}`);
+  for (const name of spec.allowedAttributes ?? [])
+    faults.push(...[(await whyDropped(name, catalog)) ?? []].flat());
   return faults;
 }

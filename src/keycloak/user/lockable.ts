@@ -45,10 +45,11 @@ export async function lockablesNamed(
 ): Promise<Lockables> {
   const { partition: namespace, name } = address;
   const people = await peopleNamed(visible, address);
-  const own =
-    all || realm
-      ? undefined
-      : people.find(({ entry, record }) => record && entry?.id === documentId(USER.kind, name));
+  const declared = people.find(({ entry, record }) => record && entry?.id === documentId(USER.kind, name));
+  // A document's name settles who is meant, unless it is somebody else's username.
+  const isMisleading =
+    declared?.record?.username !== name && people.some(({ record }) => record?.username === name);
+  const own = all || realm || isMisleading ? undefined : declared;
   const recorded = (own ? [own] : people).flatMap(({ record }) => (record ? { namespace, record } : []));
   const search =
     own || !isStorable('-', namespace)

@@ -83,19 +83,12 @@ export async function resolveTarget(
     }
   }
 
-  const { declared, keepsUndeclared, defaults } = await catalog.profileRules();
+  const { defaults } = await catalog.profileRules();
   const attributes = new Map<string, string[]>();
   for (const [name, values] of Object.entries(spec.attributes ?? {})) {
-    const isKept =
-      declared.get(name) ??
-      (keepsUndeclared ||
-        (name === 'locale' && info.hasLocales) ||
-        (await catalog.directories()).some((directory) => directory.attributes.includes(name)));
-    if (isKept) attributes.set(name, [values].flat());
-    else {
-      const message = `realm ${quote(info.name)} would drop attribute ${quote(name)}; add it to the realm's user profile, editable by administrators`;
-      faults.push({ reason: 'AttributeDropped', message });
-    }
+    const fault = await whyDropped(name, catalog);
+    if (fault) faults.push(fault);
+    else attributes.set(name, [values].flat());
   }
 
   const username = spec.username.toLowerCase();
@@ -123,6 +116,19 @@ export async function resolveTarget(
     inviteRevision: spec.inviteRevision?.toString(),
   };
   return { target, faults };
+}
+
+/** Set if the realm would not keep this attribute. */
+export async function whyDropped(name: string, catalog: Catalog): Promise<Fault | undefined> {
+  const { info } = catalog;
+  const { declared, keepsUndeclared } = await catalog.profileRules();
+  const isKept =
+    declared.get(name) ??
+    (keepsUndeclared ||
+      (name === 'locale' && info.hasLocales) ||
+      (await catalog.directories()).some((directory) => directory.attributes.includes(name)));
+  const message = `realm ${quote(info.name)} would drop attribute ${quote(name)}; add it to the realm's user profile, editable by administrators`;
+  return isKept ? undefined : { reason: 'AttributeDropped', message };
 }
 
 function ambiguous(path: string, groups: readonly NamedGroup[]): Fault {

@@ -134,6 +134,8 @@ function mayAdopt(entry: Declared, { life, formerOwner, environment }: UserRecor
   return environment === entry.environment && (isAnybodys || mayKnow(entry, formerOwner));
 }
 
+const STAYS = 'this request stays refused until it is edited';
+
 /** Why another's record keeps the entry from the name. */
 export function nameTaken(entry: Declared, { record, holder }: OnRecord): Verdict {
   const { spec } = entry;
@@ -145,14 +147,17 @@ export function nameTaken(entry: Declared, { record, holder }: OnRecord): Verdic
     const wayOn = mayKnow(entry, owner)
       ? 'choose another username, or take that account with movedFrom'
       : 'choose another username';
-    const message = `${user} is already declared by ${ownerName(entry, owner)}; ${wayOn}; this request stays refused until it is edited`;
+    const message = `${user} is already declared by ${ownerName(entry, owner)}; ${wayOn}; ${STAYS}`;
     return { phase: 'failed', reason: ALREADY_DECLARED, message };
   }
-  if (!mayAdopt(entry, record))
-    return failed({
-      reason: 'NameReserved',
-      message: `${user} is kept for another document, and this one may not adopt it; choose another name, or ask an admin to purge it`,
-    });
+  if (!mayAdopt(entry, record)) {
+    const wayOn = `choose another name${life.stage === 'retired' ? ', or ask an admin to purge it' : ''}`;
+    const message = `${user} is kept for another document, and this one may not adopt it; ${wayOn}`;
+    // Whatever becomes of that account, it must not fall to a request that was waiting for it.
+    return spec.adopt
+      ? { phase: 'failed', reason: ALREADY_DECLARED, message: `${message}; ${STAYS}` }
+      : failed({ reason: 'NameReserved', message });
+  }
   const as = record.username === spec.username ? '' : `, under its recorded name ${quote(record.username)},`;
   const adopt = `set adopt: true${as} to have that very account`;
   const retirement = retirementOf(record);

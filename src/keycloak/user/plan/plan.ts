@@ -9,7 +9,7 @@ import { sameUser } from './ceiling.ts';
 import { converge } from './converge.ts';
 import { establish, taking } from './establish.ts';
 import { keptUntilOf } from './fate.ts';
-import { expiryOf, heldOut, lockSeen } from './hold.ts';
+import { expiryOf, heldOut, holdOf, lockSeen } from './hold.ts';
 import { departure, planLeaver, removal } from './leaving.ts';
 import { asOwner } from './ownership.ts';
 import { isInUse, patched, type Patch } from './patch.ts';
@@ -160,7 +160,9 @@ function withoutFutile({ sent }: Facts, { steps, verdict }: Plan): Plan {
 }
 
 /** A suspension holds back edits, repairs and deletions. An unlock goes through only if it would outrun none of them. */
-function whileSuspended(facts: Facts, plan: Plan, suspension: Verdict): Plan {
+function whileSuspended(before: Facts, plan: Plan, suspension: Verdict): Plan {
+  const { facts, steps: moving } =
+    before.takes && holdOf(before) ? withOwner(before) : { facts: before, steps: [] };
   const { known, takes, refusal } = facts;
   if (known === undefined || takes) return { steps: [], verdict: refusal ?? suspension };
   const { life } = known.record;
@@ -169,6 +171,8 @@ function whileSuspended(facts: Facts, plan: Plan, suspension: Verdict): Plan {
       ['enable', 'signOut', undefined].includes(write?.type) && (intent?.life ?? life).stage === life.stage,
   );
   const steps =
-    known.record.unlockedBy && isOnlyUnlock ? plan.steps : [...lockSeen(facts), ...heldOut(facts, known)];
+    known.record.unlockedBy && isOnlyUnlock
+      ? plan.steps
+      : [...moving, ...lockSeen(facts), ...heldOut(facts, known)];
   return { steps: withoutFutile(facts, { steps, verdict: undefined }).steps, verdict: refusal ?? suspension };
 }

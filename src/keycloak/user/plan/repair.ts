@@ -1,7 +1,8 @@
 // Keycloak will not disable an account whose profile breaks the realm's rules. So each field that it refuses gets the
 // nearest value that it takes. Only the server knows all of its rules, so a further refusal gets the next nearest.
-import { at, listAt, sameJson, type JsonObject } from '../../../reconcile/json.ts';
+import { at, listAt, sameJson, textAt, type JsonObject } from '../../../reconcile/json.ts';
 import type { Account, ProfileRules } from '../../ports.ts';
+import { readPattern } from '../java-pattern.ts';
 
 export interface Repair {
   readonly name: string;
@@ -72,8 +73,9 @@ function choicesFor(
     ].flat();
   }
   const near = from.flatMap(nearest).slice(0, limitsOf(validators, 'multivalued').max);
-  const repeated = ['0', 'a', 'A'].flatMap((each) =>
-    Array.from({ length: 20 }, (_, count) => each.repeat(count + 1)),
+  const { parts = [] } = readPattern(textAt(validators, 'pattern', 'pattern') ?? '') ?? {};
+  const shortest = parts.map(({ characters, least }) =>
+    (characters.find((each) => /\w/.test(each)) ?? characters[0] ?? '').repeat(least),
   );
   const least = limitsOf(validators, 'integer').min ?? limitsOf(validators, 'double').min ?? 0;
   const standIns = [
@@ -83,7 +85,7 @@ function choicesFor(
     String(least),
     '1970-01-01',
     'https://unknown.invalid',
-    ...repeated,
+    shortest.join(''),
   ];
   const all = [near, [], standIns.filter(fits).slice(0, 1)].filter((values) => takes(validators, values));
   return all.filter((values, index) => all.findIndex((other) => sameJson(other, values)) === index);
