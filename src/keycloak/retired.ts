@@ -15,7 +15,7 @@ import { CLIENT, parseClient, replaceClients, type StoredClient } from './worklo
 export interface Retiree {
   readonly shown: Retired;
   readonly subject: ReturnType<typeof subjectOf>;
-  purge(by: Origin): Promise<unknown>;
+  purge(this: void, by: Origin): Promise<unknown>;
 }
 
 /** No indexed field tells a retired client from one in use. */

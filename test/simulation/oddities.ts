@@ -143,7 +143,11 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
       name !== 'tenant' && fieldsOf(name) && write(name, fieldsOf(name), { environment: 'prod' }),
     lock: (name) => writers.lock('lock', name),
     unlock: () => writers.unlockAll(),
-    purge: () => writers.purgeAll(),
+    async purge(name) {
+      writers.delete(kindOf(name), name);
+      await clock.advance(10_000);
+      await writers.purgeAll();
+    },
     'ask for too much': () => {
       const asked = pick([
         { username: named('boss'), adopt: true },

@@ -10,14 +10,14 @@ export const SKEW = 2 * MAX_SKEW;
 
 export type State = Wishes & { from: number; entries: string[] };
 
+const isRefused = (status) => status?.conditions?.[0]?.reason === 'AlreadyDeclared';
+
 export function watchPast({ clock, stores, stalls, wellFormed }) {
   const states: State[] = [];
   function remember() {
     const documents = stores.services.all();
     const entries = documents.flatMap(({ kind, spec, status }) =>
-      kind === 'KeycloakUser' && !status?.message?.includes('already declared')
-        ? `${spec.realm}/${spec.username}`
-        : [],
+      kind === 'KeycloakUser' && !isRefused(status) ? `${spec.realm}/${spec.username}` : [],
     );
     states.push({ ...wishesOf(documents), entries, from: clock.now() });
   }
@@ -28,7 +28,7 @@ export function watchPast({ clock, stores, stalls, wellFormed }) {
       each.spec,
       each.metadata.deletionTimestamp,
       each.metadata.labels,
-      each.status?.message?.includes('already declared'),
+      isRefused(each.status),
     ]);
   stores.services.listeners.push((before, after) => {
     if (wellFormed && said(before) !== said(after)) remember();

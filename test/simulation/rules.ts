@@ -196,7 +196,7 @@ export function watchRules(world) {
 
     const disabledAt = story.disabledByHand ?? story.disabledAt ?? story.since;
     const isUnlocked = story.unlockedAt >= (story.inUseAt ?? 0) - ONE_RUN;
-    if (story.disabledByHand && !isUnlocked && !isLate(ONE_RUN)) {
+    if (story.disabledByHand && !isUnlocked && !isLate(LAST_LOOK)) {
       // idsync cannot tell, if it had a reason of its own at about that time.
       const until = disabledAt + ONE_RUN;
       const hadReason = ({ wishes: all, from }: State) =>
@@ -206,7 +206,11 @@ export function watchRules(world) {
         );
       const isSure = story.inUseAt && !story.everLocked && !(story.disabledAt >= story.inUseAt);
       const isTaken = askersOf(realm, user).some((id) => id !== story.owner);
-      if (isSure && !isTaken && !since(story.inUseAt - ONE_RUN).some(hadReason))
+      if (
+        isSure &&
+        !isTaken &&
+        !since(Math.max(story.inUseAt - ONE_RUN, story.since + MAX_SKEW)).some(hadReason)
+      )
         violate(`user ${name} was enabled, though an administrator had disabled them`);
     }
 

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { BUGS, plant } from './bugs.ts';
 import { SAFEGUARDS } from './safeguards.ts';
 import { simulate } from './simulate.ts';
-import { action, setUp } from './workload.ts';
+import { action, setUp, slice } from './workload.ts';
 import { newWorld } from './world.ts';
 import { ACTION } from './writers.ts';
 
@@ -66,37 +66,34 @@ test.each([
 
 const CAUGHT_BY = {
   'enable-first': [1, /could sign in before having roles/],
-  'no-max-prune': [3, /stranger-\d+ was retired or deleted, and nobody asked/],
+  'no-max-prune': [11, /stranger-\d+ was retired or deleted, and nobody asked/],
   'no-prune-after': [7, /stranger-\d+ was retired or deleted, and nobody asked/],
   'never-prune': [1, /is not pruned/],
-  'ignore-disabled': [3, /is complete while .* can sign in/],
-  'ignore-lock': [3, /is locked, and still has access/],
+  'ignore-disabled': [4, /is complete while .* can sign in/],
+  'ignore-lock': [5, /is locked, and still has access/],
   'ignore-expiry': [9, /still has access, against/],
   'tell-afterwards': [1, /the history lacks/],
-  'rename-unasked': [3, /was renamed .* and no document of theirs asked/],
-  'forget-refusal': [12, /was refused a name, and has got it with no edit/],
-  'adopt-unasked': [0, /passed from .* unasked/],
-  'adopt-across-slices': [18, /passed from .* unasked/],
-  'forget-server': [
-    0,
-    /was forgotten, and made on the other server|the other server was changed|is left over/,
-  ],
-  'no-delete-after': [0, /was deleted before deleteAfter was over/],
-  'delete-adopted': [0, /was deleted, though idsync did not make them/],
-  'ignore-retain': [0, /keeper-\d+ was retired or deleted, and nobody asked/],
-  'revoke-renamed': [0, /which nobody took back/],
-  'delete-from-directory': [0, /was deleted, though the directory has them/],
-  'enable-anybody': [0, /though an administrator had disabled them/],
-  'suspend-locks': [0, /is locked, and still has access|still has access, against/],
-  'no-repair': [0, /adopted/],
-  'delete-signed-in': [0, /was deleted without being signed out/],
-  'keep-old-sessions': [0, /outlive their password/],
-  'allow-unlisted': [0, /which nobody allowed/],
-  'withdraw-unlisted': [0, /which nobody took back/],
+  'rename-unasked': [26, /was renamed .* and no document of theirs asked/],
+  'forget-refusal': [3, /was refused a name, and has got it with no edit/],
+  'adopt-unasked': [25, /passed from .* unasked/],
+  'adopt-across-slices': [5, /passed from .* unasked/],
+  'forget-server': [17, /user .* is left over/],
+  'no-delete-after': [5, /was deleted before deleteAfter was over/],
+  'delete-adopted': [1, /was deleted, though idsync did not make them/],
+  'ignore-retain': [35, /keeper-\d+ was retired or deleted, and nobody asked/],
+  'revoke-renamed': [63, /which nobody took back/],
+  'delete-from-directory': [3, /was deleted, though the directory has them/],
+  'enable-anybody': [40, /though an administrator had disabled them/],
+  'suspend-locks': [15, /is locked, and still has access|still has access, against/],
+  'no-repair': [1, /adopted/],
+  'delete-signed-in': [7, /was deleted without being signed out/],
+  'keep-old-sessions': [32, /outlive their password/],
+  'allow-unlisted': [5, /which nobody allowed/],
 };
 
-// Seeds seldom make the right read slow, so these bugs have runs of their own.
-const [DELETE_UNREAD, PRUNE_UNREAD] = ['delete-unread', 'prune-unread'];
+// Seeds seldom make the right read slow, or leave a user's roles alone for long, so these bugs have runs of their own.
+const SCRIPTED = ['delete-unread', 'prune-unread', 'withdraw-unlisted'];
+const [DELETE_UNREAD, PRUNE_UNREAD, WITHDRAW_UNLISTED] = SCRIPTED;
 
 test(`the bug ${PRUNE_UNREAD} is caught when a stranger is declared during a slow read`, async () => {
   async function violations(without?) {
@@ -114,7 +111,7 @@ test(`the bug ${PRUNE_UNREAD} is caught when a stranger is declared during a slo
   }
   expect(await violations()).toEqual([]);
   expect(await violations(await plant(PRUNE_UNREAD))).toContainEqual(
-    expect.stringMatching(/sam was deleted, and nobody asked/),
+    expect.stringMatching(/sam was (retired or )?deleted, and nobody asked/),
   );
 });
 
@@ -138,11 +135,27 @@ test(`the bug ${DELETE_UNREAD} is caught when a deletion is taken back during a 
   }
   expect(await violations()).toEqual([]);
   expect(await violations(await plant(DELETE_UNREAD))).toContainEqual(
-    expect.stringMatching(/ann was deleted, and nobody asked/),
+    expect.stringMatching(/ann was (retired or )?deleted, and nobody asked/),
   );
 });
 
-test.each(Object.keys(BUGS).filter((bug) => bug !== DELETE_UNREAD && bug !== PRUNE_UNREAD))(
+test(`the bug ${WITHDRAW_UNLISTED} is caught when a slice's list is left out`, async () => {
+  async function violations(without?) {
+    const world = newWorld(1, { without });
+    const writers = setUp(world);
+    writers.apply(ACTION, 'ann', action({ username: 'ann', roles: ['viewer'] }));
+    await world.clock.advance(30_000);
+    writers.apply('SharedServiceSlice', 'main', { ...slice('shop'), allowedRoles: undefined });
+    await world.clock.advance(30_000);
+    return world.violations;
+  }
+  expect(await violations()).toEqual([]);
+  expect(await violations(await plant(WITHDRAW_UNLISTED))).toEqual([
+    'user shop/ann lost viewer, which nobody took back',
+  ]);
+});
+
+test.each(Object.keys(BUGS).filter((bug) => !SCRIPTED.includes(bug)))(
   'the bug %s, planted alone, is caught by its seed',
   async (bug) => {
     const [seed, symptom] = CAUGHT_BY[bug];

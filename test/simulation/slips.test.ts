@@ -297,7 +297,7 @@ test('a tenant who may not adopt a retired account does not get its name after a
     () => t.apply(ACTION, 'grab', action({ username: 'bob', adopt: true, roles: ['editor'] })),
     () => t.purgeAll(),
   ]) {
-    await step();
+    await Promise.resolve(step());
     await t.pass(60);
   }
   expect([t.status(ACTION, 'grab').phase, t.user('bob')]).toEqual(['failed', undefined]);

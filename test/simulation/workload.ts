@@ -272,7 +272,7 @@ export async function runWorkload(world, seed) {
       const { username, realm = mainRealm } = present(name);
       writers.delete(kind, name);
       await clock.advance(20_000);
-      const fields = { username, adopt: random() < 0.8 };
+      const fields = { username, adopt: random() < 0.6 };
       if (!username) return;
       if (random() < 0.3) writers.apply(USER, 'finder-user', entry(fields, realm));
       else writers.apply(ACTION, 'finder', action(fields, pick(['main', 'side', 'side'])));
@@ -441,6 +441,29 @@ export async function runWorkload(world, seed) {
       });
       audit();
     },
+    'disable a new user by hand': async () => {
+      const username = `steady-${++revision}`;
+      writers.apply(USER, username, entry({ username, enabled: true }));
+      await clock.advance(15_000);
+      const { user } = keycloak.all().find((each) => each.user.username === username) ?? {};
+      if (!user?.enabled) return;
+      Object.assign(user.story, { editedAt: clock.now(), disabledByHand: clock.now() });
+      user.enabled = false;
+      audit();
+    },
+    'ask for a new leaver': async () => {
+      const username = `leaver-${++revision}`;
+      writers.apply(ACTION, username, action({ username }));
+      await clock.advance(15_000);
+      writers.delete(ACTION, username);
+      await clock.advance(15_000);
+      const [adopt, from] = pick([
+        [false, 'main'],
+        [true, 'side'],
+        [true, 'main'],
+      ]);
+      writers.apply(ACTION, `after-${username}`, action({ username, adopt }, from));
+    },
     'rename a user by hand': async () => {
       const resource = aResource();
       const { username, realm = mainRealm } = present(resource[1]);
@@ -557,8 +580,7 @@ export async function runWorkload(world, seed) {
     'disable a user by hand',
     "ask for another's user",
     'adopt a user',
-    'adopt a retired user',
-    'adopt a retired user',
+    'ask for a new leaver',
     'move a user to another document',
     'edit an action',
   ];

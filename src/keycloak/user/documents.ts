@@ -73,18 +73,19 @@ export async function readDocuments(reach: Reach, id: string, document: Document
 }
 
 async function isAskedBack(
-  { services }: Stores,
+  stores: Stores,
   { life, formerOwner, username, stored }: StoredRecord,
 ): Promise<boolean> {
+  const { partitionKey: namespace } = stored;
   const isDated = life.stage === 'retired' && life.retirement.until !== undefined;
-  const document =
-    isDated && formerOwner && (await services.read(stored.partitionKey, documentOf(formerOwner)));
+  const document = isDated && formerOwner && (await stores.services.read(namespace, documentOf(formerOwner)));
   if (!document || isDeleting(document) || standingRefusal(document)) return false;
   const said = readCeiling(at(document, 'spec', 'params') ?? document.spec);
-  return (
+  const isSame =
     [said.username, said.renamedFrom].includes(username) &&
-    textAt(document, 'spec', 'slice') === formerOwner.slice
-  );
+    textAt(document, 'spec', 'slice') === formerOwner.slice;
+  const records = isSame ? await findRecords(stores, namespace, ofDocuments(document.id)) : [];
+  return isSame && !records.some(({ owner }) => owner && documentOf(owner) === document.id);
 }
 
 export function withoutDocument({ stored: _, ...record }: StoredRecord): OnRecord {
