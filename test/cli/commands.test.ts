@@ -162,7 +162,7 @@ test('plan shows what another spec would do, and changes nothing', async () => {
     stdout: expect.stringContaining('retire for 7d'),
   });
   expect(JSON.parse(await dev.ok('plan keycloak sso -f - -o json', { input })).changes).toMatchObject([
-    { action: 'delete', username: 'stranger' },
+    { action: 'update', username: 'stranger' },
   ]);
   expect(await usernames()).toContain('stranger');
   expect((await dev.json('get keycloak sso')).spec).toEqual(keycloak().spec);

@@ -72,7 +72,11 @@ describe('the realm', () => {
       { name: 'pin', permissions: edit('user') },
     ];
     await shop.editProfile((profile) => ({ ...profile, attributes: [...profile.attributes, ...added] }));
-    const { declared, ...rules } = await api.profileRules();
+    const { declared, validators, ...rules } = await api.profileRules();
+    expect([validators.get('lastName'), validators.has('pin')]).toEqual([
+      expect.objectContaining({ 'person-name-prohibited-characters': {}, multivalued: { max: 1 } }),
+      false,
+    ]);
     expect(rules).toEqual({
       keepsUndeclared: false,
       required: ['email', 'firstName', 'lastName'],

@@ -153,6 +153,7 @@ describe.each([
     expect((await signIn(secretName)).sub).toBe(account.id);
     expect(await stepsLeft()).toMatch(naming('renamed'));
 
+    await realm().admin('PUT', '', { editUsernameAllowed: true });
     await edit('action', 'renamed', { renamedFrom: 'old-name' });
     await documents.reaches('action', 'renamed', 'complete');
     const { password } = JSON.parse(secret.value);

@@ -1,6 +1,6 @@
 // The command line of release 137aff0, built from the history, against the current app.
 import { execFile, execFileSync, spawnSync } from 'node:child_process';
-import { appendFileSync, rmSync, symlinkSync } from 'node:fs';
+import { readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { build } from 'esbuild';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -58,8 +58,10 @@ describe.skipIf(!isInHistory)(`the command line of ${RELEASE}`, () => {
   beforeAll(async () => {
     folder = temporaryDirectory();
     await buildRelease(folder);
-    // The one step of CHANGELOG.md that its examples need. The slice is last in that file.
-    appendFileSync(join(folder, 'examples/keycloak.yaml'), '  allowedRoles: [viewer, editor]\n');
+    // The steps of CHANGELOG.md for the old effect. The slice is last in that file.
+    const file = join(folder, 'examples/keycloak.yaml');
+    const atOnce = readFileSync(file, 'utf8').replace(/^( +)prune:/m, '$1deleteAfter: 0s\n$&');
+    writeFileSync(file, `${atOnce}  allowedRoles: [viewer, editor]\n`);
     dev = await startDev({ dir: join(folder, '.idsync'), distDir: 'dist' });
     shop = handsOn(keycloakAdmin(dev.keycloak), 'shop');
   });

@@ -68,7 +68,7 @@ export async function preview(
     })),
     notes: [
       ...(spec.suspend
-        ? ['the resource is suspended, so nothing changes until spec.suspend is removed']
+        ? ['the resource is suspended, so only lock-outs go on until spec.suspend is removed']
         : []),
       ...changes
         .filter(({ touches }) => !touches)
