@@ -56,8 +56,9 @@ describe.skipIf(!executablePath)('the status page in a browser', () => {
   test('says what is stuck, why, what to do and when it is tried again', async () => {
     const { page, text } = await open();
     const attention = await text('#attention');
+    expect(attention).toMatch(/Next try\s+in \d+s, at 2/);
     expect(attention).toMatch(
-      /action default\/add-bob\s+Why\s.*veiwer.*\s+Fix\s.*role.*\s+Next try\s+in \d+s, at 2/,
+      /action default\/add-bob\s+Why\s.*veiwer.*\s+Fix\s.*slice.*\s+Next try\s+when a document changes/,
     );
     expect(attention).toMatch(/action default\/add-carol\s+Why\s.*billing.*not in namespace/);
     expect(attention).toContain(identityId('shop-test-disk'));

@@ -267,7 +267,7 @@ function* leftovers(world) {
     const name = `${user.realm}/${user.username}`;
     const record = recordOf(world, user.realm, user);
     const vault = record?.credential.secret?.vault ?? '';
-    const secret = secrets.find((each) => isSame(user)(each) && each.vault === vault);
+    const secret = secrets.find((each) => isSame(record ?? user)(each) && each.vault === vault);
     const isReleased = secret
       ? world.stateRestored && !user.password
       : world.oracle.claimants(name).some(world.oracle.retains);
@@ -288,7 +288,12 @@ function* leftovers(world) {
       isWaiting(record));
   // A restore of `state` loses all trace of some.
   for (const secret of world.stateRestored ? [] : secrets)
-    if (![...users, ...state.all().filter(isKept)].some(isSame(secret)))
+    if (
+      ![
+        ...users.map((user) => recordOf(world, user.realm, user) ?? user),
+        ...state.all().filter(isKept),
+      ].some(isSame(secret))
+    )
       yield `secret ${secret.name} is left over`;
   for (const { id, metadata } of services.all())
     if (metadata.deletionTimestamp && !state.all().some((each) => `Keycloak:${each.keycloak}` === id))

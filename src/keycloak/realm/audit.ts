@@ -196,6 +196,9 @@ async function auditRealm(
 
   const inventory = await readInventory();
   const opened = unlessMoved(reached, audit, name, inventory);
+  // The first try has woken whoever had to hear of it.
+  if (opened.type === 'closed' && report.failures > 0 && report.obstacle?.reason === opened.obstacle.reason)
+    return opened.obstacle;
   const inRealm = declaredIn(inventory).flatMap(([id, realm]) => (realm === name ? id : []));
   const slices = inventory.slices.filter(
     (slice) => textAt(slice, 'spec', 'realm') === name && isReady(slice),
