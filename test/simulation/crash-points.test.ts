@@ -62,8 +62,13 @@ const SCENARIOS = {
   'locking a user out': [apply(), apply({ enabled: false }), 'same'],
   'bringing a user back': [
     async (writers, { clock }) => {
-      for (const username of ['alice', 'alicia'])
-        await clock.advance(10_000).then(() => apply({ username })(writers));
+      writers.apply('Keycloak', 'sso', {
+        ...SSO,
+        realms: SSO.realms.map((realm) => ({ ...realm, deleteAfter: '1d' })),
+      });
+      apply()(writers);
+      await clock.advance(10_000);
+      writers.delete(ACTION, 'alice');
     },
     apply(),
     'same',

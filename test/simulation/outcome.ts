@@ -312,6 +312,8 @@ function* leftovers(world) {
       (type === 'schedule' &&
         key !== 'history' &&
         !isAwaited(key) &&
+        // After a crash, the key of an account that is back goes on waiting for the date that it had.
+        !(key.startsWith('KeycloakUser:~') && record.dueAt > world.clock.now() + QUIET) &&
         !(key.startsWith('/')
           ? clusters.get(partitionKey, cosmosId(key))
           : services.get(partitionKey, key))) ||

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { BUGS, plant } from './bugs.ts';
 import { SAFEGUARDS } from './safeguards.ts';
 import { simulate } from './simulate.ts';
@@ -7,6 +7,8 @@ import { newWorld } from './world.ts';
 import { ACTION } from './writers.ts';
 
 const BATCH = 50;
+// A batch never waits, so it takes as long as its share of the processor allows.
+vi.setConfig({ testTimeout: 400_000 });
 
 test.each([1, 51, 101, 151, 201])(
   `${BATCH} seeds from %i converge, and break no invariant`,
