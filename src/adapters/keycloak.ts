@@ -12,22 +12,22 @@ import {
   type ProviderLink,
   type RealmApi,
 } from '../keycloak/ports.ts';
-import { listAt, textAt } from '../reconcile/json.ts';
+import { at, listAt, textAt } from '../reconcile/json.ts';
 import { digest } from '../runtime/digest.ts';
 import { pages } from '../runtime/pages.ts';
 import type { TokenCredential } from './entra.ts';
 import { clientApi } from './keycloak-clients.ts';
 import { byPriority, toDirectory, USER_STORAGE } from './keycloak-directories.ts';
+import { adminSession, SignInRealmGone, THROW_404, type AdminCall } from './keycloak-session.ts';
 import {
   fromProfile,
   isAskedFor,
-  validatorsOf,
+  toAccount,
   toGroup,
   toRole,
   toRoles,
-  toAccount,
+  validatorsOf,
 } from './keycloak-shapes.ts';
-import { adminSession, SignInRealmGone, THROW_404, type AdminCall } from './keycloak-session.ts';
 
 const PAGE = 500;
 
@@ -165,6 +165,7 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
         duplicateEmails: found.duplicateEmailsAllowed === true,
         editsUsernames: found.editUsernameAllowed === true,
         hasMailServer: Boolean(found.smtpServer?.host),
+        countsFailedSignIns: found.bruteForceProtected === true,
         defaultRoleId: found.defaultRole.id,
         hasLocales: found.internationalizationEnabled === true,
         hasAdminPermissions: found.adminPermissionsEnabled === true,
@@ -283,6 +284,13 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
       const consents = await call('list consents', (admin) => admin.users.listConsents({ realm, id }));
       for (const { clientId = '' } of consents.filter((each) => listAt(each, 'additionalGrants').length > 0))
         await unlessGone('end offline tokens', (admin) => admin.users.revokeConsent({ realm, id, clientId }));
+    },
+
+    async isBarred(id) {
+      const failures = await call('read failed sign-ins', (admin) =>
+        admin.attackDetection.findOne({ realm, id }),
+      );
+      return at(failures, 'disabled') === true;
     },
 
     hasCredentials: async (id) =>

@@ -4,7 +4,7 @@ import { at, listAt, objectAt, withValue } from '../reconcile/json.ts';
 import { ApiError, connect, type Client, type Query } from './client.ts';
 import { deleteAll } from './delete.ts';
 import { labelAt, readInput, refuseIfAny, type Manifest } from './manifests.ts';
-import { awaitMoves, withMoves } from './moves.ts';
+import { awaitMoves, isSaid, mustStay, withMoves } from './moves.ts';
 import { ownGrantsAmong } from './own-grants.ts';
 import { personIn } from './people.ts';
 import { refusalsIn, review, type Reviewed } from './review.ts';
@@ -37,9 +37,11 @@ export async function apply(options: Options): Promise<void> {
     const inTurn = (each: Manifest): boolean => own.has(each) === isOwn;
     await applyAll(client, withMoves(reviewed.filter(inTurn), moves), { dryRun, reason, ...membership });
     if (!dryRun && !isOwn) {
-      const staying = await awaitMoves(client, moves, options.timeout);
-      going = leaving.filter((each) => !staying.includes(each));
-      for (const { to } of moves) await put(client, to, { reason, ...membership });
+      const stuck = await awaitMoves(client, moves, options.timeout);
+      going = leaving.filter((each) => !stuck.some((move) => move.from === each && mustStay(move)));
+      // An heir that is stuck keeps its movedFrom, and gets the account once it can.
+      for (const move of moves.filter((each) => !stuck.includes(each) && !isSaid(each)))
+        await put(client, move.to, { reason, ...membership });
     }
     await deleteAll(client, going.filter(inTurn), { dryRun, reason, set: membership.set });
   }

@@ -30,6 +30,12 @@ export async function pathNamed(
   );
   const [first] = declared;
   if (first?.path === undefined) {
+    const free = items.find(({ stage }) => stage === 'released' || stage === 'stranger');
+    if (free)
+      throw new ApiError(
+        `no document has user ${quote(name)}, who is ${free.stage === 'released' ? 'released' : 'a locked stranger'} in realm ${quote(free.realm ?? '')}; see idsync history`,
+        404,
+      );
     if (!items.some(({ stage }) => stage === 'retired')) return path;
     throw new ApiError(`there is no user ${quote(name)} any more; idsync get retired lists the account`, 404);
   }

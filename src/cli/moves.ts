@@ -66,14 +66,14 @@ export async function movesAmong(
       const hasOwn = to.result !== 'created' && (await hasAccount(client, to));
       if ((hasOwn && is.username !== was.username) || !(await hasAccount(client, from))) continue;
 
-      const isSaid = is.movedFrom === labelAt(from.address) || is.renamedFrom === was.username;
+      const isMeant = isSaid({ from, to }) || is.renamedFrom === was.username;
       const why = [
         hasOwn && 'it has an account of its own',
         result.moves.some((move) => move.from === from || move.to === to) &&
           'a third document is about that user too',
         !sameJson(identityOf(from.address, was), identityOf(to.address, is)) &&
           'an account cannot change its namespace, environment, Keycloak or realm',
-        !isSaid &&
+        !isMeant &&
           was.email &&
           is.email &&
           was.email !== is.email &&
@@ -100,25 +100,29 @@ async function hasAccount(client: Client, { address }: Manifest): Promise<boolea
 export function withMoves(reviewed: readonly Reviewed[], moves: readonly Move[]): Reviewed[] {
   return reviewed.map((each) => {
     const from = moves.find(({ to }) => to === each)?.from;
-    if (from === undefined || personIn(each)?.movedFrom === labelAt(from.address)) return each;
+    if (from === undefined || isSaid({ from, to: each })) return each;
     const path = ['spec', ...(each.address.kind.kind === ACTIONS.kind ? ['params'] : []), 'movedFrom'];
     const result = each.result === 'unchanged' ? 'changed' : each.result;
     return { ...each, result, content: withValue(objectAt(each.content), path, labelAt(from.address)) };
   });
 }
 
-/**
- * Until the account has moved, deleting its old document would lock the person out. So this gives the old documents that
- * must stay, and says why. One whose heir asks for a lock-out need not.
- */
-export async function awaitMoves(
-  client: Client,
-  moves: readonly Move[],
-  timeout: number,
-): Promise<Manifest[]> {
+/** Whether the files ask for the move themselves. */
+export function isSaid({ from, to }: Move): boolean {
+  return personIn(to)?.movedFrom === labelAt(from.address);
+}
+
+/** Until the account has moved, deleting its old document would lock the person out. The heir may ask for just that. */
+export function mustStay({ to }: Move): boolean {
+  return !personIn(to)?.isOut;
+}
+
+/** Gives those that have not happened, and says why. */
+export async function awaitMoves(client: Client, moves: readonly Move[], timeout: number): Promise<Move[]> {
   const start = Date.now();
-  const staying: Manifest[] = [];
-  for (const { from, to } of moves) {
+  const stuck: Move[] = [];
+  for (const move of moves) {
+    const { from, to } = move;
     let [deadline, message] = [Date.now() + timeout, ''];
     async function hasMoved(): Promise<boolean> {
       const summary = await summaryAt(client, to.path);
@@ -128,12 +132,11 @@ export async function awaitMoves(
       return !(await hasAccount(client, from));
     }
     if (await pollUntil(hasMoved, () => deadline)) continue;
-    const stays = !personIn(to)?.isOut;
-    if (stays) staying.push(from);
+    stuck.push(move);
     tell(
-      `error: ${labelAt(to.address)} has not got the account of ${labelAt(from.address)}${stays ? ', so that is not deleted' : ''}: ${message}`,
+      `error: ${labelAt(to.address)} has not got the account of ${labelAt(from.address)}${mustStay(move) ? ', so that is not deleted' : ''}: ${message}`,
     );
     process.exitCode = 1;
   }
-  return staying;
+  return stuck;
 }

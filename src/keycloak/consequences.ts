@@ -2,7 +2,7 @@
 // pass, which writes only to the rehearsal. Entries are only planned.
 import pMap from 'p-map';
 import type { Diff, DiffRequest } from '../contract/batches.ts';
-import { at, textAt, withValue } from '../reconcile/json.ts';
+import { at, textAt } from '../reconcile/json.ts';
 import { documentId, nameInId } from '../reconcile/names.ts';
 import { isDeleting } from '../reconcile/resource.ts';
 import { RETRYING } from '../reconcile/status.ts';
@@ -17,18 +17,18 @@ import { sliceVerdict } from './action/slice.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { actionPass } from './passes.ts';
 import { outlookOf } from './realm/outlook.ts';
-import { newServers, type KeycloakOptions, type Open } from './realm/server.ts';
+import type { KeycloakOptions } from './realm/server.ts';
 import { forecast, type Forecast } from './user/forecast.ts';
 import { documentOf } from './user/plan/ownership.ts';
-import { CONNECTION_FAILED } from './user/plan/verdicts.ts';
-import { newReach, type Reach } from './user/reach.ts';
+import { isFor, type Reason } from './user/plan/verdicts.ts';
+import { requestReach, type Reach } from './user/reach.ts';
 import { forecastWorkloads } from './workload/forecast.ts';
 
 /** Far from the 230 s after which Azure drops a request. */
 export const REQUEST_BUDGET = 30_000;
 
 /** The realm could not be read, so more may happen there than is shown. */
-const UNSEEN = [RETRYING, CONNECTION_FAILED, 'RealmForbidden'];
+const UNSEEN: Reason[] = [RETRYING, 'ConnectionFailed', 'RealmForbidden'];
 
 type Part = Partial<Forecast & Pick<Diff, 'next'>>;
 
@@ -41,21 +41,12 @@ export async function consequences(
 ): Promise<Diff> {
   const { runtime } = options;
   const deadline = runtime.clock.now() + REQUEST_BUDGET;
-  const notes: string[] = [];
-  const open = newServers(options)({ notBefore: 0 });
-  const reach = newReach(options, namespace, open, async (id) => {
-    const keycloak = await runtime.stores.services.read(namespace, id);
-    if (at(keycloak, 'spec', 'suspend') === true)
-      notes.push(
-        `Keycloak ${nameInId(id)} is suspended, so until spec.suspend is removed its people can only be locked out`,
-      );
-    return keycloak && withValue(keycloak, ['spec', 'suspend'], undefined);
-  });
+  const reach = requestReach(options, namespace);
   const idsOf = ({ kind }: { kind: string }): string[] =>
     plan.filter((id) => id.startsWith(documentId(kind, '')));
 
   const parts: Part[] = [];
-  for (const id of idsOf(KEYCLOAK)) parts.push(await ofKeycloak(reach, open, stored.services, id, declared));
+  for (const id of idsOf(KEYCLOAK)) parts.push(await ofKeycloak(reach, stored.services, id, declared));
   for (const id of idsOf(SLICE)) parts.push(await ofSlice(reach, id));
 
   const concurrency = runtime.settings.maxConcurrentReconciles;
@@ -88,16 +79,19 @@ export async function consequences(
       .filter(({ reason }) => reason !== 'Deleting')
       .map(({ reason, ...problem }) => ({
         ...problem,
-        unknown: UNSEEN.includes(reason ?? '') || undefined,
+        unknown: isFor({ reason }, ...UNSEEN) || undefined,
         already: (reason !== undefined && reasons.get(problem.document) === reason) || undefined,
       })),
-    notes,
+    notes: [...reach.suspended].map(
+      (name) =>
+        `Keycloak ${name} is suspended, so until spec.suspend is removed its people can only be locked out`,
+    ),
     next: parts.flatMap((part) => part.next ?? []),
   };
 }
 
 async function ofSlice(reach: Reach, id: string): Promise<Part> {
-  const slice = await reach.options.runtime.stores.services.read(reach.namespace, id);
+  const slice = await reach.read(id);
   const { phase, reason, message = '' } = (slice && (await sliceVerdict(reach, slice))) ?? {};
   return {
     problems: phase === 'blocked' ? [{ realm: '', document: id, message, reason }] : [],
@@ -108,7 +102,6 @@ async function ofSlice(reach: Reach, id: string): Promise<Part> {
 /** Its pruning, and the documents that it may free, fail or move. What has only drifted is no consequence of it. */
 async function ofKeycloak(
   reach: Reach,
-  open: Open,
   stored: Store<'services'>,
   id: string,
   declared: NonNullable<DiffRequest['declared']>,
@@ -127,15 +120,10 @@ async function ofKeycloak(
       return JSON.stringify([at(place, 'keycloak'), at(place, 'realm'), user.username]);
     }),
   );
-  const { changes, problems, inventory, toPlan } = await outlookOf(
-    reach,
-    open,
-    { ...parsed.value, mode: 'live' },
-    {
-      seeksDrift: false,
-      isDeclared: (realm, username) => users.has(JSON.stringify([name, realm, username])),
-    },
-  );
+  const subject = { ...parsed.value, mode: 'live' } as const;
+  const isDeclared = (realm: string, username: string): boolean =>
+    users.has(JSON.stringify([name, realm, username]));
+  const { changes, problems, inventory, toPlan } = await outlookOf(reach, subject, { isDeclared });
   const hasMoved =
     textAt(await stored.read(namespace, id), 'spec', 'connectionSecret') !== spec.connectionSecret;
   const entries = [
@@ -149,11 +137,9 @@ async function ofKeycloak(
   return { changes, problems, next };
 }
 
-async function actionsWith({ options, namespace }: Reach, clause: Clause<'services'>): Promise<string[]> {
+async function actionsWith({ stores, namespace }: Reach, clause: Clause<'services'>): Promise<string[]> {
   const where = [clause, ['kind', '=', ACTION.kind] as const];
-  return (await findAll(options.runtime.stores.services, { partition: namespace, where })).map(
-    ({ id }) => id,
-  );
+  return (await findAll(stores.services, { partition: namespace, where })).map(({ id }) => id);
 }
 
 /** Gives the action's entries as it leaves them, and its refusal. Any other failure is its entry's. */
@@ -171,7 +157,7 @@ async function runAction(
   const entries = await childrenOf(services, partition, { kind: ACTION.kind, name: nameInId(id) });
   // An entry that says the same is planned, and tells of it.
   const isEcho = entries.some((entry) => verdictOf(entry)?.message === message);
-  const isRefused = phase === 'blocked' || [...REFUSALS, RETRYING].includes(reason);
+  const isRefused = phase === 'blocked' || isFor({ reason }, ...REFUSALS, RETRYING);
   return {
     id,
     entries: entries.map((entry) => entry.id),

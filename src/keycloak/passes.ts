@@ -1,5 +1,5 @@
 // The two passes, and which change wakes which of their keys.
-import { at, textAt } from '../reconcile/json.ts';
+import { textAt } from '../reconcile/json.ts';
 import { documentId, nameInId } from '../reconcile/names.ts';
 import { generationOf, isDeleting } from '../reconcile/resource.ts';
 import { keyText, type Key, type Wake } from '../reconcile/wakes.ts';
@@ -17,9 +17,9 @@ import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
 import { newServers, type KeycloakOptions } from './realm/server.ts';
-import { readCeiling } from './user/plan/ceiling.ts';
-import { QUEUED } from './user/plan/verdicts.ts';
 import { reconcileUser } from './user/pass.ts';
+import { ceilingOf } from './user/plan/ceiling.ts';
+import { isFor } from './user/plan/verdicts.ts';
 import { reconcileWorkload } from './workload/pass.ts';
 
 export type { KeycloakOptions };
@@ -37,8 +37,7 @@ function laneOf(document: Document): string {
   const place = (isAction ? ['slice'] : ['keycloak', 'realm']).map((field) =>
     textAt(document, 'spec', field),
   );
-  const isLeaving =
-    isDeleting(document) || readCeiling(isAction ? at(document, 'spec', 'params') : document.spec).lockOut;
+  const isLeaving = isDeleting(document) || ceilingOf(document).lockOut;
   const isFresh = isAction ? verdictOf(document) === undefined : generationOf(document) === 1;
   return JSON.stringify([document.partitionKey, place, isLeaving ? 'leaving' : isFresh ? 'fresh' : 'other']);
 }
@@ -113,7 +112,7 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       const key = keycloakKey(namespace, keycloak);
       const isCounted =
         isDeleting(document) ||
-        (verdict !== undefined && verdict.phase !== 'complete' && verdict.reason !== QUEUED);
+        (verdict !== undefined && verdict.phase !== 'complete' && !isFor(verdict, 'Queued'));
       return [
         ...wakes,
         {

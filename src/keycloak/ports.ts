@@ -43,6 +43,7 @@ export interface RealmInfo {
   readonly duplicateEmails: boolean;
   readonly editsUsernames: boolean;
   readonly hasMailServer: boolean;
+  readonly countsFailedSignIns: boolean;
   readonly defaultRoleId: string | undefined;
   /** Users have a `locale`, whatever the user profile says. */
   readonly hasLocales: boolean;
@@ -206,6 +207,8 @@ export interface RealmApi extends ClientApi {
   setEnabled(id: string, enabled: boolean): Promise<void>;
   /** Ends the account's sessions and offline tokens. */
   signOut(id: string): Promise<void>;
+  /** Whether failed sign-ins keep it out just now. It then reads as disabled. */
+  isBarred(id: string): Promise<boolean>;
   /** Whether it has a credential, or a link to an identity provider. */
   hasCredentials(id: string): Promise<boolean>;
   /** A user who is already gone counts as removed. */

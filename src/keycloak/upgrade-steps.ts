@@ -8,7 +8,7 @@ import { firstFew, quote } from '../reconcile/text.ts';
 import { findAll, scan, type Document, type Stores } from '../runtime/store.ts';
 import { isOurAction } from './action/rules.ts';
 import { ACTION, KEYCLOAK, SLICE } from './kinds.ts';
-import { namesIn, readCeiling } from './user/plan/ceiling.ts';
+import { ceilingOf, namesIn } from './user/plan/ceiling.ts';
 
 const FIELDS = { allowedRoles: 'role', allowedClientRoles: 'clientRole' };
 
@@ -36,7 +36,7 @@ export async function stepsToTake({ services }: Stores): Promise<Check[]> {
       lacking.length > 0 && isOurAction(slice)
         ? await findAll(services, { partition: slice.partitionKey, where })
         : [];
-    const asked = actions.flatMap((action) => namesIn(readCeiling(at(action, 'spec', 'params'))));
+    const asked = actions.flatMap((action) => namesIn(ceilingOf(action)));
     for (const [field, type] of lacking) {
       const names = [
         ...new Set(asked.flatMap((each) => (each.type === type ? quote(each.name) : []))),

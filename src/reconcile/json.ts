@@ -82,3 +82,9 @@ export function depthOf(value: unknown): number {
 function definedKeys(object: JsonObject): string[] {
   return Object.keys(object).filter((key) => object[key] !== undefined);
 }
+
+/** Each value once, in the order of its first appearance. */
+export function union<T>(...lists: (readonly T[] | undefined)[]): T[] {
+  const all = lists.flatMap((each) => each ?? []);
+  return all.filter((item, index) => all.findIndex((other) => sameJson(item, other)) === index);
+}

@@ -3,7 +3,7 @@ import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { entryOf } from '../../src/keycloak/user/entry.ts';
 import { readCeiling } from '../../src/keycloak/user/plan/ceiling.ts';
-import { changed, profileChange } from '../../src/keycloak/user/plan/changes.ts';
+import { withChange, profileChange } from '../../src/keycloak/user/plan/changes.ts';
 import { claimOf } from '../../src/keycloak/user/plan/ownership.ts';
 import { newRecord, patched } from '../../src/keycloak/user/plan/patch.ts';
 import { planUser } from '../../src/keycloak/user/plan/plan.ts';
@@ -355,7 +355,7 @@ test('once a change of the profile is made, planning again changes nothing', asy
     const before = account({ ...actual, ...actual.profile });
     const given = { attributes, requiredActions: [] };
     const change = profileChange(target, given, before, undefined);
-    const written = JSON.parse(JSON.stringify(change ? changed(before, change) : {}));
+    const written = JSON.parse(JSON.stringify(change ? withChange(before, change) : {}));
     expect(profileChange(target, given, { ...before, ...written }, undefined)).toBeUndefined();
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });

@@ -128,7 +128,7 @@ export function entryFor(record: Owned, { namespace, name, environment }: Action
   const { entry, slice } = owner;
   const { roles, clientRoles, groups } = ceiling ?? {};
   const password = credential.password === 'none' ? 'none' : undefined;
-  const enabled = lockOut && lockOut.undo !== 'whenOver' ? false : undefined;
+  const enabled = lockOut?.undo === 'whenDeclared' ? false : undefined;
   const expiresAt = accepted.expiresAt === undefined ? undefined : timestamp(accepted.expiresAt);
   const { deletionPolicy } = accepted;
   const vault = credential.secret?.vault;

@@ -6,7 +6,6 @@ import { objectAt, textAt, withValue, type JsonObject } from '../../reconcile/js
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { RETRYING } from '../../reconcile/status.ts';
 import type { Problem } from '../../runtime/validation.ts';
-import { fixFor } from '../fixes.ts';
 import {
   ACTION,
   KEYCLOAK,
@@ -28,6 +27,7 @@ import {
   type WithKeycloak,
 } from '../user/kind.ts';
 import { historyOfAction } from '../user/people.ts';
+import { fixFor, isFor } from '../user/plan/verdicts.ts';
 import { paramsSchema, parseParams } from './params.ts';
 import { isOurAction, REFUSALS } from './rules.ts';
 
@@ -79,10 +79,10 @@ export const actionKind: Kind<WithKeycloak> = defineKind<ActionSpec, WithKeycloa
       ...linkTo('Entry', USERS, action, entry && nameInId(entry.id)),
     ];
   },
-  diagnose: ({ phase, reason }) => ({
-    ...fixFor(reason),
-    awaitsChange: REFUSALS.includes(reason),
-    isEcho: phase !== 'blocked' && ![...REFUSALS, RETRYING].includes(reason),
+  diagnose: (verdict) => ({
+    ...fixFor(verdict.reason),
+    awaitsChange: isFor(verdict, ...REFUSALS),
+    isEcho: verdict.phase !== 'blocked' && !isFor(verdict, ...REFUSALS, RETRYING),
   }),
 
   review(input) {

@@ -17,6 +17,7 @@ import { secretIn } from '../user/kind.ts';
 import { readCeiling, sameRealm } from '../user/plan/ceiling.ts';
 import { changed } from '../user/plan/ownership.ts';
 import { isInUse } from '../user/plan/patch.ts';
+import { inProgress } from '../user/plan/verdicts.ts';
 import { wakeEntry } from '../user/records.ts';
 import { rememberRefusal, standingRefusal } from '../user/refusal.ts';
 import { declare, discard, entryFor, markModified, recover } from './entries.ts';
@@ -26,13 +27,13 @@ import {
   actionVerdict,
   beyondSlice,
   detailOf,
-  withinAnySlice,
   isOurAction,
+  WAITING,
+  withinAnySlice,
   withinCeiling,
   withinSlice,
   withPending,
   withPolicy,
-  WAITING,
 } from './rules.ts';
 
 type Request = { readonly spec: UserSpec; readonly keycloak: Document } | { readonly refusal: Verdict };
@@ -153,12 +154,8 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
       // A restore looks just like this, so it is pruning that deletes the user, within maxPrune.
       if (successor === undefined || environmentOf(successor) === action.environment) {
         const message = 'the action is missing; an audit will prune its user';
-        return {
-          phase: 'in-progress',
-          reason: 'Missing',
-          message,
-          after: successor ? 0 : settings.requeueAfter,
-        };
+        const after = successor ? 0 : settings.requeueAfter;
+        return { phase: 'in-progress', reason: 'Missing', message, after };
       }
     }
 
@@ -190,12 +187,9 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     const users = entries.map(
       (entry) => `user ${quote(textAt(entry, 'spec', 'username') ?? nameInId(entry.id))}`,
     );
-    return {
-      phase: 'in-progress',
-      reason: 'Deleting',
-      message: `waiting for ${users.join(' and ')} to be removed${entries.map((entry) => detailOf(verdictOf(entry))).find(Boolean) ?? ''}`,
-      after: patience(Math.max(...entries.map(deletingSince)), clock.now()),
-    };
+    const detail = entries.map((entry) => detailOf(verdictOf(entry))).find(Boolean) ?? '';
+    const after = patience(Math.max(...entries.map(deletingSince)), clock.now());
+    return inProgress('Deleting', `waiting for ${users.join(' and ')} to be removed${detail}`, after);
   }
 
   return {

@@ -20,19 +20,10 @@ import {
   type Ceiling,
   type GrantName,
 } from '../user/plan/ceiling.ts';
-import {
-  ACCOUNT_CHANGED,
-  ALREADY_DECLARED,
-  SERVER_CHANGED,
-  CANNOT_LOCK_OUT,
-  CONNECTION_FAILED,
-  DIRECTORY_OFF,
-  NOT_KEPT,
-  QUEUED,
-} from '../user/plan/verdicts.ts';
+import { HOPELESS, isFor, type Reason } from '../user/plan/verdicts.ts';
 
 /** With these an action may fail by itself, and then does until a document changes. With any other, its entry has. */
-export const REFUSALS = ['BadParams', 'NotAllowed', ACCOUNT_CHANGED, ALREADY_DECLARED];
+export const REFUSALS: Reason[] = ['BadParams', 'NotAllowed', 'AccountChanged', 'AlreadyDeclared'];
 /** The reason while its entry is being worked on. */
 export const WAITING = 'WaitingForKeycloak';
 
@@ -149,13 +140,14 @@ export function withPolicy<T extends JsonObject>(spec: T, policy: Policy | undef
 }
 
 export function queued(keycloak: string): Verdict {
-  return { phase: 'in-progress', reason: QUEUED, message: `waiting for Keycloak ${keycloak}` };
+  return { phase: 'in-progress', reason: 'Queued', message: `waiting for Keycloak ${keycloak}` };
 }
 
 /** `own` is the entry's verdict on its present spec. */
 export function actionVerdict(own: Verdict | undefined, keycloak: string): Verdict {
   if (own?.phase === 'complete') return own;
-  if (own?.reason === CONNECTION_FAILED) return { ...own, message: `Keycloak ${keycloak}: ${own.message}` };
+  if (own && isFor(own, 'ConnectionFailed'))
+    return { ...own, message: `Keycloak ${keycloak}: ${own.message}` };
   if (own?.phase === 'failed' || own?.phase === 'blocked') return { ...own, phase: 'failed' };
   const message = `waiting for Keycloak ${keycloak}${detailOf(own)}`;
   return { phase: 'in-progress', reason: WAITING, message };
@@ -163,23 +155,12 @@ export function actionVerdict(own: Verdict | undefined, keycloak: string): Verdi
 
 /** For an action that is failed or blocked, since its entry may have a lock-out to carry out. */
 export function withPending(verdict: Verdict, entries: readonly (Verdict | undefined)[]): Verdict {
-  const reasons = [
-    RETRYING,
-    'Suspended',
-    CONNECTION_FAILED,
-    'Refused',
-    'NotOurs',
-    NOT_KEPT,
-    CANNOT_LOCK_OUT,
-    DIRECTORY_OFF,
-    SERVER_CHANGED,
-  ];
-  const held = entries.find((own) => reasons.includes(own?.reason ?? ''));
+  const held = entries.find((own) => isFor(own, RETRYING, 'Suspended', ...HOPELESS));
   return held
     ? { ...verdict, message: `${verdict.message}; its user is not up to date${detailOf(held)}` }
     : verdict;
 }
 
 export function detailOf(own: Verdict | undefined): string {
-  return own === undefined || own.reason === QUEUED || own.phase === 'complete' ? '' : `: ${own.message}`;
+  return own === undefined || isFor(own, 'Queued') || own.phase === 'complete' ? '' : `: ${own.message}`;
 }

@@ -9,14 +9,13 @@ import { outcomeOf } from '../../runtime/controller.ts';
 import type { Run } from '../../runtime/pass.ts';
 import { report } from '../../runtime/report.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
-import type { Document } from '../../runtime/store.ts';
+import type { Document, Draft } from '../../runtime/store.ts';
 import { ANY, SLICE, type SliceSpec } from '../kinds.ts';
 import type { Catalog } from '../realm/catalog.ts';
-import { resolveRoles } from '../realm/roles.ts';
+import { lacking, resolveRoles } from '../realm/roles.ts';
 import type { KeycloakOptions, Servers } from '../realm/server.ts';
-import { notBefore } from '../user/pass.ts';
-import { isMisplaced, type Fault } from '../user/plan/verdicts.ts';
-import { newReach, type Reach } from '../user/reach.ts';
+import { failed, isMisplaced, type Fault } from '../user/plan/verdicts.ts';
+import { beginRun, type Reach } from '../user/reach.ts';
 import { whyDropped } from '../user/target.ts';
 import { unknownVault } from '../user/vault.ts';
 import { isOurAction } from './rules.ts';
@@ -31,9 +30,7 @@ export async function reconcileSlice(
   run: Run<'services'>,
 ): Promise<Outcome> {
   const { clock, settings } = options.runtime;
-  const document = await run.store.read(key.partition, key.name);
-  const open = servers({ notBefore: notBefore(document, run, clock.now()), holdLease: run.holdLease });
-  const reach = newReach(options, key.partition, open, (id) => run.store.read(key.partition, id));
+  const { document, reach } = await beginRun(options, servers, key, run);
   const verdict = document && (await sliceVerdict(reach, document));
   if (verdict === undefined) return { type: 'gone' };
   await report(run, document, verdict, [], clock.now());
@@ -47,7 +44,7 @@ export async function isSliceStale(reach: Reach, slice: Document): Promise<boole
 }
 
 /** Undefined for one that is another service's, or on its way out. A server's own trouble is its Keycloak's to tell. */
-export async function sliceVerdict(reach: Reach, document: Document): Promise<Verdict | undefined> {
+export async function sliceVerdict(reach: Reach, document: Draft): Promise<Verdict | undefined> {
   if (!isOurAction(document) || isDeleting(document)) return undefined;
   const parsed = parseResource(SLICE, document);
   if (!parsed.ok) return blocked(parsed.message);
@@ -59,12 +56,7 @@ export async function sliceVerdict(reach: Reach, document: Document): Promise<Ve
   const unknown =
     opened.type === 'open' ? await unknownIn(spec, opened.realm.catalog).catch(() => undefined) : undefined;
   const faults = [...unknownVault(reach.options, spec.vault), ...(unknown ?? [])];
-  if (faults[0])
-    return {
-      phase: 'blocked',
-      reason: faults[0].reason,
-      message: faults.map(({ message }) => message).join('; '),
-    };
+  if (faults.length > 0) return { ...failed(...faults), phase: 'blocked', after: undefined };
   const message = `realm ${spec.realm} of keycloak ${spec.keycloak}${unknown ? '' : ', which could not be asked about its lists'}`;
   return { phase: 'complete', reason: 'Valid', message };
 }
@@ -76,13 +68,12 @@ async function unknownIn(spec: SliceSpec, catalog: Catalog): Promise<Fault[]> {
   );
   const clientRoles = Object.fromEntries(byClient.map(([client, names]) => [client, named(names)]));
   const { faults } = await resolveRoles({ roles: named(spec.allowedRoles), clientRoles }, catalog);
-  const lacks = (reason: string, thing: string): number =>
-    faults.push({ reason, message: `${thing} does not exist in realm ${quote(spec.realm)}` });
   for (const path of spec.allowedGroups ?? [])
-    if ((await catalog.groupsAt(path)).length === 0) lacks('UnknownGroup', `group ${quote(path)}`);
+    if ((await catalog.groupsAt(path)).length === 0)
+      faults.push(lacking(catalog, 'UnknownGroup', `group ${quote(path)}`));
   for (const alias of spec.allowedIdentityProviders ?? [])
     if ((await catalog.identityProviders())?.includes(alias) === false)
-      lacks('UnknownIdentityProvider', `identity provider ${quote(alias)}`);
+      faults.push(lacking(catalog, 'UnknownIdentityProvider', `identity provider ${quote(alias)}`));
   for (const name of spec.allowedAttributes ?? [])
     faults.push(...[(await whyDropped(name, catalog)) ?? []].flat());
   return faults;

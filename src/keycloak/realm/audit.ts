@@ -12,21 +12,23 @@ import type { Runtime } from '../../runtime/pass.ts';
 import { requestRun } from '../../runtime/records.ts';
 import { isReady } from '../../runtime/resources.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
+import type { Document } from '../../runtime/store.ts';
 import { isSliceStale } from '../action/slice.ts';
 import { ACTION, KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
-import { CONNECTION_FAILED, verdictOnError } from '../user/plan/verdicts.ts';
+import { isFor, verdictOnError } from '../user/plan/verdicts.ts';
 import { newReach } from '../user/reach.ts';
 import { keyOf } from '../user/records.ts';
 import { hasDrifted } from '../workload/forecast.ts';
 import { newMemo } from './catalog.ts';
 import { releaseClaims } from './claims.ts';
-import { searchForDrift } from './drift.ts';
+import { searchForDrift, type Check } from './drift.ts';
 import { declaredIn, takeInventory, type Inventory } from './inventory.ts';
 import { namesThatFit, type Progress, type RealmReport } from './progress.ts';
 import { namesWaiting } from './prune-plan.ts';
 import { dropAbandoned, prune, readPrunePlan, rulesFor } from './prune.ts';
 import {
+  closed,
   moveFrom,
   realmIn,
   type KeycloakOptions,
@@ -81,7 +83,7 @@ export function unlessMoved(
 ): Opened {
   for (const record of records.values()) {
     const obstacle = record.realm === realm && record.life.id && moveFrom(record.server, opened, name, spec);
-    if (obstacle) return { type: 'closed', obstacle };
+    if (obstacle) return closed(obstacle);
   }
   return opened;
 }
@@ -143,13 +145,9 @@ async function auditDocuments(audit: Audit, inventory: Inventory, progress: Prog
     if (!withAccount.has(id)) await dropAbandoned(audit, id, inventory.entries.get(id)?.action ?? '');
   }
   for (const action of inventory.bereft) {
+    const key = { partition: namespace, name: documentId(ACTION.kind, action) };
     await audit.holdLease();
-    await requestRun(
-      runtime,
-      ACTION.kind,
-      { partition: namespace, name: documentId(ACTION.kind, action) },
-      { force: true },
-    );
+    await requestRun(runtime, ACTION.kind, key, { force: true });
   }
 
   const unlisted = declaredIn(inventory).filter(([, realm]) => !listed.includes(realm));
@@ -183,22 +181,22 @@ async function auditRealm(
   const startedAt = report.cursor?.startedAt ?? clock.now();
   const manager = managerOf(audit);
   const open = audit.servers({ notBefore: startedAt, holdLease: audit.holdLease });
+  const reach = newReach(audit.options, audit.namespace, open, (id) =>
+    stores.services.read(audit.namespace, id),
+  );
   const reached = await open(manager, name);
   if (reached.type !== 'closed') report.reachedAt = startedAt;
   const isListed = manager.realms.some((each) => each.name === name);
-  if (reached.type !== 'open') {
-    const { obstacle } = reached;
-    report.cursor = undefined;
-    // An outage says nothing about the users.
-    if (obstacle.reason === RETRYING || obstacle.reason === CONNECTION_FAILED) return obstacle;
-    if (report.failures > 0 && report.obstacle?.reason === obstacle.reason) return obstacle;
-  }
+  // An outage says nothing about the users. Of anything else, the first try has woken whoever had to hear.
+  const isNoNews = (obstacle: Verdict): boolean =>
+    isFor(obstacle, RETRYING, 'ConnectionFailed') ||
+    (report.failures > 0 && report.obstacle?.reason === obstacle.reason);
+  if (reached.type !== 'open') report.cursor = undefined;
+  if (reached.type !== 'open' && isNoNews(reached.obstacle)) return reached.obstacle;
 
   const inventory = await readInventory();
   const opened = unlessMoved(reached, audit, name, inventory);
-  // The first try has woken whoever had to hear of it.
-  if (opened.type === 'closed' && report.failures > 0 && report.obstacle?.reason === opened.obstacle.reason)
-    return opened.obstacle;
+  if (opened.type === 'closed' && isNoNews(opened.obstacle)) return opened.obstacle;
   const inRealm = declaredIn(inventory).flatMap(([id, realm]) => (realm === name ? id : []));
   const slices = inventory.slices.filter(
     (slice) => textAt(slice, 'spec', 'realm') === name && isReady(slice),
@@ -210,7 +208,8 @@ async function auditRealm(
       audit,
       rules,
       realmIn(opened),
-      { ...inventory, strangers },
+      inventory,
+      strangers,
       clock.now(),
     );
     await prune(audit, name, opened, plan);
@@ -237,17 +236,13 @@ async function auditRealm(
   }
 
   const { realm } = opened;
-  const search = await searchForDrift(realm, audit, rules, inventory, clock.now());
+  const search = await searchForDrift(reach, realm, audit, rules, inventory);
   // Each slice sets up again, so it must have longer than that took for the rest.
   const deadline = Math.max(audit.deadline, clock.now() + 3 * (clock.now() - sliceStartedAt));
   if (report.cursor === undefined) {
     // The realm may have been deleted and made again, with a new id.
-    await releaseClaims(
-      stores.state,
-      audit,
-      audit.holdLease,
-      (claim) => claim.realm !== name || claim.id === realm.key,
-    );
+    const isCurrent = (claim: Document): boolean => claim.realm !== name || claim.id === realm.key;
+    await releaseClaims(stores.state, audit, audit.holdLease, isCurrent);
     const accounts = await search.accounts();
     const wasHeldUp = report.obstacle && report.obstacle.reason !== RETRYING;
     await audit.wake([
@@ -257,25 +252,18 @@ async function auditRealm(
     report.cursor = { startedAt, after: '', pruneAt: await pruneRealm(accounts.strangers) };
   }
   const { cursor } = report;
-  const reach = newReach(audit.options, audit.namespace, open, (id) =>
-    stores.services.read(audit.namespace, id),
-  );
   const workloads = inRealm.filter((id) => inventory.workloads.has(id) && !inventory.unsettled.has(id));
+  const ofOne = (id: string, isOff: () => Promise<boolean>): Check => ({
+    key: `~${id}`,
+    run: async () => ((await isOff()) ? [id] : []),
+  });
+  // The keys of these come after all others.
   const checks = [
     ...search.checks,
-    // Their keys come after all others.
-    ...workloads
-      .sort()
-      .map((id) => ({ key: `~${id}`, run: async () => ((await hasDrifted(reach, id)) ? [id] : []) })),
-    {
-      key: '~~slices',
-      run: async () =>
-        (
-          await pMap(slices, async (slice) => ((await isSliceStale(reach, slice)) ? slice.id : []), {
-            concurrency: 1,
-          })
-        ).flat(),
-    },
+    ...workloads.sort().map((id) => ofOne(id, () => hasDrifted(reach, id))),
+    ...slices
+      .sort((a, b) => (a.id < b.id ? -1 : 1))
+      .map((slice) => ofOne(slice.id, () => isSliceStale(reach, slice))),
   ];
   for (const [index, check] of checks.filter(({ key }) => key > cursor.after).entries()) {
     if (index > 0 && clock.now() > deadline) return undefined;

@@ -9,6 +9,8 @@ export interface Catalog {
   /** A name may hold a slash, so several groups can have one path. */
   groupsAt(path: string): Promise<NamedGroup[]>;
   defaultGroups(): Promise<Grant[]>;
+  /** The ids of the default role and groups, which everybody is given. */
+  defaults(): Promise<string[]>;
   implied(grant: Grant): Promise<Grant[]>;
   directories(): Promise<Directory[]>;
   profileRules(): Promise<ProfileRules>;
@@ -23,6 +25,7 @@ export type Cached = <T>(key: string, read: () => Promise<T>) => Promise<T>;
 
 export function catalogOf(api: RealmApi, info: RealmInfo, cached: Cached): Catalog {
   const clients = (): Promise<Client[]> => cached('clients', () => api.clients());
+  const defaultGroups = (): Promise<Grant[]> => cached('default groups', () => api.defaultGroups());
 
   async function groupsAt(path: string): Promise<NamedGroup[]> {
     const endings = [...path.matchAll(/\//g)].map(({ index }) => path.slice(index + 1));
@@ -41,7 +44,8 @@ export function catalogOf(api: RealmApi, info: RealmInfo, cached: Cached): Catal
     roles: (client) => cached(`roles ${client?.id ?? ''}`, () => api.roles(client)),
     groups: (parent) => cached(`groups ${parent?.id ?? ''}`, () => api.groups(parent)),
     groupsAt: (path) => cached(`group ${path}`, () => groupsAt(path)),
-    defaultGroups: () => cached('default groups', () => api.defaultGroups()),
+    defaultGroups,
+    defaults: async () => [info.defaultRoleId ?? '', ...(await defaultGroups()).map(({ id }) => id)],
     implied: (grant) => cached(`implied ${grant.id}`, () => api.implied(grant, clients)),
     directories: () => cached('directories', () => api.directories()),
     profileRules: () => cached('profile', () => api.profileRules()),

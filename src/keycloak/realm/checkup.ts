@@ -13,10 +13,9 @@ import { parseResource } from '../../runtime/resources.ts';
 import { findAll, type Document } from '../../runtime/store.ts';
 import { ownKey } from '../../runtime/watch.ts';
 import { readConnection, type Connection } from '../connection.ts';
-import { causeOn } from '../fixes.ts';
 import { KEYCLOAK, WORKLOAD } from '../kinds.ts';
 import { ConnectionError, RefusedError, type RealmApi } from '../ports.ts';
-import { CONNECTION_FAILED, REALM_NOT_FOUND } from '../user/plan/verdicts.ts';
+import { causeOn } from '../user/plan/verdicts.ts';
 import { checkProvider } from '../workload/checkup.ts';
 import { entriesOf } from './inventory.ts';
 import { progressOf } from './progress.ts';
@@ -48,7 +47,7 @@ export async function checkKeycloak(
     }
     const form = '{url, realm, clientId, clientSecret, environment, namespace}';
     const fix = `store ${form} as ${secret} in the configuration vault`;
-    return { checks: [failed(name, message, fix)], ...causeOf(CONNECTION_FAILED) };
+    return { checks: [failed(name, message, fix)], ...causeOf('ConnectionFailed') };
   }
   const server = options.connect(connection);
   const unanswered = `check that the server is up, and the url and credentials in secret ${secret}`;
@@ -93,12 +92,12 @@ export async function checkKeycloak(
   const first = all.find(({ ok }) => !ok);
   const connected = passed(name, `secret ${secret} is a connection that it may use`);
   if (first?.fix !== unanswered)
-    return { checks: [connected, ...all], isReached, ...causeOf(REALM_NOT_FOUND) };
+    return { checks: [connected, ...all], isReached, ...causeOf('RealmNotFound') };
   return {
     // A server that is down is one problem, not one for each realm.
     checks: [connected, ...all.filter((each) => each === first || each.fix !== unanswered)],
     isReached,
-    ...(serviceIn(first.message) === undefined && causeOf(CONNECTION_FAILED)),
+    ...(serviceIn(first.message) === undefined && causeOf('ConnectionFailed')),
   };
 }
 

@@ -71,18 +71,14 @@ export async function releaseClaims(
 
 /** When each of the realm's strangers was first reported, by user id. */
 export function strangersIn(claim: Document | undefined): Map<string, number> {
-  return new Map(
-    z
-      .array(z.tuple([z.string(), z.number()]))
-      .catch([])
-      .parse(claim?.strangers),
-  );
+  return new Map(pairsOf(z.number()).parse(claim?.strangers));
 }
 
 /** The ids of the accounts that names in `keep` have matched, each after its name. */
 export function keptIn(claim: Document | undefined): [name: string, id: string][] {
-  return z
-    .array(z.tuple([z.string(), z.string()]))
-    .catch([])
-    .parse(claim?.kept);
+  return pairsOf(z.string()).parse(claim?.kept);
+}
+
+function pairsOf<T>(second: z.ZodType<T>): z.ZodType<[string, T][]> {
+  return z.array(z.tuple([z.string(), second])).catch([]);
 }

@@ -1,25 +1,29 @@
 // Finds the entries whose account has drifted, in as few calls as it can. It writes nothing: each is then looked
 // at by its own key, so a listing that shifts between pages can cost a call but never an account.
+import pMap from 'p-map';
 import type { Verdict } from '../../reconcile/status.ts';
 import { parseDuration } from '../../reconcile/time.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { secretName } from '../names.ts';
 import { RefusedError, type Account, type Grant } from '../ports.ts';
-import type { Declared } from '../user/entry.ts';
+import { nobodyAt, type Declared } from '../user/entry.ts';
 import { reachable, type Reachable } from '../user/facts.ts';
 import { manages } from '../user/plan/ceiling.ts';
 import { mustLose } from '../user/plan/grants.ts';
 import { directoryOf, isSamePerson } from '../user/plan/home.ts';
 import { linksToLose, missingLinks } from '../user/plan/links.ts';
 import { planUser } from '../user/plan/plan.ts';
+import { isFor } from '../user/plan/verdicts.ts';
+import type { Reach } from '../user/reach.ts';
 import type { UserRecord } from '../user/record.ts';
 import { keyOf, recordId } from '../user/records.ts';
 import { serverOf } from '../user/sighting.ts';
 import { resolveTarget } from '../user/target.ts';
+import { readSecret } from '../user/vault.ts';
 import { silenceOf, whereabouts } from '../user/whereabouts.ts';
 import { allGroups, allRoles } from './catalog.ts';
-import type { Inventory } from './inventory.ts';
+import { namesTaken, type Inventory } from './inventory.ts';
 import type { Realm } from './server.ts';
 
 /** The search of one realm, in two parts, since only the second can be resumed. */
@@ -32,19 +36,20 @@ export interface DriftSearch {
 }
 
 /** A few reads, which give the ids of the entries that they show to have drifted. */
-interface Check {
+export interface Check {
   /** Checks are made in the order of their keys, so that an audit can resume after one. */
   readonly key: string;
   run(): Promise<string[]>;
 }
 
 export async function searchForDrift(
+  reach: Reach,
   realm: Realm,
   scope: Scope,
   rules: RealmSpec,
   inventory: Inventory,
-  now: number,
 ): Promise<DriftSearch> {
+  const now = reach.options.runtime.clock.now();
   const { members: all, drifted } = await membersOf(realm, scope, inventory);
   const ownerless = [...inventory.records.values()]
     .filter(
@@ -74,6 +79,7 @@ export async function searchForDrift(
     ...(mayList ? [] : recorded.map(byId)),
     ...(await grantChecks(realm, members, mayList)),
     ...linkChecks(realm, members),
+    secretCheck(reach, members),
   ];
   return {
     async accounts() {
@@ -145,7 +151,7 @@ async function hasDrifted(
   const seen = { type: 'found', account, server: serverOf(realm), held, defaults: [], ...place } as const;
   const { steps, verdict } = planUser({
     now,
-    entry: entry ?? { type: 'nobody', id: keyOf(record), ceiling: { lockOut: false } },
+    entry: entry ?? nobodyAt(keyOf(record)),
     known: { record, seen, deleteAfter: parseDuration(rules.deleteAfter) },
     leftovers: [],
     keeping: entry?.spec,
@@ -177,15 +183,7 @@ async function checkListing(
 
   const recorded = new Set(records.map((record) => record.life.id));
   // After a realm is imported again, a recorded account has its name and not its id.
-  const named = new Set([
-    ...records.map((record) => record.username),
-    ...[...inventory.entries.values()]
-      .filter(({ ceiling, refusal }) => !refusal && (ceiling.realm ?? realm.name) === realm.name)
-      .map(({ ceiling }) => ceiling.username),
-    ...[...inventory.entries.values()].map(({ account }) =>
-      account?.realm === realm.name ? account.username : undefined,
-    ),
-  ]);
+  const named = namesTaken(inventory, realm.name);
   const strangers = new Map<string, Account>();
   // Without strangers to find, the listing stops once reading the rest by id would have been no dearer.
   let pages = 0;
@@ -210,8 +208,7 @@ async function grantChecks(realm: Realm, members: readonly Member[], mayList: bo
   const managing = (...types: Grant['type'][]): Member[] =>
     members.filter(({ entry }) => types.some((type) => manages(entry.ceiling, type)));
   const [withRoles, withGroups] = [managing('role', 'clientRole'), managing('group')];
-  const defaultGroups = withGroups.length > 0 ? await catalog.defaultGroups() : [];
-  const defaults = [catalog.info.defaultRoleId ?? '', ...defaultGroups.map(({ id }) => id)];
+  const defaults = withGroups.length > 0 ? await catalog.defaults() : [catalog.info.defaultRoleId ?? ''];
 
   function differs(
     { entry: { ceiling, limits }, record, wanted: { target } }: Member,
@@ -276,6 +273,25 @@ function linkChecks({ api }: Realm, members: readonly Member[]): Check[] {
         return off?.length === 0 ? [] : [entry.id];
       },
     }));
+}
+
+const SECRETS_PER_AUDIT = 100;
+
+/** Each takes a call to the vault, so the users of a large realm take turns. An outage there holds up no audit. */
+function secretCheck({ options }: Reach, members: readonly Member[]): Check {
+  const { clock, settings } = options.runtime;
+  const all = members.filter(
+    ({ entry, record }) => record.credential.secret && isFor(entry.verdict, 'UserReady'),
+  );
+  const turns = Math.ceil(all.length / SECRETS_PER_AUDIT);
+  const turn = Math.floor(clock.now() / settings.requeueAfter) % turns;
+  const check = async ({ entry, record }: Member): Promise<string[]> =>
+    (await readSecret(options, record)).isChanged ? [entry.id] : [];
+  const due = all.filter((_, index) => index % turns === turn);
+  return {
+    key: 'secrets',
+    run: async () => (await pMap(due, check, { concurrency: 10 }).catch(() => [])).flat(),
+  };
 }
 
 function unlessGone(error: unknown): undefined {

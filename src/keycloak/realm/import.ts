@@ -14,11 +14,12 @@ import { KEYCLOAK, USER, type KeycloakSpec } from '../kinds.ts';
 import { userDigest, type UserRef } from '../names.ts';
 import { RefusedError, type Account, type Grant } from '../ports.ts';
 import { portraitOf, type Holdings } from '../user/portrait.ts';
+import { requestReach } from '../user/reach.ts';
 import { silenceOf } from '../user/whereabouts.ts';
 import { managerOf, type Subject } from './audit.ts';
 import { allGroups, allRoles } from './catalog.ts';
-import { takeInventory } from './inventory.ts';
-import { newServers, type KeycloakOptions, type Realm } from './server.ts';
+import { namesTaken, takeInventory } from './inventory.ts';
+import type { KeycloakOptions, Realm } from './server.ts';
 import { unclaimed } from './strangers.ts';
 
 const AT_ONCE = { concurrency: 8 };
@@ -36,7 +37,7 @@ export async function importRealm(
   const { stores, clock } = options.runtime;
   const subject: Subject = { ...resource, mode: 'live' };
   const { name: keycloak, namespace, environment } = subject;
-  const opened = await newServers(options)({ notBefore: 0 })(managerOf(subject), realmName);
+  const opened = await requestReach(options, namespace).openRealm(managerOf(subject), realmName);
   if (opened.type !== 'open') {
     const { reason, message } = opened.obstacle;
     throw reason === RETRYING ? new Error(message) : new RefusedError(message, 409);
@@ -51,7 +52,7 @@ export async function importRealm(
   const { undeclared, shared, sources, ...leftOut } = await peopleIn(stores, subject, realm);
   const after = Buffer.from(continuation, 'base64url').toString();
   const people = undeclared.filter(({ username }) => username > after);
-  const defaults = [catalog.info.defaultRoleId ?? '', ...(await catalog.defaultGroups()).map(({ id }) => id)];
+  const defaults = await catalog.defaults();
   const holdingsOf = await holdingsReader(realm, people.length, defaults);
   const nameOf = await namer(stores, namespace, people);
   const notes = directories.map(
@@ -111,13 +112,9 @@ async function peopleIn(
   const people = [...accounts.values()].filter(
     (account) => !account.serviceAccount && !isOwnAccount(connection, name, account),
   );
-  const { entries, records, orphans } = await takeInventory(stores, subject);
-  const named = new Set([
-    ...[...entries.values()].flatMap(({ ceiling, refusal }) =>
-      !refusal && (ceiling.realm ?? name) === name ? ceiling.username : [],
-    ),
-    ...[...records.values()].flatMap((record) => (record.realm === name ? record.username : [])),
-  ]);
+  const inventory = await takeInventory(stores, subject);
+  const { entries, records, orphans } = inventory;
+  const named = namesTaken(inventory, name);
   // An account whose document is missing has to be moved from it.
   const sources = new Map(
     orphans.flatMap(({ owner, life }) =>

@@ -1,6 +1,6 @@
 // idsync's own side of an audit: what the entries declare, and what the records say is ours. It writes nothing.
-import { documentId } from '../../reconcile/names.ts';
 import { textAt } from '../../reconcile/json.ts';
+import { documentId } from '../../reconcile/names.ts';
 import { isReady } from '../../runtime/resources.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
 import { scan, type Document, type Filter, type Stores } from '../../runtime/store.ts';
@@ -9,7 +9,7 @@ import { entryOf, type Entry } from '../user/entry.ts';
 import { sameUser } from '../user/plan/ceiling.ts';
 import { isOwn } from '../user/plan/ownership.ts';
 import { isInUse } from '../user/plan/patch.ts';
-import { CANNOT_LOCK_OUT } from '../user/plan/verdicts.ts';
+import { isFor } from '../user/plan/verdicts.ts';
 import type { UserRecord } from '../user/record.ts';
 import { keyOf, recordId } from '../user/records.ts';
 import { upgraded } from '../user/upgrade.ts';
@@ -72,6 +72,17 @@ export function declaredIn({ entries, workloads }: Inventory): (readonly [id: st
   ];
 }
 
+/** The usernames in a realm that an entry may mean, or that are on record. */
+export function namesTaken({ entries, records }: Inventory, realm: string): Set<string | undefined> {
+  return new Set([
+    ...[...records.values()].flatMap((record) => (record.realm === realm ? record.username : [])),
+    ...[...entries.values()].flatMap(({ ceiling, refusal, account }) => [
+      !refusal && (ceiling.realm ?? realm) === realm ? ceiling.username : undefined,
+      account?.realm === realm ? account.username : undefined,
+    ]),
+  ]);
+}
+
 /** `holdLease` is called all along, since a large one can take longer than a lease lasts. */
 export async function takeInventory(
   stores: Stores,
@@ -123,7 +134,7 @@ export async function takeInventory(
   for (const entry of entries.values()) {
     const { id, type, action, verdict } = entry;
     // A deletion goes on without its action, unless it cannot end.
-    const isLeaving = type === 'deleting' && verdict?.reason !== CANNOT_LOCK_OUT;
+    const isLeaving = type === 'deleting' && !isFor(verdict, 'CannotLockOut');
     if (action !== undefined && !exists(action) && !isLeaving && entry.environment === environment)
       abandoned.add(id);
     if (type !== 'declared' || verdict?.phase !== 'complete') unsettled.add(id);

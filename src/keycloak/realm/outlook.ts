@@ -1,6 +1,8 @@
 // What an audit would prune, and which entries it would wake. It writes nothing.
 import pMap from 'p-map';
 import type { Verdict } from '../../reconcile/status.ts';
+import type { RealmSpec } from '../kinds.ts';
+import type { Account } from '../ports.ts';
 import { forecastPruned, type Forecast } from '../user/forecast.ts';
 import { patched } from '../user/plan/patch.ts';
 import type { Reach } from '../user/reach.ts';
@@ -11,9 +13,7 @@ import { searchForDrift } from './drift.ts';
 import { declaredIn, takeInventory, type Inventory } from './inventory.ts';
 import { namesWaiting, pruneMark, type PrunePlan } from './prune-plan.ts';
 import { deleteAfterIn, prunedStranger, readPrunePlan, rulesFor } from './prune.ts';
-import type { RealmSpec } from '../kinds.ts';
-import type { Account } from '../ports.ts';
-import { realmIn, type Open, type Realm } from './server.ts';
+import { realmIn, type Realm } from './server.ts';
 import { isClaimed } from './strangers.ts';
 
 export interface Outlook extends Forecast {
@@ -26,14 +26,13 @@ export interface Outlook extends Forecast {
 
 interface Options {
   /** Without it, no entry that says it is complete is checked. */
-  readonly seeksDrift: boolean;
+  readonly seeksDrift?: boolean;
   /** Whether a document that is not stored yet declares this user. */
   readonly isDeclared?: (realm: string, username: string) => boolean;
 }
 
 export async function outlookOf(
   reach: Reach,
-  open: Open,
   subject: Subject,
   { seeksDrift, isDeclared }: Options,
 ): Promise<Outlook> {
@@ -45,7 +44,7 @@ export async function outlookOf(
   const obstacles: (Verdict | undefined)[] = [];
 
   for (const name of realmsToAudit(subject, inventory)) {
-    const opened = unlessMoved(await open(managerOf(subject), name), subject, name, inventory);
+    const opened = unlessMoved(await reach.openRealm(managerOf(subject), name), subject, name, inventory);
     const rules = rulesFor(subject, name, opened);
     const report = ({ message, reason }: Verdict): void =>
       void result.problems.push({ realm: name, message, reason });
@@ -56,7 +55,7 @@ export async function outlookOf(
       if (opened.type === 'closed') continue;
     } else opens.add(name);
     if (opened.type === 'open' && (seeksDrift || rules.prune === 'all')) {
-      const search = await searchForDrift(opened.realm, subject, rules, inventory, clock.now());
+      const search = await searchForDrift(reach, opened.realm, subject, rules, inventory);
       const accounts = await search.accounts();
       strangers = accounts.strangers;
       if (seeksDrift) {
@@ -67,13 +66,9 @@ export async function outlookOf(
     }
 
     const isUndeclared = ({ username }: { username: string }): boolean => !isDeclared?.(name, username);
-    const undeclared = {
-      records: inventory.records,
-      strays: inventory.strays,
-      orphans: inventory.orphans.filter(isUndeclared),
-      strangers: strangers.filter(isUndeclared),
-    };
-    const pruning = await readPrunePlan(stores, subject, rules, realmIn(opened), undeclared, clock.now());
+    const own = { ...inventory, orphans: inventory.orphans.filter(isUndeclared) };
+    strangers = strangers.filter(isUndeclared);
+    const pruning = await readPrunePlan(stores, subject, rules, realmIn(opened), own, strangers, clock.now());
     for (const id of await addPruning(result, reach, subject, rules, realmIn(opened), pruning))
       pruned.add(id);
   }

@@ -16,8 +16,8 @@ import { findAll, scan, type Clause, type Document, type Filter, type Store } fr
 import { KEYCLOAK, SLICE, USER, WORKLOAD, type KeycloakSpec } from '../kinds.ts';
 import { keycloakKey } from '../names.ts';
 import { keptUntilOf } from '../user/plan/fate.ts';
+import { inProgress, isFor } from '../user/plan/verdicts.ts';
 import { parseRecords, wakeEntry } from '../user/records.ts';
-import { CONNECTION_FAILED, QUEUED } from '../user/plan/verdicts.ts';
 import { CLIENT, isWorkloadId, parseClient, viaOf } from '../workload/record.ts';
 import { continueAudit, type Audit, type Subject } from './audit.ts';
 import { releaseClaims } from './claims.ts';
@@ -114,7 +114,7 @@ export function keycloakHandler(
     const { failed, waiting } = counts;
     progress.burst = waiting.count > SAMPLE;
     const verdict = verdictOfRealms(progress.realms, counts);
-    if (verdict.reason === CONNECTION_FAILED) return { ...verdict, after: 'backoff' };
+    if (isFor(verdict, 'ConnectionFailed')) return { ...verdict, after: 'backoff' };
     // An entry's removal wakes nothing.
     progress.busySince = waiting.count > 0 ? (progress.busySince ?? now) : undefined;
     const soon = progress.busySince && patience(progress.busySince, now, burst ? 5000 : undefined);
@@ -169,14 +169,11 @@ export function keycloakHandler(
       .filter(Boolean)
       .join(' and ');
     const message = `deleting: waiting for ${left} to go${retired > 0 || (kept > 0 && workloads === 0) ? '; idsync get retired lists those that are kept, and idsync purge deletes one now' : ''}`;
-    if (
-      verdict &&
-      (verdict.phase === 'blocked' || [CONNECTION_FAILED, 'PruneLimit'].includes(verdict.reason))
-    )
+    if (verdict && (verdict.phase === 'blocked' || isFor(verdict, 'ConnectionFailed', 'PruneLimit')))
       return { ...verdict, message: `${message}; ${verdict.message}` };
     const wait = document ? patience(deletingSince(document), clock.now()) : settings.requeueAfter;
     const after = Math.min(wait, typeof verdict?.after === 'number' ? verdict.after : wait);
-    return { phase: 'in-progress', reason: 'Deleting', message, after };
+    return inProgress('Deleting', message, after);
   }
 
   /** Entries that are blocked on it must say why. Once it is mended, even to what it was, an audit frees them. */
@@ -224,7 +221,7 @@ async function tallies(store: Store<'services'>, subject: Subject): Promise<Tall
     count,
     causes: entries
       .map((entry) => ({ name: nameInId(entry.id), ...verdictOf(entry) }))
-      .flatMap(({ name, reason = QUEUED, message }) => (reason === QUEUED ? [] : `${name} (${message})`))
+      .flatMap(({ name, reason = 'Queued', message }) => (reason === 'Queued' ? [] : `${name} (${message})`))
       .sort(),
   });
   const query = { ...inPhase('failed', 'blocked', 'in-progress'), limit: SAMPLE };

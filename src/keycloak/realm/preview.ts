@@ -1,7 +1,6 @@
 // What `idsync plan` prints: the steps that the passes' own planners give. It writes nothing.
 import { inOrder } from '../../contract/batches.ts';
 import type { PlanReply } from '../../contract/replies.ts';
-import { withValue } from '../../reconcile/json.ts';
 import type { Resource } from '../../reconcile/resource.ts';
 import { RETRYING } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
@@ -9,12 +8,12 @@ import type { Draft } from '../../runtime/store.ts';
 import type { KeycloakSpec } from '../kinds.ts';
 import { ConnectionError } from '../ports.ts';
 import { forecast } from '../user/forecast.ts';
-import { CONNECTION_FAILED } from '../user/plan/verdicts.ts';
-import { newReach } from '../user/reach.ts';
+import { isFor } from '../user/plan/verdicts.ts';
+import { requestReach } from '../user/reach.ts';
 import { forecastWorkloads } from '../workload/forecast.ts';
 import { isWorkloadId } from '../workload/record.ts';
 import { outlookOf } from './outlook.ts';
-import { newServers, type KeycloakOptions } from './server.ts';
+import type { KeycloakOptions } from './server.ts';
 
 /** `document` is the resource's, which need not be stored. */
 export async function preview(
@@ -23,13 +22,9 @@ export async function preview(
   document: Draft,
 ): Promise<PlanReply> {
   const { namespace, name, spec } = resource;
-  const open = newServers(options)({ notBefore: 0 });
-  const resumed = withValue(document, ['spec', 'suspend'], undefined);
-  const reach = newReach(options, namespace, open, async (id) =>
-    id === document.id ? resumed : options.runtime.stores.services.read(namespace, id),
-  );
-  const realms = await outlookOf(reach, open, { ...resource, mode: 'live' }, { seeksDrift: true });
-  const refusal = realms.obstacles.find((each) => each?.reason === CONNECTION_FAILED);
+  const reach = requestReach(options, namespace, document);
+  const realms = await outlookOf(reach, { ...resource, mode: 'live' }, { seeksDrift: true });
+  const refusal = realms.obstacles.find((each) => isFor(each, 'ConnectionFailed'));
   if (refusal) throw new ConnectionError(refusal.message);
   const [outage] = realms.obstacles;
   if (outage && realms.obstacles.every((each) => each?.reason === RETRYING)) throw new Error(outage.message);

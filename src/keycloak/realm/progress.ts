@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { counted, firstFew, quote } from '../../reconcile/text.ts';
 import { KEYCLOAK } from '../kinds.ts';
-import { CONNECTION_FAILED, SERVER_CHANGED } from '../user/plan/verdicts.ts';
+import { isFor } from '../user/plan/verdicts.ts';
 
 const reportSchema = z.object({
   name: z.string(),
@@ -109,16 +109,14 @@ export function verdictOfRealms(
     };
 
   const message = [...faults, ...notes].join('; ');
-  const lasting = obstacles.filter(({ reason }) => reason !== RETRYING);
-  const reason = lasting.some((each) => each.reason === CONNECTION_FAILED)
-    ? CONNECTION_FAILED
-    : lasting.length > 0
-      ? lasting.some((each) => each.reason === SERVER_CHANGED)
-        ? SERVER_CHANGED
-        : 'RealmUnavailable'
-      : reports.some(({ refusal }) => refusal)
-        ? 'PruneLimit'
-        : failed.count > 0 && 'UsersFailed';
+  const reason = [
+    ...(['ConnectionFailed', 'ServerChanged'] as const).filter((one) =>
+      obstacles.some((each) => isFor(each, one)),
+    ),
+    obstacles.some((each) => !isFor(each, RETRYING)) && 'RealmUnavailable',
+    reports.some(({ refusal }) => refusal) && 'PruneLimit',
+    failed.count > 0 && 'UsersFailed',
+  ].find(Boolean);
   if (reason) return { phase: 'failed', reason, message };
   return { phase: 'in-progress', reason: obstacles.length > 0 ? RETRYING : WORKING, message };
 }

@@ -65,16 +65,9 @@ export function planPrune(
   const candidates = undeclared.filter(
     (each) => each.record ?? (realm.prune === 'all' && !isProtected(realm, each)),
   );
+  const nobody = { remove: [], release: [], reported: new Map<string, number>(), nextAt: undefined };
   if (candidates.length + clients.length > realm.maxPrune)
-    return {
-      remove: [],
-      release: [],
-      waiting: candidates,
-      clients,
-      overLimit: true,
-      reported: new Map(),
-      nextAt: undefined,
-    };
+    return { ...nobody, waiting: candidates, clients, overLimit: true };
 
   const stays = (each: Undeclared): boolean =>
     each.record !== undefined &&

@@ -1,6 +1,6 @@
 // Reads who in a realm is undeclared, and carries out the plan for them.
 import { documentId } from '../../reconcile/names.ts';
-import { finalizersOf, FINALIZER, markedDeleting, ownerOf } from '../../reconcile/resource.ts';
+import { FINALIZER, finalizersOf, markedDeleting, ownerOf } from '../../reconcile/resource.ts';
 import { quote } from '../../reconcile/text.ts';
 import { parseDuration } from '../../reconcile/time.ts';
 import { save, type Stores } from '../../runtime/store.ts';
@@ -8,10 +8,10 @@ import { isOwnAccount } from '../connection.ts';
 import { ACTION, realmSchema, type RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { directoryOf } from '../user/plan/home.ts';
-import { newRecord, patched, retirementOf } from '../user/plan/patch.ts';
+import { patched, retirementOf } from '../user/plan/patch.ts';
 import type { UserRecord } from '../user/record.ts';
 import { keyOf, mark, readRecord, saveRecord } from '../user/records.ts';
-import { serverOf } from '../user/sighting.ts';
+import { strangerRecord } from '../user/sighting.ts';
 import type { Audit, Subject } from './audit.ts';
 import { keptIn, strangersIn } from './claims.ts';
 import type { Inventory } from './inventory.ts';
@@ -41,12 +41,8 @@ export async function readPrunePlan(
   subject: Subject,
   rules: RealmSpec,
   realm: Realm | undefined,
-  {
-    orphans,
-    records,
-    strays,
-    strangers,
-  }: Pick<Inventory, 'orphans' | 'records' | 'strays'> & { strangers: readonly Account[] },
+  { orphans, records, strays }: Pick<Inventory, 'orphans' | 'records' | 'strays'>,
+  strangers: readonly Account[],
   now: number,
 ): Promise<Pruning> {
   const kept = realm ? await matchKept(realm, rules, strangers) : [];
@@ -122,22 +118,10 @@ export function deleteAfterIn({ spec, mode }: Subject, realm: string): number | 
 
 /** The record under which a stranger is retired and deleted. `prune: all` is what says that they may be. */
 export function prunedStranger(subject: Subject, realm: Realm, account: Account, now: number): UserRecord {
-  const { name: keycloak, environment } = subject;
-  const identity = {
-    keycloak,
-    realm: realm.name,
-    username: account.username,
-    environment,
-    server: serverOf(realm),
-  };
-  const record = patched(newRecord(identity, { stage: 'stranger', id: account.id }), {
-    home: { type: 'local' },
-    accepted: { deletionPolicy: 'delete' },
-  });
-  return patched(
-    record,
-    pruneMark(record, account, false, { deleteAfter: deleteAfterIn(subject, realm.name), now }),
-  );
+  const told = { home: { type: 'local' }, accepted: { deletionPolicy: 'delete' } } as const;
+  const record = patched(strangerRecord(subject, realm, account), told);
+  const deleteAfter = deleteAfterIn(subject, realm.name);
+  return patched(record, pruneMark(record, account, false, { deleteAfter, now }));
 }
 
 /** The listing may be minutes old, and a deletion cannot be undone. */

@@ -1,7 +1,7 @@
 import { quote } from '../../reconcile/text.ts';
 import type { AccountSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
-import type { Fault } from '../user/plan/verdicts.ts';
+import type { Fault, Reason } from '../user/plan/verdicts.ts';
 import type { Catalog } from './catalog.ts';
 
 /** The roles that a document names, each once, and a fault for each name that the realm does not have. */
@@ -11,8 +11,7 @@ export async function resolveRoles(
 ): Promise<{ roles: Grant[]; faults: Fault[] }> {
   const roles = new Set<Grant>();
   const faults: Fault[] = [];
-  const unknown = (reason: string, thing: string): void =>
-    void faults.push({ reason, message: `${thing} does not exist in realm ${quote(catalog.info.name)}` });
+  const unknown = (reason: Reason, thing: string): number => faults.push(lacking(catalog, reason, thing));
 
   for (const name of spec.roles ?? []) {
     const role = (await catalog.roles()).find((each) => each.name === name);
@@ -29,4 +28,8 @@ export async function resolveRoles(
     }
   }
   return { roles: [...roles], faults };
+}
+
+export function lacking({ info }: Catalog, reason: Reason, thing: string): Fault {
+  return { reason, message: `${thing} does not exist in realm ${quote(info.name)}` };
 }

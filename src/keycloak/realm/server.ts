@@ -9,13 +9,7 @@ import type { Document } from '../../runtime/store.ts';
 import { readConnection, type Connection } from '../connection.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { RefusedError, type Connect, type Gate, type RealmApi, type Vault } from '../ports.ts';
-import {
-  failed,
-  REALM_NOT_FOUND,
-  REALM_NOT_LISTED,
-  SERVER_CHANGED,
-  verdictOnError,
-} from '../user/plan/verdicts.ts';
+import { failed, verdictOnError, type Reason } from '../user/plan/verdicts.ts';
 import type { Identities } from '../workload/ports.ts';
 import { catalogOf, newMemo, type Cached, type Catalog } from './catalog.ts';
 import { claimId, claimRealm, holderOf, readClaim } from './claims.ts';
@@ -105,34 +99,24 @@ export function newServers(options: KeycloakOptions): Servers {
 
     async function open(manager: Manager, name: string): Promise<Opened> {
       const { connectionSecret, namespace, environment } = manager;
-      const obstacle = (reason: string, what: string): Verdict =>
+      const obstacle = (reason: Reason, what: string): Verdict =>
         failed({ reason, message: `realm ${quote(name)} ${what}` });
       const connection = await cachedUnder(namespace, environment)(connectionSecret, () =>
         readConnection(configVault, connectionSecret, manager),
       );
-      if (connection.realms?.includes(name) === false) {
-        return {
-          type: 'closed',
-          obstacle: obstacle('RealmForbidden', "is not among the connection secret's realms"),
-        };
-      }
+      if (connection.realms?.includes(name) === false)
+        return closed(obstacle('RealmForbidden', "is not among the connection secret's realms"));
 
       const api = connect(connection).realm(name, gateTo(connection.url, name, holdLease));
-      const info = await cachedUnder(connection, name)('realm', () => api.describe()).catch(
-        (error: unknown) => {
-          if (error instanceof RefusedError) return error;
-          throw error;
-        },
+      const described = cachedUnder(connection, name)('realm', () => api.describe());
+      const info = await described.catch((error: unknown) =>
+        error instanceof RefusedError ? error : Promise.reject(error),
       );
-      if (info === undefined)
-        return {
-          type: 'missing',
-          api,
-          url: connection.url,
-          obstacle: obstacle(REALM_NOT_FOUND, 'does not exist on the server'),
-        };
-      if (info instanceof Error)
-        return { type: 'closed', obstacle: obstacle('RealmForbidden', `cannot be read: ${info.message}`) };
+      if (info instanceof Error) return closed(obstacle('RealmForbidden', `cannot be read: ${info.message}`));
+      if (info === undefined) {
+        const missing = obstacle('RealmNotFound', 'does not exist on the server');
+        return { type: 'missing', api, url: connection.url, obstacle: missing };
+      }
 
       const key = claimId(connection, info);
       const listed = manager.realms.some((realm) => realm.name === name);
@@ -149,28 +133,20 @@ export function newServers(options: KeycloakOptions): Servers {
     }
 
     return (manager, realm) => {
-      const { name, namespace, environment, connectionSecret } = manager;
-      const key = JSON.stringify([
-        name,
-        namespace,
-        environment,
-        connectionSecret,
-        manager.realms.length,
-        realm,
-      ]);
-      return once(key, () =>
-        open(manager, realm).catch((error: unknown): Opened => ({
-          type: 'closed',
-          obstacle: verdictOnError(error),
-        })),
-      );
+      const { name, namespace, environment, connectionSecret, realms } = manager;
+      const key = JSON.stringify([name, namespace, environment, connectionSecret, realms.length, realm]);
+      return once(key, () => open(manager, realm).catch((error: unknown) => closed(verdictOnError(error))));
     };
   };
 }
 
+export function closed(obstacle: Verdict): Opened {
+  return { type: 'closed', obstacle };
+}
+
 export function notListed(keycloak: string, realm: string): Verdict {
   const message = `realm ${quote(realm)} is not in spec.realms of Keycloak ${keycloak}`;
-  return failed({ reason: REALM_NOT_LISTED, message });
+  return failed({ reason: 'RealmNotListed', message });
 }
 
 export function realmIn(opened: Opened): Realm | undefined {
@@ -192,5 +168,5 @@ export function moveFrom(
   const isAt = (other = ''): boolean => other.replace(/\/+$/, '') === url.replace(/\/+$/, '');
   if (isAt(present) || realmIn(opened)?.key === realmKey || isAt(spec?.movedFrom)) return undefined;
   const message = `Keycloak ${keycloak} now leads to another server than ${url}, which has the accounts; put its connection back or, to forget those and make them anew, set its spec.movedFrom to that URL`;
-  return failed({ reason: SERVER_CHANGED, message });
+  return failed({ reason: 'ServerChanged', message });
 }

@@ -6,8 +6,8 @@ import { scan, type Document, type Stores } from '../../runtime/store.ts';
 import { ACTION, SLICE, USER } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { namesakes } from '../user/documents.ts';
-import { readCeiling } from '../user/plan/ceiling.ts';
-import { ALREADY_DECLARED, isMisplaced } from '../user/plan/verdicts.ts';
+import { ceilingOf } from '../user/plan/ceiling.ts';
+import { isFor, isMisplaced } from '../user/plan/verdicts.ts';
 import type { Subject } from './audit.ts';
 import { newMemo } from './catalog.ts';
 
@@ -53,7 +53,7 @@ async function namesInStuckDocuments(
   const isHere = (place: unknown): boolean => at(place, 'keycloak') === name && at(place, 'realm') === realm;
   async function mayBeHere(document: Document): Promise<boolean> {
     const verdict = verdictOf(document);
-    if (verdict?.reason === ALREADY_DECLARED) return false;
+    if (isFor(verdict, 'AlreadyDeclared')) return false;
     if (verdict?.phase !== 'failed' || isMisplaced(verdict)) return true;
     if (document.kind === USER.kind) return isHere(document.spec);
     const id = documentId(SLICE.kind, textAt(document, 'spec', 'slice') ?? '');
@@ -67,8 +67,7 @@ async function namesInStuckDocuments(
     ['kind', 'in', [ACTION.kind, USER.kind]],
   ] as const;
   for await (const document of scan(services, { partition: namespace, where })) {
-    const fields = document.kind === USER.kind ? document.spec : at(document, 'spec', 'params');
-    if (await mayBeHere(document)) names.add(readCeiling(fields).username);
+    if (await mayBeHere(document)) names.add(ceilingOf(document).username);
     // After a restore of `state`, the status is all that tells of the account.
     const account = at(document, 'status', 'account');
     if (isHere(account)) names.add(textAt(account, 'username'));

@@ -1,18 +1,18 @@
 // What `apply` refuses of a document that is valid by itself: to part it from its account, or to take another's.
 import type { Proposal } from '../../kind/kind.ts';
 import { Refusal } from '../../kind/refusal.ts';
-import { at, sameJson, textAt } from '../../reconcile/json.ts';
+import { sameJson, textAt } from '../../reconcile/json.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { environmentOf } from '../../reconcile/resource.ts';
 import { counted, quote } from '../../reconcile/text.ts';
 import type { Draft } from '../../runtime/store.ts';
 import { SLICE, USER } from '../kinds.ts';
-import { newServers, type KeycloakOptions } from '../realm/server.ts';
+import type { KeycloakOptions } from '../realm/server.ts';
 import { entryOf } from './entry.ts';
-import { readCeiling, sameRealm, type Ceiling } from './plan/ceiling.ts';
+import { ceilingOf, readCeiling, sameRealm, type Ceiling } from './plan/ceiling.ts';
 import { changed, documentOf, means } from './plan/ownership.ts';
 import { isInUse } from './plan/patch.ts';
-import { newReach } from './reach.ts';
+import { requestReach } from './reach.ts';
 import { findRecords, ofDocuments, type StoredRecord } from './records.ts';
 import { sight, unknown } from './sighting.ts';
 
@@ -67,19 +67,14 @@ export async function admitUser(
 }
 
 function saidBy(document: Draft): Omit<Ceiling, 'lockOut'> & { slice?: string } {
-  const fields = document.kind === USER.kind ? document.spec : at(document, 'spec', 'params');
-  const { keycloak, realm, username, renamedFrom, movedFrom } = readCeiling(fields);
+  const { keycloak, realm, username, renamedFrom, movedFrom } = ceilingOf(document);
   return { keycloak, realm, username, renamedFrom, movedFrom, slice: textAt(document, 'spec', 'slice') };
 }
 
 /** An administrator may have renamed the account already. While that cannot be found out, `renamedFrom` still serves. */
 async function nameOnServer(options: KeycloakOptions, record: StoredRecord): Promise<string | undefined> {
-  const { partitionKey: namespace } = record.stored;
-  const open = newServers(options)({ notBefore: 0 });
-  const reach = newReach(options, namespace, open, (id) =>
-    options.runtime.stores.services.read(namespace, id),
-  );
-  const { opened } = await reach.open(record, { ...record, isUrgent: true });
+  const reach = requestReach(options, record.stored.partitionKey);
+  const { opened } = await reach.open(record, record);
   if (opened.type === 'closed' || opened.type === 'missing') return undefined;
   const seen = await sight(reach, entryOf('', undefined), record, opened, {}).catch(unknown);
   return seen.type === 'found' ? seen.account.username : undefined;

@@ -6,15 +6,13 @@ import type { Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
+import type { Ledger } from './ledger.ts';
+import { generatePassword } from './password.ts';
 import { sameUser } from './plan/ceiling.ts';
-import { changed } from './plan/changes.ts';
+import { withChange } from './plan/changes.ts';
 import { directoryOf } from './plan/home.ts';
 import { otherUser } from './plan/privacy.ts';
 import { OWN_FIELDS, type Repair } from './plan/repair.ts';
-import type { Reach } from './reach.ts';
-import type { Ledger } from './ledger.ts';
-import { generatePassword, passwordIn } from './password.ts';
-import type { UserRecord } from './record.ts';
 import {
   describeWrite,
   isToServer,
@@ -24,8 +22,10 @@ import {
   type Step,
   type Write,
 } from './plan/steps.ts';
-import { CANNOT_LOCK_OUT, failed, verdictOnError, type Fault } from './plan/verdicts.ts';
-import { vaultNamed } from './vault.ts';
+import { failed, verdictOnError, type Fault } from './plan/verdicts.ts';
+import type { Reach } from './reach.ts';
+import type { UserRecord } from './record.ts';
+import { passwordIn, vaultNamed } from './vault.ts';
 
 export interface Job {
   readonly reach: Reach;
@@ -166,7 +166,7 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
     if (directoryOf(record)?.editMode === 'WRITABLE') await api.dropFromCache(id);
     const account = await api.account(id);
     if (account === undefined) throw new RefusedError('the user was deleted in Keycloak meanwhile', 404);
-    await api.update(id, { ...changed(account, change), ...(enabled === false && { enabled }) });
+    await api.update(id, { ...withChange(account, change), ...(enabled === false && { enabled }) });
   }
 
   switch (write.type) {
@@ -231,7 +231,7 @@ async function realmOf({ reach }: Round, record: UserRecord): Promise<Realm> {
 async function explain(round: Round, record: UserRecord, write: Write, error: unknown): Promise<Verdict> {
   if (error instanceof RefusedError && write.type === 'disable' && error.fields.length > 0) {
     const message = `${error.message}, so they may still sign in; it disables nobody whose profile breaks its rules, and took no value that idsync tried, so correct that field in Keycloak`;
-    return failed({ reason: CANNOT_LOCK_OUT, message });
+    return failed({ reason: 'CannotLockOut', message });
   }
   if (!(error instanceof RefusedError) || error.status !== 409) return verdictOnError(error);
   const names = write.type === 'create' ? write.profile : write.type === 'update' ? write.change.fields : {};

@@ -4,11 +4,10 @@ import { isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Document, type Stores } from '../../runtime/store.ts';
 import { USER } from '../kinds.ts';
 import { secretName, type UserRef } from '../names.ts';
-import { entryOf, type Entry } from './entry.ts';
-import { readCeiling, sameUser } from './plan/ceiling.ts';
+import { entryOf, nobodyAt, type Entry } from './entry.ts';
+import { ceilingOf, sameUser } from './plan/ceiling.ts';
 import { asOwner, claimOf, documentOf, means, type OnRecord } from './plan/ownership.ts';
 import { newRecord, patched } from './plan/patch.ts';
-import { QUEUED } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords, ofDocuments, readRecord, recordIdOfKey, type StoredRecord } from './records.ts';
@@ -29,17 +28,12 @@ export interface Read extends Documents {
 }
 
 export async function readDocuments(reach: Reach, id: string, document: Document | undefined): Promise<Read> {
-  const { namespace } = reach;
-  const { stores } = reach.options.runtime;
+  const { namespace, stores } = reach;
   const ownerless = recordIdOfKey(id);
   if (ownerless !== undefined) {
     const stored = [(await readRecord(stores, namespace, ownerless)) ?? []].flat();
-    return {
-      entry: { type: 'nobody', id, ceiling: { lockOut: false } },
-      records: stored.map(withoutDocument),
-      stored,
-      isAwaited: stored[0] && (await isAskedBack(stores, stored[0])),
-    };
+    const isAwaited = stored[0] && (await isAskedBack(stores, stored[0]));
+    return { entry: nobodyAt(id), records: stored.map(withoutDocument), stored, isAwaited };
   }
 
   const entry = entryOf(id, document);
@@ -47,7 +41,11 @@ export async function readDocuments(reach: Reach, id: string, document: Document
   const source = entry.type === 'declared' ? entry.ceiling.movedFrom : undefined;
   const stored = await findRecords(stores, namespace, ofDocuments(...new Set([id, self, source ?? id])));
   const isUnread = (user: UserRef): boolean => !stored.some((record) => sameUser(record, user));
-  for (const user of [entry.type === 'declared' ? entry.spec : undefined, entry.account]) {
+  const spec = entry.type === 'declared' ? entry.spec : undefined;
+  const { renamedFrom } = entry.ceiling;
+  const earlier =
+    spec && source && renamedFrom && !entry.account ? { ...spec, username: renamedFrom } : undefined;
+  for (const user of [spec, entry.account, earlier]) {
     const record = user && isUnread(user) && (await readRecord(stores, namespace, user));
     if (record) stored.push(record);
   }
@@ -67,7 +65,7 @@ export async function readDocuments(reach: Reach, id: string, document: Document
       own &&
       means(other, own) &&
       !other.account &&
-      (other.verdict?.reason ?? QUEUED) === QUEUED,
+      (other.verdict?.reason ?? 'Queued') === 'Queued',
   );
   return { entry, records: lost ? [...records, { record: lost, isLost: true }] : records, stored, isAwaited };
 }
@@ -80,7 +78,7 @@ async function isAskedBack(
   const isDated = life.stage === 'retired' && life.retirement.until !== undefined;
   const document = isDated && formerOwner && (await stores.services.read(namespace, documentOf(formerOwner)));
   if (!document || isDeleting(document) || standingRefusal(document)) return false;
-  const said = readCeiling(at(document, 'spec', 'params') ?? document.spec);
+  const said = ceilingOf(document);
   const isSame =
     [said.username, said.renamedFrom].includes(username) &&
     textAt(document, 'spec', 'slice') === formerOwner.slice;

@@ -88,3 +88,8 @@ export function entryOf(id: string, document: Document | undefined): Entry {
   const username = spec.username.toLowerCase();
   return { ...common, type: 'declared', environment, spec: { ...spec, username, allowedAdminRoles } };
 }
+
+/** For the key of an account that has no owner. */
+export function nobodyAt(id: string): Entry {
+  return { type: 'nobody', id, ceiling: { lockOut: false } };
+}

@@ -14,7 +14,7 @@ import { mustLose } from './plan/grants.ts';
 import { holdOf } from './plan/hold.ts';
 import { claimOf, type Claim, type OnRecord } from './plan/ownership.ts';
 import type { Identity } from './plan/patch.ts';
-import type { Sent } from './plan/steps.ts';
+import { isToServer, type Sent } from './plan/steps.ts';
 import { mustMove } from './plan/vaults.ts';
 import { verdictOnError, type Fault } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
@@ -48,6 +48,8 @@ export interface Known extends OnRecord {
   readonly move?: Verdict;
   /** Read only where it matters. */
   readonly secret?: Secret;
+  /** Its secret is not as idsync left it. Keycloak cannot be asked which password is right. */
+  readonly hasChangedSecret?: boolean;
 }
 
 export interface Reachable {
@@ -140,7 +142,7 @@ async function readKnown(
       : await sight(reach, facts.entry, record, opened, looking).catch(unknown);
   // One that cannot be read waits for the next try.
   const secret = mustMove(facts, account)
-    ? await readSecret(reach, record).catch(() => undefined)
+    ? await readSecret(reach.options, record).catch(() => undefined)
     : undefined;
   return { known: { ...account, ...realm, seen, secret }, suspension };
 }
@@ -234,7 +236,7 @@ async function readWanted(
 }
 
 async function withSecret(
-  reach: Reach,
+  { options }: Reach,
   facts: Facts,
   known: Known,
   target: Target,
@@ -248,9 +250,21 @@ async function withSecret(
     record.underWay.doubtUntil === undefined &&
     !passwordWork(target, record) &&
     !mustMove(facts, known);
-  const secret = known.secret ?? (isSettled ? undefined : await readSecret(reach, record));
+  const secret = known.secret ?? (isSettled ? undefined : await readSecret(options, record));
+  // An outage of the vault fails nobody, and no lock-out waits for it.
+  const mayAsk =
+    isSettled &&
+    seen.account.enabled &&
+    !holdOf(facts) &&
+    !facts.sent.some(({ write }) => !isToServer(write));
+  const checked = mayAsk ? await readSecret(options, record).catch(() => undefined) : undefined;
   const isMade = seen.type === 'found' && seen.account.id === made && !seen.directory;
-  return { ...known, secret, seen: isMade ? { ...seen, held: target.grants } : seen };
+  return {
+    ...known,
+    secret,
+    hasChangedSecret: checked?.isChanged,
+    seen: isMade ? { ...seen, held: target.grants } : seen,
+  };
 }
 
 async function nurseryAmong(
@@ -292,7 +306,7 @@ async function banOn(
   if (spec.allowedAdminRoles === undefined) return undefined;
   const { api, catalog } = realm;
   const held = [...(await api.rolesOf(account.id)), ...(await api.groupsOf(account.id))];
-  const defaults = [catalog.info.defaultRoleId ?? '', ...(await catalog.defaultGroups()).map(({ id }) => id)];
+  const defaults = await catalog.defaults();
   // In a takeover, roles that are about to go count too, since taking them away can fail.
   const stays = (grant: Grant): boolean =>
     !defaults.includes(grant.id) &&

@@ -2,8 +2,10 @@
 import pMap from 'p-map';
 import { EFFECTS, type Diff, type Effect } from '../../contract/batches.ts';
 import { nameInId } from '../../reconcile/names.ts';
-import { userDigest } from '../names.ts';
+import type { Verdict } from '../../reconcile/status.ts';
+import { USER } from '../kinds.ts';
 import { readDocuments, type Documents } from './documents.ts';
+import { nobodyAt } from './entry.ts';
 import { readFacts, type Facts } from './facts.ts';
 import { sameUser } from './plan/ceiling.ts';
 import { LEFT } from './plan/leaving.ts';
@@ -18,7 +20,7 @@ import {
   type Plan,
   type Step,
 } from './plan/steps.ts';
-import { WAITING_FOR_NAME } from './plan/verdicts.ts';
+import { isFor } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { keyOf } from './records.ts';
@@ -57,56 +59,72 @@ function accountIn({ known, wanted }: Facts): Found | undefined {
 
 /** For an account as pruning would mark it. */
 export async function forecastPruned(reach: Reach, record: UserRecord): Promise<Change[]> {
-  const entry = { type: 'nobody', id: keyOf(record), ceiling: { lockOut: false } } as const;
-  const planned = await planOf(reach, { entry, records: [{ record }] });
+  const planned = await planOf(reach, { entry: nobodyAt(keyOf(record)), records: [{ record }] });
   const isReleased = record.life.stage === 'released' || record.life.stage === 'stranger';
   const news = isReleased ? [{ user: record, note: LEFT }] : [];
   return changesIn({ ...planned, steps: [...planned.steps, ...news] }, ['undeclared']);
 }
 
+/** What one key would do. Of two that are ready to take one thing, only the first to run gets it. */
+export interface Foreseen {
+  readonly id: string;
+  readonly about: Omit<Problem, 'message'>;
+  readonly claims: readonly string[];
+  readonly changes: readonly Change[];
+  readonly verdict: Verdict | undefined;
+}
+
 /** `left` has the ids that were not begun by the deadline. */
+export async function readUntil<T>(
+  { options: { runtime } }: Reach,
+  ids: readonly string[],
+  deadline: number,
+  read: (id: string) => Promise<T>,
+): Promise<{ all: T[]; left: string[] }> {
+  const left: string[] = [];
+  const one = async (id: string, index: number): Promise<T[]> =>
+    index > 0 && runtime.clock.now() > deadline ? (left.push(id), []) : [await read(id)];
+  return {
+    all: (await pMap(ids, one, { concurrency: runtime.settings.maxConcurrentReconciles })).flat(),
+    left,
+  };
+}
+
+export function forecastOf(all: readonly Foreseen[], kind: string, claimable: string): Forecast {
+  const result: Forecast = { changes: [], problems: [] };
+  const claimed = new Map<string, string>();
+  for (const { id, about, claims, changes, verdict } of all) {
+    const rival = claims.map((each) => claimed.get(each)).find(Boolean);
+    if (rival) {
+      const message = `${kind} ${nameInId(rival)} already asks for this ${claimable}; of it and ${nameInId(id)}, the later to run will fail`;
+      result.problems.push({ ...about, message });
+      continue;
+    }
+    for (const each of claims) claimed.set(each, id);
+    result.changes.push(...changes);
+    if (verdict && verdict.phase !== 'complete')
+      result.problems.push({ ...about, message: verdict.message, reason: verdict.reason });
+  }
+  return result;
+}
+
 export async function forecast(
   reach: Reach,
   ids: readonly string[],
   deadline = Infinity,
 ): Promise<Forecast & { left: string[] }> {
-  const { stores, settings, clock } = reach.options.runtime;
-  const result = { changes: [] as Change[], problems: [] as Problem[], left: [] as string[] };
-  async function readAndPlan(id: string, index: number): Promise<Planned[]> {
-    if (index > 0 && clock.now() > deadline) return (result.left.push(id), []);
-    const document = await stores.services.read(reach.namespace, id);
-    return [await planOf(reach, await readDocuments(reach, id, document))];
-  }
-  const plans = (await pMap(ids, readAndPlan, { concurrency: settings.maxConcurrentReconciles })).flat();
-  const claimed = new Map<string, string>();
-  for (const planned of await inTurn(reach, plans)) {
-    const { verdict } = planned;
-    const { entry } = planned.documents;
-    const {
-      keycloak,
-      realm = '',
-      username = '',
-    } = entry.type === 'nobody' ? (planned.facts.known?.record ?? {}) : entry.ceiling;
-    const about = {
-      realm,
-      username,
-      document: entry.type === 'nobody' ? undefined : documentOf(asOwner(entry)),
-    };
-    // Of two entries that are ready to have one name or one email, only the first to run gets it.
-    const wants = newClaimsOf(planned).map((claim) => JSON.stringify([keycloak, realm, claim]));
-    const rival = wants.map((each) => claimed.get(each)).find(Boolean);
-    if (rival) {
-      const message = `KeycloakUser ${nameInId(rival)} already asks for this name or email; of it and ${nameInId(entry.id)}, the later to run will fail`;
-      result.problems.push({ ...about, message });
-      continue;
-    }
-    for (const each of wants) claimed.set(each, entry.id);
-    result.changes.push(...changesIn(planned, []));
-    if (verdict === undefined || verdict.phase === 'complete') continue;
-    const { message, reason } = verdict;
-    result.problems.push({ ...about, message, reason });
-  }
-  return result;
+  const { all, left } = await readUntil(reach, ids, deadline, async (id) =>
+    planOf(reach, await readDocuments(reach, id, await reach.stores.services.read(reach.namespace, id))),
+  );
+  const foreseen = (await inTurn(reach, all)).map((planned): Foreseen => {
+    const { entry, known } = planned.facts;
+    const isOwnerless = entry.type === 'nobody';
+    const { keycloak, realm = '', username = '' } = isOwnerless ? (known?.record ?? {}) : entry.ceiling;
+    const about = { realm, username, document: isOwnerless ? undefined : documentOf(asOwner(entry)) };
+    const claims = newClaimsOf(planned).map((claim) => JSON.stringify([keycloak, realm, claim]));
+    return { id: entry.id, about, claims, changes: changesIn(planned, []), verdict: planned.verdict };
+  });
+  return { ...forecastOf(foreseen, USER.kind, 'name or email'), left };
 }
 
 /** Plans again those keys that come after others: one whose account is taken, and one that waits for a name or an email. */
@@ -117,7 +135,7 @@ async function inTurn(reach: Reach, first: readonly Planned[]): Promise<Planned[
     !takes &&
     taken.some((step) => !steps.includes(step) && sameUser(step.user, known.record));
   const waits = ({ verdict }: Planned): boolean =>
-    [WAITING_FOR_NAME, 'NameReserved', 'EmailTaken', 'LinkTaken'].includes(verdict?.reason ?? '');
+    isFor(verdict, 'WaitingForName', 'NameReserved', 'EmailTaken', 'LinkTaken');
 
   const settled = first.filter((each) => !isTaken(each));
   const deleted = new Set(
@@ -143,7 +161,7 @@ async function inTurn(reach: Reach, first: readonly Planned[]): Promise<Planned[
   }
   // Those that wait come last, since their steps follow the ones that free them.
   for (const each of settled.filter(waits)) {
-    const own = each.verdict?.reason === WAITING_FOR_NAME ? each.steps : [];
+    const own = isFor(each.verdict, 'WaitingForName') ? each.steps : [];
     const next = await again(each, [
       ...new Set([...freeing.filter((step) => !each.steps.includes(step)), ...own]),
     ]);
@@ -180,7 +198,6 @@ const IRREVERSIBLE = ['delete', 'setPassword', 'removePassword', 'spoilPassword'
 /** One change for each account, with its steps. */
 function changesIn({ steps, facts }: Planned, why: readonly string[]): Change[] {
   const changes: Change[] = [];
-  const latest = new Map<string, Change>();
   for (const { user, write, note } of steps) {
     const details = [...(note ? [note.message] : []), ...(write ? describeWrite(write) : [])];
     const seen =
@@ -188,9 +205,10 @@ function changesIn({ steps, facts }: Planned, why: readonly string[]): Change[] 
     for (const repair of seen && seen.rules ? repairsOf(seen.account, seen.rules, facts.refusals) : [])
       details.push(`to disable them, idsync will ${describeRepair(repair)}`);
     if (details.length === 0) continue;
-    let change = latest.get(userDigest(user));
+    const { keycloak, realm, username } = user;
+    let change = changes.at(-1);
+    // A key has one account at a time, whatever its name.
     if (change === undefined || (write?.type === 'create' && change.effect === 'delete')) {
-      const { keycloak, realm, username } = user;
       change = {
         effect: 'update',
         irreversible: false,
@@ -201,7 +219,6 @@ function changesIn({ steps, facts }: Planned, why: readonly string[]): Change[] 
         touches: false,
       };
       changes.push(change);
-      latest.set(userDigest(user), change);
     }
     const effects = [change.effect, EFFECT_OF[write?.type ?? ''], EFFECT_OF[note?.reason ?? '']];
     // An account that is made disabled is still made.

@@ -2,7 +2,7 @@
 // is written before and after the steps anyway. So no crash loses it, and the history costs one write.
 import * as z from 'zod';
 import type { Happening, Origin } from '../../contract/history.ts';
-import { at, sameJson } from '../../reconcile/json.ts';
+import { at, sameJson, union } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { digest } from '../../runtime/digest.ts';
 import { filingSchema, newNonce, timeNow, type Filing } from '../../runtime/history.ts';
@@ -10,7 +10,6 @@ import type { Runtime } from '../../runtime/pass.ts';
 import type { Document } from '../../runtime/store.ts';
 import { ACTION, USER } from '../kinds.ts';
 import { userDigest } from '../names.ts';
-import { union } from './plan/changes.ts';
 import { describeWrite, isToServer, type Step } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
 

@@ -12,13 +12,12 @@ import type { Runtime } from '../../runtime/pass.ts';
 import { readSchedule, requestRun } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import type { Document, Draft, Stores } from '../../runtime/store.ts';
-import { causeOn, fixFor } from '../fixes.ts';
 import { ACTION, KEYCLOAK, USER, type UserSpec } from '../kinds.ts';
 import { keycloakKey, SLICE_LABEL } from '../names.ts';
 import type { KeycloakOptions } from '../realm/server.ts';
 import { admitUser } from './admission.ts';
 import { historyNamed } from './people.ts';
-import { ALREADY_DECLARED, QUEUED } from './plan/verdicts.ts';
+import { causeOn, fixFor, isFor } from './plan/verdicts.ts';
 import { findRecords, type StoredRecord } from './records.ts';
 
 export type WithKeycloak = KindContext & { readonly keycloak: KeycloakOptions };
@@ -43,14 +42,14 @@ export const userKind = defineKind<UserSpec, WithKeycloak>({
     return {
       ...fixFor(verdict.reason),
       ...causeOn(entry.partitionKey, keycloak, verdict),
-      awaitsChange: verdict.reason === ALREADY_DECLARED,
+      awaitsChange: isFor(verdict, 'AlreadyDeclared'),
       echoedBy: [...(owner ? [documentId(owner.kind, owner.name)] : []), keycloak],
     };
   },
   async isSynced({ runtime }, stale, record) {
     const entry = await runtime.stores.services.read(stale.partitionKey, stale.id);
     if (entry === undefined) return true;
-    const isSeen = record ? record.seen[entry.id] === entry._etag : verdictOf(entry)?.reason !== QUEUED;
+    const isSeen = record ? record.seen[entry.id] === entry._etag : !isFor(verdictOf(entry), 'Queued');
     return isSeen && actionHasSeen(runtime.stores, entry);
   },
   leftBehind: accountsOf,

@@ -1,16 +1,15 @@
 import { isConflict } from '../../reconcile/errors.ts';
+import { union } from '../../reconcile/json.ts';
 import { file } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { untilNoConflict } from '../../runtime/store.ts';
 import type { UserRef } from '../names.ts';
 import type { Read } from './documents.ts';
 import { Journal } from './journal.ts';
-import { union } from './plan/changes.ts';
 import type { OnRecord } from './plan/ownership.ts';
-import { patched, type Patch } from './plan/patch.ts';
+import { DOUBT, patched, type Patch } from './plan/patch.ts';
 import type { Write } from './plan/steps.ts';
 import { keptAt, placesOf } from './plan/vaults.ts';
-import { DOUBT } from './plan/verdicts.ts';
 import type { UserRecord } from './record.ts';
 import { keyOf, readRecord, recordId, saveRecord, wakeEntry, type StoredRecord } from './records.ts';
 

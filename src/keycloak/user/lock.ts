@@ -13,13 +13,7 @@ import { verdictOf } from '../../runtime/resources.ts';
 import { runKey } from '../../runtime/runner.ts';
 import { KEYCLOAK } from '../kinds.ts';
 import type { Lockable } from './lockable.ts';
-import {
-  CANNOT_LOCK_OUT,
-  CONNECTION_FAILED,
-  DIRECTORY_OFF,
-  NOT_KEPT,
-  SERVER_CHANGED,
-} from './plan/verdicts.ts';
+import { HOPELESS, isFor } from './plan/verdicts.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords, keyOf, readRecord, saveRecord, wakeEntry } from './records.ts';
 
@@ -118,17 +112,6 @@ function summed(looks: readonly Look[]): LockProgress {
   };
 }
 
-const HOPELESS = [
-  CANNOT_LOCK_OUT,
-  CONNECTION_FAILED,
-  DIRECTORY_OFF,
-  NOT_KEPT,
-  SERVER_CHANGED,
-  'AccountUnknown',
-  'NotOurs',
-  'Refused',
-];
-
 async function look(
   { stores, clock }: Runtime,
   { namespace, record: meant }: Lockable,
@@ -162,7 +145,7 @@ async function look(
   const isUndone = locked !== (verb === 'lock');
   const isWaiting =
     reason !== 'Suspended' && (verdict ? phase === 'in-progress' : schedule?.state === 'failing');
-  const isFailing = HOPELESS.includes(reason) || (verb === 'unlock' && !isWaiting);
+  const isFailing = isFor(verdict, ...HOPELESS, 'AccountUnknown') || (verb === 'unlock' && !isWaiting);
   const standing =
     verdict?.message ??
     schedule?.message ??
@@ -174,7 +157,11 @@ async function look(
     locked,
     done,
     stuck: !done && (isUndone || (isIdle && isFailing)),
-    message: isIdle ? standing : 'their account has yet to be looked at',
+    message: !isIdle
+      ? 'their account has yet to be looked at'
+      : done && reason === 'Suspended'
+        ? `a suspension holds back no ${verb}`
+        : standing,
     isOutage: isIdle && (reason === RETRYING || (!verdict && schedule?.state === 'failing')),
   };
 }

@@ -11,13 +11,13 @@ import { parseResource } from '../../runtime/resources.ts';
 import { findAll, type Stores } from '../../runtime/store.ts';
 import { isOwnAccount } from '../connection.ts';
 import { KEYCLOAK, USER } from '../kinds.ts';
-import { newServers, type KeycloakOptions } from '../realm/server.ts';
+import type { KeycloakOptions } from '../realm/server.ts';
 import { peopleNamed } from './people.ts';
 import { sameUser } from './plan/ceiling.ts';
-import { newRecord } from './plan/patch.ts';
+import { requestReach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords, readRecord } from './records.ts';
-import { serverOf } from './sighting.ts';
+import { strangerRecord } from './sighting.ts';
 
 export interface Lockable {
   readonly namespace: string;
@@ -90,8 +90,7 @@ async function searchRealms(
   { partition: namespace, name }: Pick<Address, 'partition' | 'name'>,
   only: string | undefined,
 ): Promise<Lockables> {
-  const { stores } = options.runtime;
-  const open = newServers(options)({ notBefore: 0 });
+  const { stores, openRealm } = requestReach(options, namespace);
   const documents = await findAll(visible.services, {
     partition: namespace,
     where: [['kind', '=', KEYCLOAK.kind]],
@@ -107,7 +106,7 @@ async function searchRealms(
   const result = { accounts: [] as Lockable[], unsearched: [] as string[] };
 
   async function search({ manager, name: realmName }: (typeof realms)[number]): Promise<void> {
-    const opened = await open(manager, realmName);
+    const opened = await openRealm(manager, realmName);
     if (opened.type === 'closed') throw new Error(opened.obstacle.message);
     if (opened.type !== 'open') return;
     const { api, connection } = opened.realm;
@@ -117,12 +116,12 @@ async function searchRealms(
     ];
     for (const account of new Map(accounts.map((each) => [each.id, each])).values()) {
       if (account.serviceAccount || isOwnAccount(connection, realmName, account)) continue;
-      const user = { keycloak: manager.name, realm: realmName, username: account.username.toLowerCase() };
+      const stranger = strangerRecord(manager, opened.realm, account);
       const records = await findRecords(stores, namespace, ['userId', '=', account.id]);
-      const stored =
-        records.find((each) => each.keycloak === manager.name) ?? (await readRecord(stores, namespace, user));
-      const identity = { ...user, environment: manager.environment, server: serverOf(opened.realm) };
-      const record = stored ?? newRecord(identity, { stage: 'stranger', id: account.id });
+      const record =
+        records.find((each) => each.keycloak === manager.name) ??
+        (await readRecord(stores, namespace, stranger)) ??
+        stranger;
       if (record.environment === manager.environment) result.accounts.push({ namespace, record });
     }
   }

@@ -9,7 +9,7 @@ import { outcomeOf, verdictOn } from '../../runtime/controller.ts';
 import type { Run } from '../../runtime/pass.ts';
 import { report } from '../../runtime/report.ts';
 import { release } from '../../runtime/scoped-client.ts';
-import { save, type Document } from '../../runtime/store.ts';
+import { save } from '../../runtime/store.ts';
 import type { KeycloakOptions, Servers } from '../realm/server.ts';
 import { apply, type Job } from './apply.ts';
 import { readDocuments, type Read } from './documents.ts';
@@ -21,16 +21,13 @@ import { expiryOf } from './plan/hold.ts';
 import { originOfStep } from './plan/origins.ts';
 import { claimOf, type OnRecord } from './plan/ownership.ts';
 import { planUser } from './plan/plan.ts';
-import { ALREADY_DECLARED, alsoFailing } from './plan/verdicts.ts';
-import { newReach } from './reach.ts';
+import { alsoFailing, isFor } from './plan/verdicts.ts';
+import { beginRun } from './reach.ts';
 import { storeUpgrades } from './records.ts';
 import { rememberRefusal, standingRefusal } from './refusal.ts';
 
 /** How often in one run a profile is repaired anew, for a lock-out that Keycloak goes on refusing. */
 const MAX_REFUSALS = 4;
-
-/** The oldest that a realm's cached roles and groups may be. */
-const CACHE_LIFE = 5000;
 
 export async function reconcileUser(
   options: KeycloakOptions,
@@ -41,9 +38,7 @@ export async function reconcileUser(
   const { runtime } = options;
   const { clock, stores } = runtime;
   const { holdLease } = run;
-  let document = await run.store.read(key.partition, key.name);
-  const open = servers({ notBefore: notBefore(document, run, clock.now()), holdLease });
-  const reach = newReach(options, key.partition, open, (id) => run.store.read(key.partition, id));
+  let { document, reach } = await beginRun(options, servers, key, run);
   const events: ResourceEvent[] = [];
 
   try {
@@ -70,20 +65,15 @@ export async function reconcileUser(
         if (latest?._etag !== document?._etag) throw new ConflictError('the entry changed');
       },
     });
-    if (verdict?.reason === ALREADY_DECLARED && !refusal) await rememberRefusal(run, document, verdict);
+    if (isFor(verdict, 'AlreadyDeclared') && !refusal) await rememberRefusal(run, document, verdict);
 
     if (verdict === undefined) {
       await holdLease();
       if (document) await release(run.store, document);
       return { type: 'gone' };
     }
-    await report(
-      run,
-      document,
-      { ...verdict, fields: statusFields({ ...entry, refusal }, ledger.records) },
-      events,
-      clock.now(),
-    );
+    const fields = statusFields({ ...entry, refusal }, ledger.records);
+    await report(run, document, { ...verdict, fields }, events, clock.now());
     // A settled user is not looked at again until something changes. The audit finds drift for less.
     return verdict.phase === 'complete' && verdict.after === undefined
       ? { type: 'rest' }
@@ -111,12 +101,6 @@ async function settle(read: Read, forced: boolean, job: Job): Promise<Verdict | 
   }
 }
 
-/** What was cached is never older than the change in hand, so only a burst of changes shares it. */
-export function notBefore(document: Document | undefined, run: Run<'services'>, now: number): number {
-  if (document === undefined || run.requested) return now;
-  return Math.max(now - CACHE_LIFE, Math.min(now, (document._ts + 1) * 1000));
-}
-
 /** Which account the entry has, and where its password is. */
 function statusFields(entry: Entry, records: readonly OnRecord[]): JsonObject {
   const obsolete = { queuedFor: undefined, queuedAt: undefined };
@@ -128,7 +112,7 @@ function statusFields(entry: Entry, records: readonly OnRecord[]): JsonObject {
   }
   // With no record at all, the status is the last trace of the account.
   const isAnothers =
-    entry.refusal?.reason === ALREADY_DECLARED ||
+    isFor(entry.refusal, 'AlreadyDeclared') ||
     records.some((each) => each !== account && entry.account && sameUser(each.record, entry.account));
   return isAnothers
     ? { ...obsolete, account: undefined, secretName: undefined, vault: undefined }

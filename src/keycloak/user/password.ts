@@ -1,7 +1,4 @@
-import { textAt } from '../../reconcile/json.ts';
-import type { Secret } from '../ports.ts';
 import { readPattern, type Part } from './java-pattern.ts';
-import { json } from './plan/ceiling.ts';
 
 /** Without the letters and digits that look alike. */
 const PLAIN = Array.from('abcdefghijkmnopqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789');
@@ -149,8 +146,4 @@ function range(first: number, last: number): number[] {
 
 function total(counts: readonly number[]): number {
   return counts.reduce((sum, count) => sum + count, 0);
-}
-
-export function passwordIn(secret: Secret | undefined): string | undefined {
-  return secret && textAt(json(secret.value), 'password');
 }

@@ -5,7 +5,7 @@ import type { JsonObject } from '../../reconcile/json.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import type { Run } from '../../runtime/pass.ts';
 import { specHash, verdictOf } from '../../runtime/resources.ts';
-import { ALREADY_DECLARED } from './plan/verdicts.ts';
+import { isFor } from './plan/verdicts.ts';
 
 const memoSchema = z.object({ refused: z.object({ spec: z.string(), message: z.string() }) });
 
@@ -13,8 +13,8 @@ export function standingRefusal(document: JsonObject | undefined, memo?: unknown
   if (document === undefined) return undefined;
   const { refused } = (memo ? memoSchema.safeParse(memo).data : undefined) ?? {};
   if (refused?.spec === specHash(document))
-    return { phase: 'failed', reason: ALREADY_DECLARED, message: refused.message };
-  return [verdictOf(document)].find((verdict) => verdict?.reason === ALREADY_DECLARED);
+    return { phase: 'failed', reason: 'AlreadyDeclared', message: refused.message };
+  return [verdictOf(document)].find((verdict) => isFor(verdict, 'AlreadyDeclared'));
 }
 
 /** Any other verdict, or none, ends the refusal of an earlier spec. */
@@ -23,7 +23,7 @@ export async function rememberRefusal(
   document: JsonObject | undefined,
   verdict: Verdict | undefined,
 ): Promise<void> {
-  if (document && verdict?.reason === ALREADY_DECLARED)
+  if (document && verdict && isFor(verdict, 'AlreadyDeclared'))
     await run.remember({ refused: { spec: specHash(document), message: verdict.message } });
   else run.keep(undefined);
 }

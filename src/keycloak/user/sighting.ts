@@ -2,12 +2,12 @@
 import type { Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Account, Grant, ProfileRules, ProviderLink, RealmApi } from '../ports.ts';
-import type { Opened, Realm } from '../realm/server.ts';
+import type { Manager, Opened, Realm } from '../realm/server.ts';
 import type { Entry } from './entry.ts';
 import { manages, sameUser, sliceWithdraws } from './plan/ceiling.ts';
-import { isOurAttempt } from './plan/changes.ts';
 import { givenAs } from './plan/grants.ts';
-import { directoryOf, isSamePerson } from './plan/home.ts';
+import { directoryOf, isOurAttempt, isSamePerson } from './plan/home.ts';
+import { newRecord } from './plan/patch.ts';
 import { verdictOnError } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
@@ -26,6 +26,8 @@ export interface Found extends Whereabouts {
   readonly links?: readonly ProviderLink[];
   /** The ids of the administrative grants that idsync gave, and that the entry may no longer have. */
   readonly banned?: readonly string[];
+  /** It reads as disabled, and that may be only for its failed sign-ins. */
+  readonly isBarred?: boolean;
   /** Read only once Keycloak has refused its profile. */
   readonly rules?: ProfileRules;
 }
@@ -46,6 +48,16 @@ interface Looking {
 
 export function serverOf({ connectionSecret, connection, key }: Realm): UserRecord['server'] {
   return { secret: connectionSecret, url: connection.url, realmKey: key };
+}
+
+/** The record under which a stranger is locked or pruned. */
+export function strangerRecord(
+  { name: keycloak, environment }: Pick<Manager, 'name' | 'environment'>,
+  realm: Realm,
+  { id, username }: Account,
+): UserRecord {
+  const user = { keycloak, realm: realm.name, username: username.toLowerCase() };
+  return newRecord({ ...user, environment, server: serverOf(realm) }, { stage: 'stranger', id });
 }
 
 export async function sight(
@@ -96,9 +108,9 @@ async function look(
   opened: Extract<Opened, { realm: Realm }>,
   { made, takesOver = false, withRules = false }: Looking,
 ): Promise<Sighting> {
-  const { api } = opened.realm;
+  const { api, catalog } = opened.realm;
   const isAnothers = async ({ id }: Account): Promise<boolean> =>
-    (await findRecords(reach.options.runtime.stores, undefined, ['userId', '=', id])).some(
+    (await findRecords(reach.stores, undefined, ['userId', '=', id])).some(
       (other) =>
         other.stored.partitionKey !== reach.namespace ||
         !(sameUser(other, record) || (other.owner && other.owner.entry === record.owner?.entry)),
@@ -144,9 +156,10 @@ async function look(
   const seen = await found(opened.realm, account, isOver ? () => false : matters, withLinks, withRules);
   const banned: string[] = [];
   for (const grant of seen.held.filter((each) => givenAs(given.grants, each))) {
-    if (spec && (await bannedAmong([grant], spec, opened.realm.catalog))) banned.push(grant.id);
+    if (spec && (await bannedAmong([grant], spec, catalog))) banned.push(grant.id);
   }
-  return { ...seen, banned };
+  const mayBeBarred = !account.enabled && !record.lockOut && catalog.info.countsFailedSignIns;
+  return { ...seen, banned, isBarred: mayBeBarred && (await api.isBarred(account.id).catch(() => true)) };
 }
 
 /** Reads the account's grants, of the types that matter. */

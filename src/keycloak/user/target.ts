@@ -5,9 +5,9 @@ import { parseDuration } from '../../reconcile/time.ts';
 import type { AccountSpec, UserSpec } from '../kinds.ts';
 import type { Grant, Invitation, NamedGroup, ProviderLink } from '../ports.ts';
 import type { Catalog } from '../realm/catalog.ts';
-import { resolveRoles } from '../realm/roles.ts';
+import { lacking, resolveRoles } from '../realm/roles.ts';
 import { describeGrant } from './plan/steps.ts';
-import type { Fault } from './plan/verdicts.ts';
+import type { Fault, Reason } from './plan/verdicts.ts';
 
 /** What an account should be. An undefined field is not managed. */
 export interface Target extends Pick<
@@ -36,10 +36,7 @@ export async function resolveTarget(
 ): Promise<{ target: Target; faults: Fault[] }> {
   const { info } = catalog;
   const { roles: asked, faults } = await resolveRoles(spec, catalog);
-  const unknown = (reason: string, thing: string): [] => {
-    faults.push({ reason, message: `${thing} does not exist in realm ${quote(info.name)}` });
-    return [];
-  };
+  const unknown = (reason: Reason, thing: string): [] => (faults.push(lacking(catalog, reason, thing)), []);
 
   for (const path of spec.groups ?? []) {
     const groups = await catalog.groupsAt(path);

@@ -6,7 +6,7 @@ import { at } from '../../reconcile/json.ts';
 import { findAll, findByIds, type Document, type Stores } from '../../runtime/store.ts';
 import { validate } from '../../runtime/validation.ts';
 import { entryOf, type Entry } from './entry.ts';
-import { namesIn, readCeiling, sameUser } from './plan/ceiling.ts';
+import { ceilingOf, namesIn, sameUser } from './plan/ceiling.ts';
 import { documentOf } from './plan/ownership.ts';
 import { keptAt, placesOf } from './plan/vaults.ts';
 import {
@@ -113,12 +113,11 @@ export async function upgraded(
         (each) => each.action ?? each.entry,
       );
       for (const { stored, ...record } of batch) {
-        const written = byId.get(documentOf(record));
         records.set(
           stored,
           fromOlder(record, {
             entry: entryOf(record.entry, byId.get(record.entry)),
-            named: readCeiling(at(written, 'spec', 'params') ?? written?.spec).username,
+            named: ceilingOf(byId.get(documentOf(record))).username,
             others: (siblings.get(record.action ?? record.entry) ?? []).filter(({ id }) => id !== stored.id),
             writtenAt: stored._ts * 1000,
           }),

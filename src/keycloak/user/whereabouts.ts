@@ -4,7 +4,7 @@ import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Account, Directory } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
-import { ACCOUNT_GONE, DIRECTORY_OFF, failed } from './plan/verdicts.ts';
+import { failed, inProgress } from './plan/verdicts.ts';
 
 export interface Whereabouts {
   /** Undefined for a local account. */
@@ -31,7 +31,7 @@ export async function whereabouts(realm: Realm, { id, username, link }: Account)
   // The directory may have come back in between.
   if (unread || (await api.isInDirectory(id))) return { directory, unread, isSilent: unread !== undefined };
   const message = `user ${quote(username)} has left directory ${quote(directory.name)}`;
-  return { directory, hasLeft: true, unread: failed({ reason: ACCOUNT_GONE, message }) };
+  return { directory, hasLeft: true, unread: failed({ reason: 'AccountGone', message }) };
 }
 
 /** Why one of these directories cannot be asked, if that is so. */
@@ -41,18 +41,10 @@ export async function silenceOf(
 ): Promise<Verdict | undefined> {
   for (const directory of directories) {
     const which = `directory ${quote(directory.name)} of realm ${quote(realm.name)}`;
-    if (!directory.isOn)
-      return failed({
-        reason: DIRECTORY_OFF,
-        message: `${which} is switched off, so its users cannot be changed`,
-      });
+    const message = `${which} is switched off, so its users cannot be changed`;
+    if (!directory.isOn) return failed({ reason: 'DirectoryOff', message });
     if (directory.editMode !== undefined && !(await realm.api.answers(directory)))
-      return {
-        phase: 'in-progress',
-        reason: RETRYING,
-        message: `${which} does not answer`,
-        after: 'backoff',
-      };
+      return inProgress(RETRYING, `${which} does not answer`, 'backoff');
   }
   return undefined;
 }

@@ -6,7 +6,7 @@ import { documentId, nameInId } from '../../reconcile/names.ts';
 import { environmentOf, hasFinalizer, isDeleting } from '../../reconcile/resource.ts';
 import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { nameSchema, parseResource } from '../../runtime/resources.ts';
-import type { Document } from '../../runtime/store.ts';
+import type { Draft } from '../../runtime/store.ts';
 import { WORKLOAD, type WorkloadSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
 import { resolveRoles } from '../realm/roles.ts';
@@ -85,7 +85,7 @@ export interface Facts {
 /** Stored client ids depend on it: never change it. */
 const ID_NAMESPACE = parseUuid('6b7c1f0e-52d4-4a8b-9d37-0c5e8a41f2b9');
 
-function workloadOf(namespace: string, id: string, document: Document | undefined): Workload<unknown> {
+function workloadOf(namespace: string, id: string, document: Draft | undefined): Workload<unknown> {
   const common = {
     id,
     mark: `${namespace}/${nameInId(id)}`,
@@ -106,18 +106,12 @@ function workloadOf(namespace: string, id: string, document: Document | undefine
   };
 }
 
-/** `read` gives the documents of the namespace. */
-export async function readFacts(
-  reach: Reach,
-  read: (id: string) => Promise<Document | undefined>,
-  id: string,
-  document: Document | undefined,
-): Promise<Facts> {
+export async function readFacts(reach: Reach, id: string, document: Draft | undefined): Promise<Facts> {
   const { runtime } = reach.options;
   const workload = workloadOf(reach.namespace, id, document);
   const records = await clientsOf(runtime.stores.state, reach.namespace, id);
   const environment = workload.environment || (records[0]?.record.environment ?? '');
-  const identity = await standingOf(reach, read, textAt(document, 'spec', 'identity'), environment);
+  const identity = await standingOf(reach, textAt(document, 'spec', 'identity'), environment);
 
   const { keycloak = '', realm = '' } = workload.ceiling;
   // With its records lost, the spec is the last trace of a client. Only one that has had a record has the finalizer.
@@ -159,8 +153,7 @@ export async function readFacts(
 }
 
 async function standingOf(
-  { options: { identities } }: Reach,
-  read: (id: string) => Promise<Document | undefined>,
+  { options: { identities }, read }: Reach,
   name: string | undefined,
   environment: string,
 ): Promise<Standing | undefined> {
@@ -210,7 +203,7 @@ async function readSite(
 }
 
 async function readWish(
-  { options, namespace }: Reach,
+  { stores, namespace }: Reach,
   { realm: { api, catalog, key }, client, account, records }: Site,
   id: string,
   spec: WorkloadSpec,
@@ -220,8 +213,7 @@ async function readWish(
   const isDefault = (role: Grant): boolean => role.id === catalog.info.defaultRoleId;
   const resource = identity?.resource;
   const isHeld = records.some(({ record }) => record.resource === resource && record.realmKey === key);
-  const holder =
-    resource && !isHeld ? await holderOf(options.runtime.stores.state, namespace, key, resource) : undefined;
+  const holder = resource && !isHeld ? await holderOf(stores.state, namespace, key, resource) : undefined;
   const trusting = identity?.type === 'exists' ? await api.clientsTrusting(identity.principalId) : [];
   return {
     roles,

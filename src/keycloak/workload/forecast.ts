@@ -1,24 +1,16 @@
 // The steps that the planner gives for workloads, as `idsync plan`, `idsync diff` and the audit see them. It writes nothing.
-import pMap from 'p-map';
 import type { Effect } from '../../contract/batches.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { isDeleting } from '../../reconcile/resource.ts';
-import type { Document } from '../../runtime/store.ts';
 import { WORKLOAD } from '../kinds.ts';
-import type { Change, Forecast } from '../user/forecast.ts';
+import { forecastOf, readUntil, type Change, type Forecast, type Foreseen } from '../user/forecast.ts';
 import type { Reach } from '../user/reach.ts';
 import { readFacts, type Facts, type Site } from './facts.ts';
 import { clientIdOf, describeWrite, planRetirements, planWorkload, type Step, type Write } from './plan.ts';
 import type { ClientRecord } from './record.ts';
 
-const readerOf =
-  ({ options, namespace }: Reach) =>
-  (id: string): Promise<Document | undefined> =>
-    options.runtime.stores.services.read(namespace, id);
-
 async function factsOf(reach: Reach, id: string): Promise<Facts> {
-  const read = readerOf(reach);
-  return readFacts(reach, read, id, await read(id));
+  return readFacts(reach, id, await reach.read(id));
 }
 
 /** For a workload that says it is complete. */
@@ -27,38 +19,21 @@ export async function hasDrifted(reach: Reach, id: string): Promise<boolean> {
   return steps.length > 0 || verdict?.phase !== 'complete';
 }
 
-/** `left` has the ids that were not begun by the deadline. */
 export async function forecastWorkloads(
   reach: Reach,
   ids: readonly string[],
   deadline = Infinity,
 ): Promise<Forecast & { left: string[] }> {
-  const { clock, settings } = reach.options.runtime;
-  const result: Forecast & { left: string[] } = { changes: [], problems: [], left: [] };
-  async function read(id: string, index: number): Promise<Facts[]> {
-    if (index > 0 && clock.now() > deadline) return (result.left.push(id), []);
-    return [await onceLeaversAreGone(reach, await factsOf(reach, id))];
-  }
-  const claimed = new Map<string, string>();
-  for (const facts of (await pMap(ids, read, { concurrency: settings.maxConcurrentReconciles })).flat()) {
+  const { all, left } = await readUntil(reach, ids, deadline, async (id): Promise<Foreseen> => {
+    const facts = await onceLeaversAreGone(reach, await factsOf(reach, id));
+    const { workload } = facts;
     const { steps, verdict } = planWorkload(facts);
-    const { id, ceiling } = facts.workload;
-    const username = facts.workload.type === 'declared' ? facts.workload.spec.clientId : nameInId(id);
-    const about = { realm: ceiling.realm ?? '', username, isClient: true, document: id };
-    const wants = claimsIn(steps);
-    const rival = wants.map((each) => claimed.get(each)).find(Boolean);
-    if (rival) {
-      const message = `workload ${nameInId(rival)} already asks for this clientId or identity; of it and ${nameInId(id)}, the later to run will fail`;
-      result.problems.push({ ...about, message });
-      continue;
-    }
-    for (const each of wants) claimed.set(each, id);
+    const username = workload.type === 'declared' ? workload.spec.clientId : nameInId(id);
+    const about = { realm: workload.ceiling.realm ?? '', username, isClient: true, document: id };
     const later = verdict?.phase === 'complete' && steps.length > 0 ? planRetirements(facts) : [];
-    result.changes.push(...changesIn(facts, [...steps, ...later]));
-    if (verdict && verdict.phase !== 'complete')
-      result.problems.push({ ...about, message: verdict.message, reason: verdict.reason });
-  }
-  return result;
+    return { id, about, claims: claimsIn(steps), changes: changesIn(facts, [...steps, ...later]), verdict };
+  });
+  return { ...forecastOf(all, 'workload', 'clientId or identity'), left };
 }
 
 export function forecastStray(
@@ -78,7 +53,7 @@ async function onceLeaversAreGone(reach: Reach, facts: Facts): Promise<Facts> {
   const { home } = workload;
   const prefix = `${reach.namespace}/`;
   const isLeaving = async (id: string | undefined): Promise<boolean> =>
-    id !== undefined && isDeleting(await readerOf(reach)(id));
+    id !== undefined && isDeleting(await reach.read(id));
   async function letsGo(id: string | undefined): Promise<boolean> {
     if (id === undefined || (await isLeaving(id))) return id !== undefined;
     const { resource } = (await factsOf(reach, id)).identity ?? {};
@@ -117,15 +92,9 @@ function changesIn(facts: Facts, steps: readonly Step[]): Change[] {
     );
     if (writes.length === 0) return [];
     const has = (type: Write['type']): boolean => writes.some((write) => write.type === type);
-    const effect: Effect = has('delete')
-      ? 'delete'
-      : has('create')
-        ? 'create'
-        : has('disable') && !has('trust')
-          ? facts.workload.type === 'deleting'
-            ? 'retire'
-            : 'lock out'
-          : 'update';
+    const closing = facts.workload.type === 'deleting' ? 'retire' : 'lock out';
+    const lesser: Effect = has('disable') && !has('trust') ? closing : 'update';
+    const effect = (['delete', 'create'] as const).find(has) ?? lesser;
     return {
       ...CLIENT_CHANGE,
       effect,

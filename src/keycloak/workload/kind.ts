@@ -8,9 +8,9 @@ import { quote } from '../../reconcile/text.ts';
 import { timestamp } from '../../reconcile/time.ts';
 import type { Dependants } from '../../runtime/handler.ts';
 import type { Document } from '../../runtime/store.ts';
-import { causeOn, fixFor } from '../fixes.ts';
 import { KEYCLOAK, WORKLOAD } from '../kinds.ts';
 import { auditFor, declaredFacts, linkTo } from '../user/kind.ts';
+import { causeOn, fixFor } from '../user/plan/verdicts.ts';
 import { IDENTITY_GONE, IDENTITY_UNKNOWN } from './plan.ts';
 import { clientsOf } from './record.ts';
 

@@ -13,10 +13,9 @@ import { specHash } from '../../runtime/resources.ts';
 import { release } from '../../runtime/scoped-client.ts';
 import { save, type Document } from '../../runtime/store.ts';
 import type { KeycloakOptions, Servers } from '../realm/server.ts';
-import { notBefore } from '../user/pass.ts';
 import { byIdsync, DRIFTED, UNKNOWN } from '../user/plan/origins.ts';
-import { alsoFailing, failed, NOT_KEPT } from '../user/plan/verdicts.ts';
-import { newReach } from '../user/reach.ts';
+import { alsoFailing, failed } from '../user/plan/verdicts.ts';
+import { beginRun } from '../user/reach.ts';
 import { apply } from './apply.ts';
 import { readFacts, type Facts } from './facts.ts';
 import { describeWrite, planWorkload, recordsIn, type Step } from './plan.ts';
@@ -42,10 +41,7 @@ export async function reconcileWorkload(
 ): Promise<Outcome> {
   const { runtime } = options;
   const { holdLease } = run;
-  const read = (id: string): Promise<Document | undefined> => run.store.read(key.partition, id);
-  let document = await read(key.name);
-  const open = servers({ notBefore: notBefore(document, run, runtime.clock.now()), holdLease });
-  const reach = newReach(options, key.partition, open, read);
+  let { document, reach } = await beginRun(options, servers, key, run);
   const { settled, unanswered: pending } = memoSchema.parse(run.memo);
   const unanswered = new Map(pending);
   /** When a retired client is next to be deleted. */
@@ -53,7 +49,7 @@ export async function reconcileWorkload(
 
   async function settle(): Promise<Verdict | undefined> {
     for (let round = 1; ; round++) {
-      const facts = await readFacts(reach, read, key.name, document);
+      const facts = await readFacts(reach, key.name, document);
       const { steps, verdict } = planWorkload(facts);
       const records = recordsIn(facts);
       // Only one that may have a client is kept from going at once.
@@ -111,7 +107,7 @@ function originFor(facts: Facts, document: Document | undefined, settled: Settle
 function notKept(steps: readonly Step[]): Verdict {
   const lines = steps.flatMap((step) => (step.type === 'record' ? [] : describeWrite(step)));
   return failed({
-    reason: NOT_KEPT,
+    reason: 'NotKept',
     message: `Keycloak accepts this, and does not keep it: ${lines.join('; ')}`,
   });
 }

@@ -5,12 +5,12 @@ import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { WorkloadSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
+import { leavesOut } from '../user/plan/ceiling.ts';
 import { DELETE_AFTER } from '../user/plan/fate.ts';
 import { mustLose, renamedAmong, withGiven, type Allowance } from '../user/plan/grants.ts';
-import { leavesOut } from '../user/plan/ceiling.ts';
 import { REALM_GONE_AFTER } from '../user/plan/leaving.ts';
 import { describeGrant } from '../user/plan/steps.ts';
-import { besides, failed, SERVER_CHANGED, type Fault } from '../user/plan/verdicts.ts';
+import { besides, failed, inProgress, isFor, type Fault } from '../user/plan/verdicts.ts';
 import type { Facts, Site, Unreached, Wish } from './facts.ts';
 import type { Trust } from './ports.ts';
 import type { ClientRecord, StoredClient } from './record.ts';
@@ -70,7 +70,7 @@ export function planWorkload(facts: Facts): Plan {
   if (workload.type === 'malformed') return unfinished([], workload.verdict);
   const { home } = workload;
   if ('obstacle' in home) return unfinished([], home.obstacle);
-  if (unseen?.obstacle.reason === SERVER_CHANGED) return unfinished([], unseen.obstacle);
+  if (unseen && isFor(unseen.obstacle, 'ServerChanged')) return unfinished([], unseen.obstacle);
 
   const { steps, verdict } = converge(facts, workload.spec, home.site, home.wish);
   if (steps.length > 0 || verdict.phase !== 'complete') return unfinished(steps, verdict);
@@ -198,7 +198,7 @@ function faultsOf(spec: WorkloadSpec, { realm }: Site, wish: Wish): Fault[] {
   const maker = namesake?.mark
     ? `it was made for workload ${quote(namesake.mark)}`
     : 'idsync did not make it';
-  return [
+  const faults: (Fault | false | undefined)[] = [
     namesake && {
       reason: 'ClientTaken',
       message: `client ${quote(spec.clientId)} already exists ${where}, and ${maker}`,
@@ -208,8 +208,8 @@ function faultsOf(spec: WorkloadSpec, { realm }: Site, wish: Wish): Fault[] {
       reason: 'UnknownIdentityProvider',
       message: `identity provider ${quote(spec.identityProvider)} does not exist ${where}`,
     },
-    ...wish.unknownRoles,
-  ].filter((fault) => fault !== undefined && fault !== false);
+  ];
+  return [...faults.filter((fault) => !!fault), ...wish.unknownRoles];
 }
 
 function verdictOf(
@@ -269,7 +269,7 @@ function giveUp({ records, obstacle, isMissing }: Unreached, now: number): Plan 
   const message = `${obstacle.message}; waiting to see that it stays so`;
   return {
     steps: recording({ records }, { ...record, realmMissingSince }),
-    verdict: { phase: 'in-progress', reason: 'Deleting', message, after },
+    verdict: inProgress('Deleting', message, after),
   };
 }
 

@@ -1,5 +1,5 @@
 // The most access that the documents leave a user. It can be read from a document that is wrong in other ways.
-import { at, isObject, listAt } from '../../../reconcile/json.ts';
+import { at, isObject, listAt, type JsonObject } from '../../../reconcile/json.ts';
 import { documentId } from '../../../reconcile/names.ts';
 import { parseTime } from '../../../reconcile/time.ts';
 import { ACTION, ANY, USER, type SliceLimits } from '../../kinds.ts';
@@ -53,6 +53,11 @@ export function isNames(value: unknown): value is string[] {
 
 export function isNamesByClient(value: unknown): value is Record<string, string[]> {
   return isObject(value) && Object.values(value).every(isNames);
+}
+
+/** What an entry or an action says of its user. */
+export function ceilingOf(document: JsonObject | undefined): Ceiling {
+  return readCeiling(at(document, 'spec', ...(document?.kind === ACTION.kind ? ['params'] : [])));
 }
 
 /** `fields` is an entry's spec or an action's params. */

@@ -2,39 +2,9 @@
 import { sameJson } from '../../../reconcile/json.ts';
 import type { SliceLimits } from '../../kinds.ts';
 import type { Account, Profile } from '../../ports.ts';
-import { directoryOf } from './home.ts';
 import type { UserRecord } from '../record.ts';
-import type { ProfileChange } from './steps.ts';
 import type { Target } from '../target.ts';
-
-/** Keycloak's clock, or a directory's, stamps an account, and ours the intent. */
-const CLOCK_SKEW = 30_000;
-
-/** Whether an account found by name is the one that an interrupted attempt made. */
-export function isOurAttempt(record: UserRecord, account: Account): boolean {
-  const { enabled, createdAt, link } = account;
-  const { creationAt: intendedAt } = record.underWay;
-  if (intendedAt === undefined) return false;
-  if (link === undefined) return !enabled && createdAt >= intendedAt - CLOCK_SKEW;
-  // Keycloak's own stamp says only when it first saw the entry.
-  const home = directoryOf(record);
-  if (link.directory !== home?.id || link.createdAt === undefined) return false;
-  if (link.createdAt < intendedAt - CLOCK_SKEW) return false;
-  if (!enabled) return true;
-  // An attempt is enabled where the directory does not keep that, or if Keycloak got no further than the name.
-  const sent = home.attempt ?? [];
-  const isAlike = traitsOf(account).every((trait, index) => trait === '' || trait === (sent[index] || trait));
-  return isAlike && !(home.imported && account.email) && link.createdAt <= intendedAt + CLOCK_SKEW;
-}
-
-/** What tells one new directory entry from another of the same name. */
-export function traitsOf({
-  email = '',
-  firstName = '',
-  lastName = '',
-}: Omit<Profile, 'attributes'>): string[] {
-  return [email.toLowerCase(), `${firstName} ${lastName}`.trim()];
-}
+import type { ProfileChange } from './steps.ts';
 
 export function profileChange(
   target: Target,
@@ -85,7 +55,7 @@ export function keepsAttribute(
 }
 
 /** The whole profile with the change made, since an update wipes what it leaves out. */
-export function changed(account: Account, { fields, attributes, ask }: ProfileChange): Profile {
+export function withChange(account: Account, { fields, attributes, ask }: ProfileChange): Profile {
   const merged = new Map([...Object.entries(account.attributes), ...attributes]);
   return {
     username: fields.username ?? account.username,
@@ -96,9 +66,4 @@ export function changed(account: Account, { fields, attributes, ask }: ProfileCh
     attributes: Object.fromEntries([...merged].filter(([, values]) => values.length > 0)),
     requiredActions: ask.length > 0 ? [...new Set([...account.requiredActions, ...ask])] : undefined,
   };
-}
-
-export function union<T>(...lists: (readonly T[] | undefined)[]): T[] {
-  const all = lists.flatMap((each) => each ?? []);
-  return all.filter((item, index) => all.findIndex((other) => sameJson(item, other)) === index);
 }

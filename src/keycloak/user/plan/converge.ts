@@ -1,14 +1,14 @@
 // The steps that make an entry's own account what the entry says. What gives access comes last.
-import { canonical } from '../../../reconcile/json.ts';
+import { canonical, union } from '../../../reconcile/json.ts';
 import { quote } from '../../../reconcile/text.ts';
 import type { Grant, ProviderLink } from '../../ports.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { GivenGrant, UserRecord } from '../record.ts';
 import type { Target } from '../target.ts';
 import { leavesOut, sliceWithdraws } from './ceiling.ts';
-import { keepsAttribute, profileChange, union } from './changes.ts';
+import { keepsAttribute, profileChange } from './changes.ts';
 import { creation } from './creation.ts';
-import { credentialSteps, passwordWork } from './credentials.ts';
+import { credentialSteps, passwordWork, secretFaults } from './credentials.ts';
 import type { Established } from './establish.ts';
 import { withGiven } from './grants.ts';
 import { holdOf } from './hold.ts';
@@ -22,7 +22,7 @@ import { otherUser } from './privacy.ts';
 import { changedFields, isNotKept, note, recordAfter, type ProfileChange, type Step } from './steps.ts';
 import { acceptedBy } from './upkeep.ts';
 import { dropLeftovers } from './vaults.ts';
-import { NOT_KEPT, UNKNOWN_VAULT, type Fault } from './verdicts.ts';
+import { isFor, type Fault } from './verdicts.ts';
 
 interface Convergence {
   readonly steps: readonly Step[];
@@ -57,7 +57,7 @@ export function converge(facts: Facts, { wanted, account: before }: Established)
   // Where an account cannot be disabled, it is locked out by having no password that anybody knows.
   const mayHavePassword =
     !ban && !(isHeld && !canLock(place)) && (!passwordWork(target, user) || canTakePassword(place, target));
-  const hasVault = !wanted.faults.some(({ reason }) => reason === UNKNOWN_VAULT);
+  const hasVault = !wanted.faults.some((fault) => isFor(fault, 'UnknownVault'));
   const password = hasVault ? credentialSteps(facts, known, target, mayHavePassword) : [];
   // What cannot be asked of the user must not go on record as asked.
   const storable = {
@@ -85,6 +85,7 @@ export function converge(facts: Facts, { wanted, account: before }: Established)
     ...(ban ? [ban] : []),
     ...profile.faults,
     ...enabled.faults,
+    ...secretFaults(known),
   ];
 
   const isEnabled = isHeld
@@ -142,7 +143,7 @@ function profileSteps(
   if (!isNotKept(sent, update) && (forced || user.underWay.unkept !== unkept))
     return { steps: [update], faults: [] };
   const message = `realm ${quote(user.realm)} accepts but does not keep ${changedFields(change).join(', ')}; check its user profile and login settings, afterwards run idsync sync on the Keycloak`;
-  return { steps: [], faults: [{ reason: NOT_KEPT, message }], unkept };
+  return { steps: [], faults: [{ reason: 'NotKept', message }], unkept };
 }
 
 /** What is about to be given is recorded first, so that it can be taken back after a crash. */

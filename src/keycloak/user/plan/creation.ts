@@ -2,10 +2,9 @@
 import type { Grant } from '../../ports.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
 import type { Target } from '../target.ts';
-import { traitsOf } from './changes.ts';
 import { storing, wantsPassword } from './credentials.ts';
 import { holdOf } from './hold.ts';
-import { canLock, homeIn } from './home.ts';
+import { canLock, homeIn, traitsOf } from './home.ts';
 import { newRecord, patched, type Patch } from './patch.ts';
 import { recordAfter, type Step } from './steps.ts';
 import { keptAt, placeFor } from './vaults.ts';

@@ -1,10 +1,12 @@
 // The steps that keep an account's password and its secret the same.
+import { quote } from '../../../reconcile/text.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { Credential, UserRecord } from '../record.ts';
 import type { Target } from '../target.ts';
 import { choosesPassword } from './invitation.ts';
 import { note, type PasswordSource, type Step } from './steps.ts';
 import { deleteCopies, deleteSecrets, move, placeFor } from './vaults.ts';
+import type { Fault } from './verdicts.ts';
 
 export function passwordWork(target: Target, { credential }: UserRecord): 'set' | 'remove' | undefined {
   const { password, revision } = credential;
@@ -103,4 +105,10 @@ function setting(facts: Facts, known: Known, target: Target, owesSignOut: true |
     { user, intent, write: { type: 'storeSecret', password: 'new' } },
     { ...set, done: { credential: confirmed }, confirmsSecret: true, ifRefused: [undo] },
   ];
+}
+
+/** Whoever changed the secret may have changed the password too, and that may be in use. So neither is replaced. */
+export function secretFaults({ record, hasChangedSecret }: Known): Fault[] {
+  const message = `the secret of user ${quote(record.username)} was deleted, or has another password than idsync set; put it back, or change passwordRevision for a new password`;
+  return hasChangedSecret ? [{ reason: 'SecretChanged', message }] : [];
 }

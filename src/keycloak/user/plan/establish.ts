@@ -18,7 +18,7 @@ import { ownerName } from './privacy.ts';
 import { renaming } from './rename.ts';
 import { describeGrant, note, recordAfter, type Step } from './steps.ts';
 import { withdrawals } from './upkeep.ts';
-import { ACCOUNT_GONE, failed, type Fault } from './verdicts.ts';
+import { failed, type Fault } from './verdicts.ts';
 
 export interface Established {
   /** They make the account the entry's, under the name that it asks for, and end what access it no longer gives. */
@@ -153,6 +153,8 @@ function withoutAccount(facts: Facts, entry: Declared, wanted: Reachable, lost?:
     owner,
     home: homeIn(namesake.directory, { made: false, ...knownBy(namesake.account) }),
     lock: lost?.record.lock,
+    // Adopting somebody who is disabled changes nothing about them.
+    lockOut: namesake.account.enabled ? undefined : { progress: 'begun', undo: 'never' },
     credential: { secret, copies, revision: target.passwordRevision },
   });
   const adoption = { user: record, record, note: adoptionNote(entry, namesake) };
@@ -185,7 +187,7 @@ function lossOf(record: UserRecord, { namesake, nursery }: Reachable): Fault | u
   const home = directoryOf(record);
   const where = home ? `directory ${quote(home.name)}` : `realm ${quote(record.realm)}`;
   const gone = (why: string): Fault => ({
-    reason: ACCOUNT_GONE,
+    reason: 'AccountGone',
     message: `user ${quote(record.username)} is no longer in ${where}, ${why}`,
   });
   if (namesake)

@@ -82,7 +82,7 @@ export function withinLimits(
   );
   const faults = [
     ...wanted.faults,
-    ...withheld.map((grant) => ({
+    ...withheld.map((grant): Fault => ({
       reason: 'NotAllowed',
       message: `its slice does not allow ${describeGrant(grant)}`,
     })),

@@ -1,11 +1,11 @@
 // Where an account lives, and what idsync can and may do to it there.
 import { quote } from '../../../reconcile/text.ts';
-import type { Account, Directory, Grant } from '../../ports.ts';
+import type { Account, Directory, Grant, Profile } from '../../ports.ts';
 import type { Home, UserRecord } from '../record.ts';
 import type { Found } from '../sighting.ts';
 import type { Patch } from './patch.ts';
 import type { ProfileChange } from './steps.ts';
-import { CANNOT_LOCK_OUT, type Fault } from './verdicts.ts';
+import type { Fault } from './verdicts.ts';
 
 /** Undefined is the realm's own database. */
 export type Place = Directory | undefined;
@@ -59,6 +59,35 @@ export function isSamePerson(record: UserRecord, { link }: Account): boolean | u
   const { entryId, entryMadeAt } = directoryOf(record) ?? {};
   if (entryId === undefined || link?.entryId === undefined) return undefined;
   return entryId === link.entryId && (entryMadeAt ?? link.createdAt) === (link.createdAt ?? entryMadeAt);
+}
+
+/** Keycloak's clock, or a directory's, stamps an account, and ours the intent. */
+const CLOCK_SKEW = 30_000;
+
+/** Whether an account found by name is the one that an interrupted attempt made. */
+export function isOurAttempt(record: UserRecord, account: Account): boolean {
+  const { enabled, createdAt, link } = account;
+  const { creationAt: intendedAt } = record.underWay;
+  if (intendedAt === undefined) return false;
+  if (link === undefined) return !enabled && createdAt >= intendedAt - CLOCK_SKEW;
+  // Keycloak's own stamp says only when it first saw the entry.
+  const home = directoryOf(record);
+  if (link.directory !== home?.id || link.createdAt === undefined) return false;
+  if (link.createdAt < intendedAt - CLOCK_SKEW) return false;
+  if (!enabled) return true;
+  // An attempt is enabled where the directory does not keep that, or if Keycloak got no further than the name.
+  const sent = home.attempt ?? [];
+  const isAlike = traitsOf(account).every((trait, index) => trait === '' || trait === (sent[index] || trait));
+  return isAlike && !(home.imported && account.email) && link.createdAt <= intendedAt + CLOCK_SKEW;
+}
+
+/** What tells one new directory entry from another of the same name. */
+export function traitsOf({
+  email = '',
+  firstName = '',
+  lastName = '',
+}: Omit<Profile, 'attributes'>): string[] {
+  return [email.toLowerCase(), `${firstName} ${lastName}`.trim()];
 }
 
 /** Elsewhere a deletion would destroy what is not idsync's, or remove only a copy that the next sign-in brings back. */
@@ -122,5 +151,5 @@ export function describePlace({ name, editMode, imports }: Directory): string {
 
 export function cannotLockOut(directory: Directory, username: string, outcome: string): Fault {
   const message = `user ${quote(username)} cannot be disabled in ${describePlace(directory)}, ${outcome}`;
-  return { reason: CANNOT_LOCK_OUT, message };
+  return { reason: 'CannotLockOut', message };
 }

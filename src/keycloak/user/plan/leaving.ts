@@ -14,7 +14,7 @@ import { patched, retirementOf, type Patch } from './patch.ts';
 import { isToServer, note, recordAfter, type Plan, type Step } from './steps.ts';
 import { withdrawals } from './upkeep.ts';
 import { deleteSecrets, tidying } from './vaults.ts';
-import { failed } from './verdicts.ts';
+import { failed, inProgress } from './verdicts.ts';
 
 /** For how long a realm must stay missing to count as gone. */
 export const REALM_GONE_AFTER = 15_000;
@@ -165,7 +165,7 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
     const { realmMissingSince = now } = user.underWay;
     const after = realmMissingSince + REALM_GONE_AFTER - now;
     const message = `realm ${quote(user.realm)} was not found; it counts as gone if it stays so for 15 s`;
-    const verdict: Verdict = { phase: 'in-progress', reason: RETRYING, message, after };
+    const verdict: Verdict = inProgress(RETRYING, message, after);
     if (after > 0) return wait(verdict, note(user, { underWay: { realmMissingSince } }));
   }
   if (seen.type !== 'found' || (seen.hasLeft && !seen.account.enabled)) {

@@ -73,6 +73,14 @@ export function enabling(
   };
 }
 
+/** An administrator's disabling counts as a lock, so it ends sessions too. Anybody can make sign-ins fail, so that ends none. */
+export function afterAdministrator({ record: user, seen }: Known): Step[] {
+  if (seen.type !== 'found' || seen.account.enabled || user.lockOut || user.life.stage !== 'live') return [];
+  const done = { lockOut: { progress: 'done', undo: 'never' } } as const;
+  const isSure = !seen.isBarred && !seen.account.lockedOut && !seen.unread;
+  return isSure ? [{ user, write: { type: 'signOut' }, done, urgent: true }] : [];
+}
+
 function canSpoil({ credential: { password } }: UserRecord, { directory }: Found): boolean {
   // Somebody who was left with no password may have been given one in the directory since.
   return password !== 'own' && canSetPassword(directory);

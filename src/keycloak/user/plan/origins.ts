@@ -5,7 +5,6 @@ import type { Facts } from '../facts.ts';
 import { keptUntilOf } from './fate.ts';
 import { expiryOf } from './hold.ts';
 import type { Step } from './steps.ts';
-import { QUEUED } from './verdicts.ts';
 
 export const byIdsync = (reason: string): Origin => ({ actor: 'idsync', reason });
 
@@ -20,7 +19,7 @@ export function originOfStep(facts: Facts, { write }: Step): Origin {
   const keptUntil = (known && keptUntilOf(known)) ?? Infinity;
   const expiry = expiryOf(facts) ?? Infinity;
   const hasDocument = entry.type !== 'missing' && entry.type !== 'nobody';
-  const isNews = hasDocument && (entry.verdict?.reason ?? QUEUED) === QUEUED;
+  const isNews = hasDocument && (entry.verdict?.reason ?? 'Queued') === 'Queued';
 
   if (locksOut && lock?.isSeen === false) return lock.by;
   if ((write?.type === 'enable' || write?.type === 'signOut') && unlockedBy) return unlockedBy;

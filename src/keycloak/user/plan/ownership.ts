@@ -11,7 +11,7 @@ import type { Owner, UserRecord } from '../record.ts';
 import { sameRealm, sameUser, type Ceiling } from './ceiling.ts';
 import { isInUse, retirementOf } from './patch.ts';
 import { mayKnow, ownerName } from './privacy.ts';
-import { ACCOUNT_CHANGED, ALREADY_DECLARED, failed, WAITING_FOR_NAME, type Fault } from './verdicts.ts';
+import { failed, inProgress, type Fault } from './verdicts.ts';
 
 /** A record that bears on an entry. */
 export interface OnRecord {
@@ -82,10 +82,21 @@ function newClaim(entry: Declared, records: readonly OnRecord[]): Omit<Claim, 'l
   const self = documentOf(asOwner(entry));
   const wasOf = (id: string | undefined, owner: Owner | undefined): boolean =>
     !!owner && documentOf(owner) === id;
-  const taken = had && records.find(({ record }) => record.owner && wasOf(self, record.formerOwner));
+  // The next owner may have let go of it again, before this entry has heard of the move.
+  const isLeft = (record: UserRecord, user: UserRef): boolean =>
+    !record.owner &&
+    sameUser(record, user) &&
+    !!record.formerOwner &&
+    !wasOf(self, record.formerOwner) &&
+    !spec.adopt &&
+    !movedFrom;
+  const taken =
+    had &&
+    records.find(({ record }) => (record.owner && wasOf(self, record.formerOwner)) || isLeft(record, had))
+      ?.record;
   if (taken) {
-    const message = `user ${quote(had.username)} was moved to ${ownerName(entry, taken.record.owner)}; delete this document`;
-    return { refusal: { phase: 'failed', reason: ALREADY_DECLARED, message } };
+    const message = `user ${quote(had.username)} was moved to ${ownerName(entry, taken.owner ?? taken.formerOwner)}; delete this document`;
+    return { refusal: { phase: 'failed', reason: 'AlreadyDeclared', message } };
   }
 
   const ofSource = records.filter(({ record }) => wasOf(movedFrom, record.owner ?? record.formerOwner));
@@ -98,7 +109,7 @@ function newClaim(entry: Declared, records: readonly OnRecord[]): Omit<Claim, 'l
   if (moved) return { account: moved, takes: 'moved' };
   if (ofSource.some(({ record }) => record.owner && isInUse(record) && record.life.id)) {
     const message = `movedFrom: the account of ${spec.movedFrom} has another username, realm or environment; give the same ones or, for a new username, renamedFrom too`;
-    return { refusal: failed({ reason: ACCOUNT_CHANGED, message }) };
+    return { refusal: failed({ reason: 'AccountChanged', message }) };
   }
 
   const free = meant.filter(({ record }) => !record.owner && !isInUse(record));
@@ -107,6 +118,12 @@ function newClaim(entry: Declared, records: readonly OnRecord[]): Omit<Claim, 'l
       wasOf(self, formerOwner) && (formerOwner?.slice ?? entry.slice) === entry.slice,
   );
   if (back) return { account: back, takes: 'back' };
+  // Else a slip in `movedFrom` would give one person two accounts.
+  const other = movedFrom && meant.find(({ record }) => record.owner && !sameUser(record, spec))?.record;
+  if (other && !had) {
+    const message = `movedFrom: user ${quote(other.username)} belongs to ${ownerName(entry, other.owner)}, not to ${spec.movedFrom}; correct that or, for another person, take renamedFrom out`;
+    return { refusal: failed({ reason: 'AccountChanged', message }) };
+  }
   // A restore of `state` loses the record, and the entry still has its one account.
   if (had && !sameUser(had, spec) && !records.some(({ record }) => sameUser(record, had)))
     return { refusal: failed(changed(had, spec)) };
@@ -148,14 +165,14 @@ export function nameTaken(entry: Declared, { record, holder }: OnRecord): Verdic
       ? 'choose another username, or take that account with movedFrom'
       : 'choose another username';
     const message = `${user} is already declared by ${ownerName(entry, owner)}; ${wayOn}; ${STAYS}`;
-    return { phase: 'failed', reason: ALREADY_DECLARED, message };
+    return { phase: 'failed', reason: 'AlreadyDeclared', message };
   }
   if (!mayAdopt(entry, record)) {
     const wayOn = `choose another name${life.stage === 'retired' ? ', or ask an admin to purge it' : ''}`;
     const message = `${user} is kept for another document, and this one may not adopt it; ${wayOn}`;
     // Whatever becomes of that account, it must not fall to a request that was waiting for it.
     return spec.adopt
-      ? { phase: 'failed', reason: ALREADY_DECLARED, message: `${message}; ${STAYS}` }
+      ? { phase: 'failed', reason: 'AlreadyDeclared', message: `${message}; ${STAYS}` }
       : failed({ reason: 'NameReserved', message });
   }
   const as = record.username === spec.username ? '' : `, under its recorded name ${quote(record.username)},`;
@@ -172,7 +189,7 @@ export function nameTaken(entry: Declared, { record, holder }: OnRecord): Verdic
 
 function waiting({ username }: UserRef): Verdict {
   const message = `waiting for the document that has user ${quote(username)} to let go`;
-  return { phase: 'in-progress', reason: WAITING_FOR_NAME, message, after: 'backoff' };
+  return inProgress('WaitingForName', message, 'backoff');
 }
 
 export function notOurs({ username }: UserRef, why: string): Fault {
@@ -186,5 +203,5 @@ export function changed(has: UserRef, asks: UserRef & { readonly renamedFrom?: s
   const message = sameRealm(has, asks)
     ? `${whose}, not ${quote(asks.username)}${stray}; for the same person set renamedFrom: ${quote(has.username)}, and for another apply a new document`
     : `${whose}, and no account can move to realm ${quote(asks.realm)} of Keycloak ${asks.keycloak}; put that back (renamedFrom changes only a username), and for an account there apply a new document`;
-  return { reason: ACCOUNT_CHANGED, message };
+  return { reason: 'AccountChanged', message };
 }

@@ -2,6 +2,9 @@
 import { sameJson } from '../../../reconcile/json.ts';
 import type { Life, Retirement, UserRecord } from '../record.ts';
 
+/** The Functions host ends a run after this long, so no write of a stalled one comes later. */
+export const DOUBT = 30 * 60_000;
+
 type Grouped = 'credential' | 'accepted' | 'given' | 'underWay';
 type Stage<Each = Life> = Each extends Life ? Omit<Each, 'id'> : never;
 

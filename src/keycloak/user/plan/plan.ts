@@ -12,19 +12,11 @@ import { keptUntilOf } from './fate.ts';
 import { expiryOf, heldOut, holdOf, lockSeen } from './hold.ts';
 import { departure, planLeaver, removal } from './leaving.ts';
 import { asOwner } from './ownership.ts';
-import { isInUse, patched, type Patch } from './patch.ts';
+import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
 import { ready } from './ready.ts';
 import { describeWrite, isNotKept, note, type Plan, type Step } from './steps.ts';
 import { upkeep } from './upkeep.ts';
-import {
-  alsoFailing,
-  besides,
-  DOUBT,
-  ENVIRONMENT_CHANGED,
-  failed,
-  NOT_KEPT,
-  WAITING_FOR_NAME,
-} from './verdicts.ts';
+import { alsoFailing, besides, failed, inProgress } from './verdicts.ts';
 
 export function planUser(facts: Facts): Plan {
   const { steps, verdict } = planEntry(facts);
@@ -65,8 +57,7 @@ function planFor(facts: Facts): Plan {
       return keepUp(facts, blocked(entry.message));
     case 'deleting': {
       const message = 'waiting for another document to take its user';
-      if (facts.isAwaited)
-        return keepUp(facts, { phase: 'in-progress', reason: 'Deleting', message, after: 2000 });
+      if (facts.isAwaited) return keepUp(facts, inProgress('Deleting', message, 2000));
       return known
         ? thenAfresh(facts, departure(facts, known, entry.policy))
         : { steps: [], verdict: undefined };
@@ -84,7 +75,7 @@ function planDeclared(facts: Facts, entry: Declared): Plan {
   if (born !== entry.environment)
     return keepUp(facts, {
       ...blocked(environmentChanged(born, entry.environment)),
-      reason: ENVIRONMENT_CHANGED,
+      reason: 'EnvironmentChanged',
     });
   // An attempt that got nowhere binds nobody.
   const isVoid = known && known.record.life.id === undefined && known.seen.type === 'absent';
@@ -119,8 +110,7 @@ function thenAfresh(facts: Facts, { steps, verdict }: Plan): Plan {
   const { entry, known } = facts;
   if (verdict || entry.type === 'deleting' || entry.type === 'missing') return { steps, verdict };
   const message = 'letting go of its earlier user';
-  if (entry.type !== 'nobody')
-    return { steps, verdict: { phase: 'in-progress', reason: WAITING_FOR_NAME, message, after: 0 } };
+  if (entry.type !== 'nobody') return { steps, verdict: inProgress('WaitingForName', message, 0) };
   const isGone = known === undefined || steps.some(({ done }) => done === 'drop');
   return { steps, verdict: isGone ? undefined : kept(facts, known) };
 }
@@ -155,7 +145,7 @@ function withoutFutile({ sent }: Facts, { steps, verdict }: Plan): Plan {
   const message = `realm ${quote(realm)} accepts but does not keep this change to user ${quote(username)}: ${describeWrite(futile.write).join(', ')}`;
   return {
     steps: steps.filter(goesOn),
-    verdict: alsoFailing(verdict, failed({ reason: NOT_KEPT, message })),
+    verdict: alsoFailing(verdict, failed({ reason: 'NotKept', message })),
   };
 }
 

@@ -27,7 +27,7 @@ export function ready(facts: Facts, wanted: Reachable, known: Known): Verdict {
     expiresAt !== undefined &&
       `their access ${hasExpired(facts) ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
     isLeftDisabled &&
-      (account.lockedOut
+      (account.lockedOut || (seen.type === 'found' && seen.isBarred)
         ? 'Keycloak locked them after failed sign-ins'
         : lockOut?.undo === 'whenDeclared'
           ? 'enabled is not declared'

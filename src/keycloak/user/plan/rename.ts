@@ -7,7 +7,7 @@ import { describePlace } from './home.ts';
 import { nameTaken } from './ownership.ts';
 import { patched } from './patch.ts';
 import type { Step } from './steps.ts';
-import { CANNOT_RENAME, failed, WAITING_FOR_NAME } from './verdicts.ts';
+import { failed, inProgress } from './verdicts.ts';
 
 /** The server comes first. The record follows once the account has been seen with the name. */
 export function renaming(
@@ -21,7 +21,7 @@ export function renaming(
   const { username, emailVerified = false } = target;
   if (leftovers.length > 0) {
     const message = `finishing the rename of user ${quote(user.username)}`;
-    return { refusal: { phase: 'in-progress', reason: WAITING_FOR_NAME, message, after: 1000 } };
+    return { refusal: inProgress('WaitingForName', message, 1000) };
   }
   if (namesakeRecord) return { refusal: nameTaken(entry, { record: namesakeRecord }) };
   const found = seen.type === 'found' && seen.account.username !== username ? seen : undefined;
@@ -37,7 +37,7 @@ export function renaming(
   ].find(Boolean);
   if (why) {
     const message = `user ${quote(user.username)} cannot be renamed ${quote(username)}: ${why}`;
-    return { refusal: failed({ reason: CANNOT_RENAME, message }) };
+    return { refusal: failed({ reason: 'CannotRename', message }) };
   }
 
   const fields = info.emailAsUsername ? { username, email: username, emailVerified } : { username };

@@ -6,7 +6,7 @@ import { mustLose } from './grants.ts';
 import { heldOut, holdOf } from './hold.ts';
 import { located } from './home.ts';
 import { linksToLose } from './links.ts';
-import { eviction, lockOutFault } from './lock-out.ts';
+import { afterAdministrator, eviction, lockOutFault } from './lock-out.ts';
 import type { Patch } from './patch.ts';
 import { note, type Plan, type Step, type Write } from './steps.ts';
 import { tidying } from './vaults.ts';
@@ -69,7 +69,7 @@ export function withdrawals(facts: Facts, known: Known, target?: Target): Step[]
   // Whoever disables it from now on is not idsync.
   const isOver = seen.account.enabled && !holdOf(facts);
   return [
-    ...heldOut(facts, known),
+    ...(holdOf(facts) ? heldOut(facts, known) : afterAdministrator(known)),
     ...(isOver ? note(user, { lockOut: undefined, unlockedBy: undefined }) : []),
     ...(isAboutAnother ? [] : writes).map((write) => ({ user, intent, write, urgent: true })),
   ];

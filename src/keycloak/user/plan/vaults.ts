@@ -1,13 +1,13 @@
 // The steps that move a secret after a rename, or to the vault that its entry names. The record always says where the
 // password is, and where a copy may be. The copy is made first and the old one goes last, so a crash loses none and leaves none.
-import { sameJson } from '../../../reconcile/json.ts';
+import { sameJson, union } from '../../../reconcile/json.ts';
 import { RETRYING } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { Credential, SecretPlace, UserRecord } from '../record.ts';
-import { union } from './changes.ts';
 import { patched } from './patch.ts';
 import { note, type Plan, type Step } from './steps.ts';
+import { inProgress } from './verdicts.ts';
 
 /** Where the account's secret belongs. */
 export function placeFor(
@@ -96,7 +96,7 @@ export function tidying(facts: Facts, known: Known): Plan {
     (secret === undefined || seen.type === 'unknown' || seen.type === 'noRealm')
   ) {
     const message = `the secret of user ${quote(record.username)} has yet to be moved`;
-    const verdict = { phase: 'in-progress', reason: RETRYING, message, after: 'backoff' } as const;
+    const verdict = inProgress(RETRYING, message, 'backoff');
     return { steps: [], verdict: leftovers.length > 0 ? verdict : undefined };
   }
   const { steps, moved } = move(facts, known);

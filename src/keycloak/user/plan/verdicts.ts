@@ -1,33 +1,86 @@
+// Why an entry, an action, a workload or a Keycloak resource is as it is, and what to do about each reason.
+import { outageOf, serviceIn } from '../../../kind/failed-call.ts';
 import { classify } from '../../../reconcile/errors.ts';
+import { textAt } from '../../../reconcile/json.ts';
 import { RETRYING, type Verdict } from '../../../reconcile/status.ts';
 import { ConnectionError, RefusedError } from '../../ports.ts';
 
-/** Something that an entry asks for and cannot have. */
+const FIXES = {
+  AccountChanged:
+    'put the username or realm back; to rename the same person set renamedFrom, and for another apply a new document',
+  AccountGone: 'delete the document; to have an account again, apply it anew after that',
+  AccountUnknown: 'disable or delete the account in Keycloak',
+  AdministrativeRole: 'ask for less, or list that very role in the slice if the tenant should have it',
+  AlreadyDeclared: 'delete this document, or edit it: give it another username, or movedFrom',
+  AmbiguousGroup: 'rename one of the groups in Keycloak',
+  AttributeDropped: "declare the attribute in the realm's user profile, or leave it out",
+  BadParams: 'correct the param that the message names, and apply the action again',
+  CannotInvite: "set the realm's mail server in Keycloak, and declare an email",
+  CannotRename: 'mend what the message names, or put the old username back',
+  CannotLockOut:
+    "correct the field in Keycloak; or end the user's access in their directory, or turn on its provider's import",
+  ClientTaken: 'choose another clientId, or delete, purge or rename the client that has it',
+  ConnectionFailed: 'store or correct the connection secret in the configuration vault',
+  DirectoryLimit: 'leave out what the message names, or change it in the directory',
+  DirectoryOff: 'switch the provider on in Keycloak, or remove it',
+  EmailIsUsername: 'make username and email the same',
+  EmailTaken: 'change one of the two emails or, if the other user is retired, purge them',
+  EnvironmentChanged: 'put the environment label back, or delete the resource and create it again',
+  IdentityTaken: 'give each workload an identity of its own, or delete the one that has it',
+  LinkTaken: 'correct the userId, or unlink the other user',
+  NameReserved: 'wait, choose another username, set adopt: true, or purge the retired user',
+  LockedOut: 'if it is safe, enable the account in Keycloak',
+  NotAllowed: "ask for less, or add to the slice's field that the message names",
+  NotKept: "change the realm's user profile, or leave out what it does not keep",
+  NotOurs: 'choose another username, or set adopt: true',
+  PruneLimit: 'see idsync plan; then declare or keep them, put missing documents back, or raise maxPrune',
+  RealmClaimed: 'take the realm out of one of the two Keycloak resources',
+  RealmForbidden: "allow the realm in the connection secret, and give idsync's account its roles there",
+  RealmNotFound: 'create the realm, or correct its name',
+  RealmNotListed: 'correct the name of the realm, or list it in spec.realms of the Keycloak',
+  RealmUnavailable: 'create the realm or let idsync into it, or take it out of spec.realms',
+  UnknownVault: "correct the slice's vault, or add that one to the setting USER_VAULTS",
+  Refused: "meet Keycloak's rule; for a 403, give idsync's account its roles",
+  ReservedName: 'choose another username',
+  ServerChanged: 'put the connection back, or confirm the move with spec.movedFrom on the Keycloak',
+  SecretChanged: 'put the secret back, or change passwordRevision',
+  Suspended: 'remove spec.suspend from the Keycloak resource',
+  UnknownClient: 'correct the name of the client, or create it in Keycloak',
+  UnknownGroup: 'correct the path of the group, or create it in Keycloak',
+  UnknownIdentityProvider: 'correct the alias, or add the identity provider in Keycloak',
+  UnknownRequiredAction: 'correct the name of the required action, or enable it in Keycloak',
+  UnknownRole: 'correct the name of the role, or create it in Keycloak',
+  UsersFailed: 'mend the users that the message names',
+};
+
+/** Those that the table lacks need no advice. `Queued`: its pass has yet to look at it. */
+export type Reason =
+  keyof typeof FIXES | typeof RETRYING | 'Queued' | 'Renamed' | 'UserReady' | 'WaitingForName';
+
+/** With these an account stays as it is until somebody acts. */
+export const HOPELESS: Reason[] = [
+  'CannotLockOut',
+  'ConnectionFailed',
+  'DirectoryOff',
+  'NotKept',
+  'ServerChanged',
+  'NotOurs',
+  'Refused',
+];
+
+/** Something that a document asks for and cannot have. */
 export interface Fault {
-  readonly reason: string;
+  readonly reason: Reason;
   readonly message: string;
 }
 
-/** The Functions host ends a run after this long, so no write of a stalled one comes later. */
-export const DOUBT = 30 * 60_000;
+export function isFor(verdict: { readonly reason?: string } | undefined, ...reasons: Reason[]): boolean {
+  return reasons.some((reason) => reason === verdict?.reason);
+}
 
-export const ACCOUNT_CHANGED = 'AccountChanged';
-/** A request that has this reason stays refused until its spec is edited. */
-export const ALREADY_DECLARED = 'AlreadyDeclared';
-export const SERVER_CHANGED = 'ServerChanged';
-export const WAITING_FOR_NAME = 'WaitingForName';
-export const ACCOUNT_GONE = 'AccountGone';
-export const CANNOT_LOCK_OUT = 'CannotLockOut';
-export const CANNOT_RENAME = 'CannotRename';
-export const DIRECTORY_OFF = 'DirectoryOff';
-export const CONNECTION_FAILED = 'ConnectionFailed';
-export const ENVIRONMENT_CHANGED = 'EnvironmentChanged';
-export const REALM_NOT_FOUND = 'RealmNotFound';
-export const REALM_NOT_LISTED = 'RealmNotListed';
-export const UNKNOWN_VAULT = 'UnknownVault';
-export const NOT_KEPT = 'NotKept';
-/** The reason of an entry that its pass has yet to look at. */
-export const QUEUED = 'Queued';
+export function inProgress(reason: Reason | 'Deleting', message: string, after?: Verdict['after']): Verdict {
+  return { phase: 'in-progress', reason, message, after };
+}
 
 /** No document changes when somebody makes the missing role or realm, so a failure is tried again. */
 export function failed(...faults: readonly Fault[]): Verdict {
@@ -40,11 +93,10 @@ export function verdictOnError(error: unknown): Verdict {
   const outcome = classify(error);
   if (outcome.type === 'conflict') throw error;
   const { message } = outcome;
-  if (error instanceof ConnectionError) return failed({ reason: CONNECTION_FAILED, message });
+  if (error instanceof ConnectionError) return failed({ reason: 'ConnectionFailed', message });
   // What was there a moment ago is gone, and the next try will read why.
   if (error instanceof RefusedError && error.status !== 404) return failed({ reason: 'Refused', message });
-  const after = outcome.type === 'delay' ? outcome.after : 'backoff';
-  return { phase: 'in-progress', reason: RETRYING, message, after };
+  return inProgress(RETRYING, message, outcome.type === 'delay' ? outcome.after : 'backoff');
 }
 
 /** The entry's own fault, with what else has held its accounts back. */
@@ -61,6 +113,33 @@ export function alsoFailing(verdict: Verdict | undefined, failure: Verdict): Ver
 }
 
 /** Whether the document cannot be told to be about any realm. */
-export function isMisplaced({ phase, reason }: Verdict): boolean {
-  return phase === 'blocked' || reason === REALM_NOT_LISTED || reason === REALM_NOT_FOUND;
+export function isMisplaced(verdict: Verdict): boolean {
+  return verdict.phase === 'blocked' || isFor(verdict, 'RealmNotListed', 'RealmNotFound');
+}
+
+/** Nothing, where the general advice will do. */
+export function fixFor(reason: string): { fix?: string } {
+  const fix = textAt(FIXES, reason);
+  return fix === undefined ? {} : { fix };
+}
+
+/** The same for a Keycloak resource, its probe and its entries, where they fail for one thing. */
+export function causeOn(
+  partition: string,
+  keycloak: string,
+  verdict: Pick<Verdict, 'reason' | 'message'>,
+): { cause?: string } {
+  const { reason, message } = verdict;
+  if (reason === RETRYING)
+    return serviceIn(message) === 'Keycloak' ? { cause: outageOf(partition, keycloak) } : {};
+  const isOfRealm = isFor(
+    verdict,
+    'RealmNotFound',
+    'RealmClaimed',
+    'RealmForbidden',
+    'RealmUnavailable',
+    'ServerChanged',
+  );
+  const topic = isOfRealm ? 'realms' : isFor(verdict, 'ConnectionFailed', 'Suspended') ? reason : message;
+  return { cause: `${partition}/${keycloak}: ${topic}` };
 }
