@@ -5,6 +5,9 @@ import { interruption, startKeycloak } from './keycloak-server.js';
 
 const SUITES = ['test/contract', 'test/e2e', 'test/keycloak-real', 'test/api/doctor'];
 
+// The suites keep dozens of realms at once. The server's default is 512 MB.
+process.env.JAVA_OPTS_KC_HEAP ??= '-Xms1g -Xmx2g';
+
 const signal = interruption();
 let server;
 try {

@@ -10,7 +10,7 @@ import { importRealm } from '../keycloak/realm/import.ts';
 import { preview } from '../keycloak/realm/preview.ts';
 import { retiredAmong, type Retiree } from '../keycloak/retired.ts';
 import { carryOut } from '../keycloak/user/lock.ts';
-import { lockablesNamed, type Choice, type Lockable, type Lockables } from '../keycloak/user/lockable.ts';
+import { lockablesNamed, type Choice, type Lockable, type Lockables } from '../keycloak/user/people.ts';
 import type { Kind, PassKey, Proposal } from '../kind/kind.ts';
 import type { Resource } from '../reconcile/resource.ts';
 import type { Key } from '../reconcile/wakes.ts';

@@ -16,11 +16,11 @@ import { REFUSALS } from './action/rules.ts';
 import { sliceVerdict } from './action/slice.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { actionPass } from './passes.ts';
-import { outlookOf } from './realm/outlook.ts';
+import { outlookOf } from './realm/preview.ts';
 import type { KeycloakOptions } from './realm/server.ts';
+import { isFor, type Reason } from './reasons.ts';
 import { forecast, type Forecast } from './user/forecast.ts';
 import { documentOf } from './user/plan/ownership.ts';
-import { isFor, type Reason } from './user/plan/verdicts.ts';
 import { requestReach, type Reach } from './user/reach.ts';
 import { forecastWorkloads } from './workload/forecast.ts';
 

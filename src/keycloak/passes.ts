@@ -17,9 +17,9 @@ import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
 import { newServers, type KeycloakOptions } from './realm/server.ts';
+import { isFor } from './reasons.ts';
 import { reconcileUser } from './user/pass.ts';
 import { ceilingOf } from './user/plan/ceiling.ts';
-import { isFor } from './user/plan/verdicts.ts';
 import { reconcileWorkload } from './workload/pass.ts';
 
 export type { KeycloakOptions };

@@ -21,7 +21,7 @@ export class ConnectionError extends Error {
   override readonly name: string = 'ConnectionError';
 }
 
-export interface Secret {
+interface Secret {
   readonly value: string;
   readonly version: string;
 }
@@ -76,7 +76,7 @@ export type Grant =
       readonly hasChildren?: boolean;
     };
 
-export type Attributes = Readonly<Record<string, readonly string[]>>;
+type Attributes = Readonly<Record<string, readonly string[]>>;
 
 /** The part of a user that is written as one. */
 export interface Profile {
@@ -148,7 +148,7 @@ export interface Invitation {
   readonly lifespan?: number;
 }
 
-export interface Password {
+interface Password {
   readonly value: string;
   readonly temporary: boolean;
 }
@@ -253,7 +253,7 @@ export interface RealmApi extends ClientApi {
 /** Makes one call to the server, when and if it may be made. */
 export type Gate = <T>(call: () => Promise<T>) => Promise<T>;
 
-export interface Server {
+interface Server {
   /** Every call passes through `gate`, each page of a listing too. */
   realm(name: string, gate?: Gate): RealmApi;
 }

@@ -3,10 +3,10 @@ import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { entryOf } from '../../src/keycloak/user/entry.ts';
 import { readCeiling } from '../../src/keycloak/user/plan/ceiling.ts';
-import { withChange, profileChange } from '../../src/keycloak/user/plan/changes.ts';
 import { claimOf } from '../../src/keycloak/user/plan/ownership.ts';
 import { newRecord, patched } from '../../src/keycloak/user/plan/patch.ts';
 import { planUser } from '../../src/keycloak/user/plan/plan.ts';
+import { profileChange, withChange } from '../../src/keycloak/user/plan/profile.ts';
 import { resource } from '../api/documents.ts';
 
 const NOW = 1_000_000_000;

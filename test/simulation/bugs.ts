@@ -16,24 +16,22 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'no-max-prune': [['realm/prune-plan.ts', 'candidates.length + clients.length > realm.maxPrune', 'false']],
   'no-prune-after': [['realm/prune-plan.ts', 'parseDuration(realm.pruneAfter)', '0']],
   'never-prune': [['realm/prune.ts', 'const each of plan.remove', 'const each of []']],
-  'ignore-disabled': [['user/plan/hold.ts', 'if (facts.entry.ceiling.lockOut)', 'if (false)']],
-  'ignore-lock': [['user/plan/hold.ts', 'facts.known?.record.lock ||', '']],
-  'ignore-expiry': [['user/plan/hold.ts', '(expiryOf(facts) ?? Infinity) <= facts.now', 'false']],
+  'ignore-disabled': [['user/plan/lock-out.ts', 'if (facts.entry.ceiling.lockOut)', 'if (false)']],
+  'ignore-lock': [['user/plan/lock-out.ts', 'facts.known?.record.lock ||', '']],
+  'ignore-expiry': [['user/plan/lock-out.ts', '(expiryOf(facts) ?? Infinity) <= facts.now', 'false']],
   'tell-afterwards': [['user/ledger.ts', 'this.journalOf(user).pending(line.record)', '[]']],
 
   // One account, one owner.
   'rename-unasked': [['user/plan/establish.ts', 'if (isRenamed && !mayRename)', 'if (false)']],
-  'forget-refusal': [
-    ['user/refusal.ts', 'if (document === undefined) return undefined;', 'return undefined;'],
-  ],
+  'forget-refusal': [['user/entry.ts', 'if (document === undefined) return undefined;', 'return undefined;']],
   'adopt-unasked': [['user/plan/ownership.ts', 'spec.adopt && sameUser', 'sameUser']],
   'adopt-across-slices': [['user/plan/ownership.ts', '(isAnybodys || mayKnow(entry, formerOwner))', 'true']],
   'forget-server': [['realm/server.ts', "if (url === undefined || opened.type === 'closed')", 'if (true)']],
 
   // Nothing is destroyed at once.
-  'no-delete-after': [['user/plan/fate.ts', 'isDated && grace === 0', 'isDated']],
-  'delete-adopted': [['user/plan/fate.ts', "!record.isAdopted || policy === 'delete'", 'true']],
-  'ignore-retain': [['user/plan/fate.ts', "if (policy === 'retain')", 'if (false)']],
+  'no-delete-after': [['user/plan/leaving.ts', 'isDated && grace === 0', 'isDated']],
+  'delete-adopted': [['user/plan/leaving.ts', "!record.isAdopted || policy === 'delete'", 'true']],
+  'ignore-retain': [['user/plan/leaving.ts', "if (policy === 'retain')", 'if (false)']],
   'revoke-renamed': [['user/plan/grants.ts', '(isFree ? [earlier] : [])', '[]']],
   'delete-from-directory': [['user/plan/home.ts', 'return home.made &&', 'return true ||']],
 
@@ -48,6 +46,7 @@ export const BUGS: Record<string, [string, string, string][]> = {
       "steps: [{ user, intent: marked, write: { type: 'delete' } }",
     ],
   ],
+  'keep-paused-sessions': [['user/plan/upkeep.ts', 'afterAdministrator(known)', '[]']],
   'keep-old-sessions': [['user/plan/credentials.ts', '(owesSignOut ? [signOut] : [])', '[]']],
 
   // Nothing is given that nobody allowed.

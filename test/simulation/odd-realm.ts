@@ -77,7 +77,11 @@ export function oddRealm(world, settings) {
   const hasCopy = !directory?.editMode || directory.imports;
   const canDisable = (user) => !user.link || hasCopy || directory.writes.includes('enabled');
   const shown = (user) =>
-    isSilent(user) ? { ...user, enabled: false, link: { directory: directory.id } } : user;
+    isSilent(user)
+      ? { ...user, enabled: false, link: { directory: directory.id } }
+      : user?.barredUntil > clock.now()
+        ? { ...user, enabled: false }
+        : user;
   const isFound = (user) => user && !isSilent(user) && !users.get(user.id).hasLeft;
 
   function refuseProfile({ attributes, email }) {
@@ -107,7 +111,13 @@ export function oddRealm(world, settings) {
         const { editsUsernames, emailAsUsername, hasMailServer } = settings;
         return state.isGone
           ? undefined
-          : { ...reads.describe(), editsUsernames, emailAsUsername, hasMailServer };
+          : {
+              ...reads.describe(),
+              editsUsernames,
+              emailAsUsername,
+              hasMailServer,
+              countsFailedSignIns: true,
+            };
       },
       profileRules: () => ({
         ...reads.profileRules(),
@@ -122,6 +132,7 @@ export function oddRealm(world, settings) {
       directories: () => (directory ? [{ ...directory }] : []),
       answers: () => !state.isDown,
       isInDirectory: (id) => Boolean(isFound(users.get(id))),
+      isBarred: (id) => users.get(id)?.barredUntil > clock.now(),
       account: (id) => shown(reads.account(id)),
       findAccount: (by, value) => [reads.findAccount(by, value)].find(isFound),
       findAccounts: (by, value) => reads.findAccounts(by, value).filter(isFound),

@@ -272,6 +272,10 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
       Object.assign(user, { enabled: false, lockedOut: pick([true, false]) });
       audit();
     }),
+    'mistype the password': ofAccount((user) => {
+      if (user.enabled && !user.link) user.barredUntil = clock.now() + 40_000;
+      audit();
+    }),
     'store an earlier format': () => {
       // As format 2 wrote the record of a settled account, which the entry may by now have asked to replace.
       for (const record of stores.state
@@ -387,7 +391,7 @@ function watch(world, settings, { users, canDisable }, writers) {
   const isUnlockable =
     directory && (!canDisable({ link: true }) || directory.attributes.length > directory.writes.length);
   /** When the docs allow a failure with each reason. */
-  const excuses = (fields, user, others, isRenamed) => ({
+  const excuses = (name, fields, user, others, isRenamed) => ({
     DirectoryLimit: isLimited || (directory && (isRenamed || !user || user.story.isDisturbed)),
     CannotLockOut: isUnlockable,
     NotKept: settings.drops,
@@ -404,7 +408,9 @@ function watch(world, settings, { users, canDisable }, writers) {
         user.story.isDisturbed ||
         said.some(({ deletionPolicy }) => deletionPolicy === 'retain')),
     NameReserved: others || !user?.byIdsync || user.story.isDisturbed,
-    AlreadyDeclared: others || fields.renamedFrom,
+    AlreadyDeclared:
+      others || fields.renamedFrom || said.some(({ movedFrom }) => movedFrom?.endsWith(`/${name}`)),
+    SecretChanged: world.hasLostSecrets,
     ReservedName: fields.username.startsWith('service-account-'),
     AdministrativeRole: fields.clientRoles?.['realm-management'] || user?.grants.has(ADMIN.id),
     EmailIsUsername: settings.emailAsUsername,
@@ -454,7 +460,7 @@ function watch(world, settings, { users, canDisable }, writers) {
         const waitsForAnother =
           ['WaitingForName', 'WaitingForKeycloak'].includes(why) &&
           documents.some((each) => each.metadata.deletionTimestamp);
-        if (!excuses(fields, user, others, isRenamed)[why] && !waitsForAnother)
+        if (!excuses(metadata.name, fields, user, others, isRenamed)[why] && !waitsForAnother)
           yield `${id} is not complete, for no good reason: ${why}: ${message}`;
         continue;
       }

@@ -92,6 +92,11 @@ export function* unmet(world, { mended = false } = {}) {
       // idsync enables nobody unless it knows that it disabled them.
       if ((account?.user.story.forgotten || account?.user.story.unknown) && !endsAccess(fields, now))
         lost.push('enabled');
+      const { disabledByHand, forgotten, unknown } = account?.user.story ?? {};
+      const isPaused =
+        disabledByHand && !account.user.enabled && !account.user.lockedOut && account.user.session;
+      if (isPaused && !forgotten && !unknown && !account.user.story.wasDisabledTwice)
+        yield `${name} was disabled by hand, and has a session`;
       if (account?.user.story.hasOldSession && !account.user.story.forgotten)
         yield `the sessions of ${name} outlive their password`;
       for (const field of wrong.filter((each) => !lost.includes(each)))
@@ -206,6 +211,7 @@ function isExcused(world, { id, name = '', fields, grants, movedFrom }: Wish, ac
       account && (!isOurs(account) || !account.user.byIdsync || isContested || account.user.story.editedAt),
     AccountGone: fields.adopt || movedFrom,
     AccountUnknown: hasUnknown,
+    SecretChanged: world.stateRestored,
     EmailTaken: others.some(({ user }) => user.email === fields.email),
     LinkTaken: others.some(({ user }) => user.links.some(({ userId }) => userId === link)),
     LockedOut: account?.user.lockedOut,

@@ -89,6 +89,7 @@ const CAUGHT_BY = {
   'suspend-locks': [15, /is locked, and still has access|still has access, against/],
   'no-repair': [1, /adopted/],
   'delete-signed-in': [7, /was deleted without being signed out/],
+  'keep-paused-sessions': [40, /was disabled by hand, and has a session/],
   'keep-old-sessions': [32, /outlive their password/],
   'allow-unlisted': [5, /which nobody allowed/],
 };

@@ -427,7 +427,7 @@ export async function runWorkload(world, seed) {
         // An attempt that is enabled before its id is recorded can no longer be told from a stranger.
         if (user.wasEnabled && !user.enabled && random() < 0.5) {
           Object.assign(user, { enabled: true, session: true, lockedOut: false });
-          user.story.disabledByHand = undefined;
+          Object.assign(user.story, { disabledByHand: undefined, enabledByHand: true });
         }
         user.firstName = 'Changed';
         user.grants = new Set(['role-default', 'role-auditor']);
@@ -437,6 +437,8 @@ export async function runWorkload(world, seed) {
       byHand((user) => {
         if (!user.enabled) return;
         Object.assign(user, { enabled: false, lockedOut: random() < 0.15 });
+        // Enabled by hand and disabled again between two audits, it shows no change.
+        user.story.wasDisabledTwice = user.story.enabledByHand;
         user.story.disabledByHand = clock.now();
       });
       audit();

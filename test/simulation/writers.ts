@@ -3,7 +3,7 @@ import { newDocument } from '../../src/identity/documents.ts';
 import { CLUSTER_TYPE } from '../../src/identity/resource-id.ts';
 import { retiredAmong } from '../../src/keycloak/retired.ts';
 import { setLock } from '../../src/keycloak/user/lock.ts';
-import { lockablesNamed } from '../../src/keycloak/user/lockable.ts';
+import { lockablesNamed } from '../../src/keycloak/user/people.ts';
 import { keyOf, parseRecords, wakeEntry } from '../../src/keycloak/user/records.ts';
 import { Refusal } from '../../src/kind/refusal.ts';
 import { connectionIn, SETTINGS } from './instance.ts';

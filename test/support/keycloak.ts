@@ -63,7 +63,12 @@ export function keycloakAdmin({ url, adminUser, adminPassword }) {
   async function createRealm({ clients = [], ...representation }: any = {}) {
     const realm = `test-${randomUUID().slice(0, 13)}`;
     const app = { clientId: 'shop-app', publicClient: true, directAccessGrantsEnabled: true };
-    await admin('POST', '', { enabled: true, ...representation, realm, clients: [app, ...clients] });
+    // Making keys of the usual size is half of what a realm costs a real server.
+    const key = { name: 'rsa', providerId: 'rsa-generated', config: { keySize: ['1024'] } };
+    const keys = keycloakUrl && {
+      components: { 'org.keycloak.keys.KeyProvider': [key], ...representation.components },
+    };
+    await admin('POST', '', { enabled: true, ...representation, ...keys, realm, clients: [app, ...clients] });
     realms.push(realm);
     return realm;
   }

@@ -26,7 +26,7 @@ import type { Owner, UserRecord } from '../user/record.ts';
 import { findRecords } from '../user/records.ts';
 import { keeping, queued, withPolicy } from './rules.ts';
 
-export type Owned = UserRecord & { readonly owner: Owner };
+type Owned = UserRecord & { readonly owner: Owner };
 type Action = Omit<Remains, 'document'>;
 
 /** With the finalizer, and a status that says it has yet to be looked at. */

@@ -16,6 +16,7 @@ import {
   type SliceSpec,
 } from '../kinds.ts';
 import { entryName } from '../names.ts';
+import { fixFor, isFor } from '../reasons.ts';
 import { admitSlice, admitUser } from '../user/admission.ts';
 import {
   accountFacts,
@@ -27,7 +28,6 @@ import {
   type WithKeycloak,
 } from '../user/kind.ts';
 import { historyOfAction } from '../user/people.ts';
-import { fixFor, isFor } from '../user/plan/verdicts.ts';
 import { paramsSchema, parseParams } from './params.ts';
 import { isOurAction, REFUSALS } from './rules.ts';
 

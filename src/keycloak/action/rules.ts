@@ -12,6 +12,7 @@ import {
   type SliceSpec,
   type UserSpec,
 } from '../kinds.ts';
+import { HOPELESS, isFor, type Reason } from '../reasons.ts';
 import type { Policy } from '../user/entry.ts';
 import {
   leavesOut,
@@ -20,7 +21,6 @@ import {
   type Ceiling,
   type GrantName,
 } from '../user/plan/ceiling.ts';
-import { HOPELESS, isFor, type Reason } from '../user/plan/verdicts.ts';
 
 /** With these an action may fail by itself, and then does until a document changes. With any other, its entry has. */
 export const REFUSALS: Reason[] = ['BadParams', 'NotAllowed', 'AccountChanged', 'AlreadyDeclared'];

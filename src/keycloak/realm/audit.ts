@@ -16,7 +16,7 @@ import type { Document } from '../../runtime/store.ts';
 import { isSliceStale } from '../action/slice.ts';
 import { ACTION, KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
-import { isFor, verdictOnError } from '../user/plan/verdicts.ts';
+import { isFor, verdictOnError } from '../reasons.ts';
 import { newReach } from '../user/reach.ts';
 import { keyOf } from '../user/records.ts';
 import { hasDrifted } from '../workload/forecast.ts';

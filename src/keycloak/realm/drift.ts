@@ -7,27 +7,25 @@ import type { Scope } from '../../runtime/scoped-client.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { secretName } from '../names.ts';
 import { RefusedError, type Account, type Grant } from '../ports.ts';
+import { isFor } from '../reasons.ts';
 import { nobodyAt, type Declared } from '../user/entry.ts';
 import { reachable, type Reachable } from '../user/facts.ts';
 import { manages } from '../user/plan/ceiling.ts';
-import { mustLose } from '../user/plan/grants.ts';
+import { linksToLose, missingLinks, mustLose } from '../user/plan/grants.ts';
 import { directoryOf, isSamePerson } from '../user/plan/home.ts';
-import { linksToLose, missingLinks } from '../user/plan/links.ts';
 import { planUser } from '../user/plan/plan.ts';
-import { isFor } from '../user/plan/verdicts.ts';
 import type { Reach } from '../user/reach.ts';
 import type { UserRecord } from '../user/record.ts';
 import { keyOf, recordId } from '../user/records.ts';
-import { serverOf } from '../user/sighting.ts';
+import { serverOf, silenceOf, whereabouts } from '../user/sighting.ts';
 import { resolveTarget } from '../user/target.ts';
 import { readSecret } from '../user/vault.ts';
-import { silenceOf, whereabouts } from '../user/whereabouts.ts';
 import { allGroups, allRoles } from './catalog.ts';
 import { namesTaken, type Inventory } from './inventory.ts';
 import type { Realm } from './server.ts';
 
 /** The search of one realm, in two parts, since only the second can be resumed. */
-export interface DriftSearch {
+interface DriftSearch {
   /** The ids of the entries that one listing shows to be off. Under `prune: all`, also the strangers. */
   accounts(): Promise<{ drifted: string[]; strangers: Account[] }>;
   readonly checks: readonly Check[];

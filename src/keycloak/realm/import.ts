@@ -1,26 +1,29 @@
 // What `idsync import` reads: everybody in a realm whom no document declares, and what they hold. It writes nothing.
 import pMap from 'p-map';
 import type { Import } from '../../contract/batches.ts';
-import { listAt } from '../../reconcile/json.ts';
+import { listAt, type JsonObject } from '../../reconcile/json.ts';
 import { derivedName, documentId, nameInId } from '../../reconcile/names.ts';
 import { API_VERSION, type Resource } from '../../reconcile/resource.ts';
 import { RETRYING } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { nameSchema } from '../../runtime/resources.ts';
 import { findAll, findByIds, type Stores } from '../../runtime/store.ts';
+import { validate } from '../../runtime/validation.ts';
 import { isOwnAccount } from '../connection.ts';
 import { REQUEST_BUDGET } from '../consequences.ts';
 import { KEYCLOAK, USER, type KeycloakSpec } from '../kinds.ts';
 import { userDigest, type UserRef } from '../names.ts';
-import { RefusedError, type Account, type Grant } from '../ports.ts';
-import { portraitOf, type Holdings } from '../user/portrait.ts';
+import { RefusedError, type Account, type Grant, type ProviderLink } from '../ports.ts';
+import { brokenFields, repairsOf } from '../user/plan/profile.ts';
+import { describeRepair } from '../user/plan/steps.ts';
 import { requestReach } from '../user/reach.ts';
-import { silenceOf } from '../user/whereabouts.ts';
+import { silenceOf } from '../user/sighting.ts';
+import { resolveTarget } from '../user/target.ts';
 import { managerOf, type Subject } from './audit.ts';
-import { allGroups, allRoles } from './catalog.ts';
+import { allGroups, allRoles, type Catalog } from './catalog.ts';
 import { namesTaken, takeInventory } from './inventory.ts';
+import { unclaimed } from './prune.ts';
 import type { KeycloakOptions, Realm } from './server.ts';
-import { unclaimed } from './strangers.ts';
 
 const AT_ONCE = { concurrency: 8 };
 /** With more roles or groups than this, each user is read instead, since that can stop and go on. */
@@ -198,4 +201,98 @@ async function namer(
     isPlain(user.username) && !taken.has(documentId(USER.kind, user.username))
       ? user.username
       : derivedName([user.username], userDigest(user).slice(0, 12));
+}
+
+interface Holdings {
+  /** Its own, without the realm's defaults. */
+  readonly grants: readonly Grant[];
+  readonly links: readonly ProviderLink[];
+}
+
+/** The spec that adopts an account as it is. What it could not declare is left out. Without one, no document can have them. */
+async function portraitOf(
+  user: UserRef,
+  account: Account,
+  holdings: Holdings,
+  catalog: Catalog,
+): Promise<{ spec?: JsonObject; remarks: string[] }> {
+  async function faultOf(fields: JsonObject): Promise<string | undefined> {
+    const parsed = validate(USER.spec, { ...user, ...fields });
+    return parsed.ok ? (await resolveTarget(parsed.value, catalog)).faults[0]?.message : parsed.message;
+  }
+  const fatal = await faultOf({});
+  if (fatal) return { remarks: [fatal] };
+
+  // Keycloak also shows as disabled somebody who has only mistyped their password, and `enabled: false` signs out.
+  const remarks = account.enabled
+    ? []
+    : ['disabled in Keycloak, and left so; to hold them to that, add enabled: false'];
+  const rules = await catalog.profileRules();
+  const { defaults } = rules;
+  const broken = brokenFields(account, rules);
+  for (const repair of repairsOf(account, rules, [broken]))
+    remarks.push(`${repair.name} is left out: to disable them, idsync will ${describeRepair(repair)}`);
+  const attributes = new Map<string, unknown>();
+  // A directory's people are its own to describe.
+  const {
+    email,
+    firstName,
+    lastName,
+    attributes: all = {},
+  } = account.link ? ({} as Partial<Account>) : account;
+  for (const [name, values] of Object.entries(all).sort(byKey)) {
+    const value = values.length === 1 ? values[0] : values;
+    if (
+      values.length === 0 ||
+      value === defaults.get(name) ||
+      name === 'disabledReason' ||
+      broken.includes(name)
+    )
+      continue;
+    const fault = await faultOf({ attributes: Object.fromEntries([[name, value]]) });
+    if (fault) remarks.push(`attribute ${quote(name)} is left out: ${fault}`);
+    else attributes.set(name, value);
+  }
+
+  const wanted = Object.entries({
+    email: email || undefined,
+    firstName: firstName || undefined,
+    lastName: lastName || undefined,
+    ...declarationOf(holdings),
+    attributes: attributes.size > 0 ? Object.fromEntries(attributes) : undefined,
+  }).filter(([field, value]) => value !== undefined && !broken.includes(field));
+  const isSound = (await faultOf(Object.fromEntries(wanted))) === undefined;
+  const fields: Record<string, unknown> = {};
+  for (const [field, value] of wanted) {
+    const fault = isSound ? undefined : await faultOf({ ...fields, [field]: value });
+    if (fault) remarks.push(`${field} is left out: ${fault}`);
+    else fields[field] = value;
+  }
+  return { spec: { ...user, adopt: true, ...fields }, remarks };
+}
+
+/** An empty list is declared too, so that from then on a role or a group is given only by the document. */
+function declarationOf({ grants, links }: Holdings): JsonObject {
+  const names = (isIn: (grant: Grant) => boolean): string[] =>
+    [...new Set(grants.filter(isIn).map(({ name }) => name))].sort();
+  const clientOf = (grant: Grant): string[] => (grant.type === 'clientRole' ? [grant.client.name] : []);
+  const clientRoles = [...new Set(grants.flatMap(clientOf))]
+    .sort()
+    .map((client) => [client, names((grant) => clientOf(grant).includes(client))]);
+  const providers = links
+    .map(({ alias, userId, username }): [string, unknown] => [
+      alias,
+      { userId, username: username || undefined },
+    ])
+    .sort(byKey);
+  return {
+    roles: names(({ type }) => type === 'role'),
+    clientRoles: Object.fromEntries(clientRoles),
+    groups: names(({ type }) => type === 'group'),
+    identityProviders: links.length > 0 ? Object.fromEntries(providers) : undefined,
+  };
+}
+
+function byKey([a]: [string, unknown], [b]: [string, unknown]): number {
+  return a < b ? -1 : 1;
 }

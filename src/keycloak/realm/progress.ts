@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { counted, firstFew, quote } from '../../reconcile/text.ts';
 import { KEYCLOAK } from '../kinds.ts';
-import { isFor } from '../user/plan/verdicts.ts';
+import { isFor } from '../reasons.ts';
 
 const reportSchema = z.object({
   name: z.string(),

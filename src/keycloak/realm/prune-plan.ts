@@ -2,8 +2,8 @@
 import { parseDuration } from '../../reconcile/time.ts';
 import type { RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
+import { disowned, fateOf, RELEASED } from '../user/plan/leaving.ts';
 import { byIdsync } from '../user/plan/origins.ts';
-import { disowned, fateOf, RELEASED } from '../user/plan/fate.ts';
 import type { Patch } from '../user/plan/patch.ts';
 import type { UserRecord } from '../user/record.ts';
 import type { StoredClient } from '../workload/record.ts';
@@ -87,7 +87,7 @@ export function planPrune(
   };
 }
 
-export const UNDECLARED = byIdsync('no document declares the user');
+const UNDECLARED = byIdsync('no document declares the user');
 
 /** What pruning writes in a record. `deleteAfter` is undefined for a realm that is not listed. */
 export function pruneMark(

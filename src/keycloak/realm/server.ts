@@ -9,7 +9,7 @@ import type { Document } from '../../runtime/store.ts';
 import { readConnection, type Connection } from '../connection.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { RefusedError, type Connect, type Gate, type RealmApi, type Vault } from '../ports.ts';
-import { failed, verdictOnError, type Reason } from '../user/plan/verdicts.ts';
+import { failed, verdictOnError, type Reason } from '../reasons.ts';
 import type { Identities } from '../workload/ports.ts';
 import { catalogOf, newMemo, type Cached, type Catalog } from './catalog.ts';
 import { claimId, claimRealm, holderOf, readClaim } from './claims.ts';
@@ -53,7 +53,7 @@ export type Opened =
   | { readonly type: 'missing'; readonly api: RealmApi; readonly url: string; readonly obstacle: Verdict }
   | { readonly type: 'closed'; readonly obstacle: Verdict };
 
-export interface Visit {
+interface Visit {
   /** What was cached before this time is read again. */
   readonly notBefore: number;
   /** Called before every call to the server. Without it, no realm is claimed. */

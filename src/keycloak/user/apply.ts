@@ -6,13 +6,13 @@ import type { Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
+import { failed, verdictOnError, type Fault } from '../reasons.ts';
 import type { Ledger } from './ledger.ts';
 import { generatePassword } from './password.ts';
 import { sameUser } from './plan/ceiling.ts';
-import { withChange } from './plan/changes.ts';
 import { directoryOf } from './plan/home.ts';
-import { otherUser } from './plan/privacy.ts';
-import { OWN_FIELDS, type Repair } from './plan/repair.ts';
+import { otherUser } from './plan/ownership.ts';
+import { OWN_FIELDS, withChange, type Repair } from './plan/profile.ts';
 import {
   describeWrite,
   isToServer,
@@ -22,7 +22,6 @@ import {
   type Step,
   type Write,
 } from './plan/steps.ts';
-import { failed, verdictOnError, type Fault } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { passwordIn, vaultNamed } from './vault.ts';
@@ -37,7 +36,7 @@ export interface Job {
   readonly progress: { readonly sent: Sent[]; readonly refusals: (readonly string[])[]; made?: string };
 }
 
-export type Applied =
+type Applied =
   | { readonly type: 'done' }
   /** Something was written, so the facts must be read again before anything more is done or said. */
   | { readonly type: 'wrote' }

@@ -4,14 +4,13 @@ import { isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Document, type Stores } from '../../runtime/store.ts';
 import { USER } from '../kinds.ts';
 import { secretName, type UserRef } from '../names.ts';
-import { entryOf, nobodyAt, type Entry } from './entry.ts';
+import { entryOf, nobodyAt, standingRefusal, type Entry } from './entry.ts';
 import { ceilingOf, sameUser } from './plan/ceiling.ts';
 import { asOwner, claimOf, documentOf, means, type OnRecord } from './plan/ownership.ts';
 import { newRecord, patched } from './plan/patch.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords, ofDocuments, readRecord, recordIdOfKey, type StoredRecord } from './records.ts';
-import { standingRefusal } from './refusal.ts';
 
 export interface Documents {
   readonly entry: Entry;
@@ -86,7 +85,7 @@ async function isAskedBack(
   return isSame && !records.some(({ owner }) => owner && documentOf(owner) === document.id);
 }
 
-export function withoutDocument({ stored: _, ...record }: StoredRecord): OnRecord {
+function withoutDocument({ stored: _, ...record }: StoredRecord): OnRecord {
   return { record };
 }
 

@@ -1,16 +1,17 @@
 // A KeycloakUser document as the planner sees it.
 import * as z from 'zod';
 import type { Origin } from '../../contract/history.ts';
-import { at, textAt } from '../../reconcile/json.ts';
+import { at, textAt, type JsonObject } from '../../reconcile/json.ts';
 import { environmentOf, isDeleting, ownerOf } from '../../reconcile/resource.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import { originOf } from '../../runtime/origin.ts';
-import { parseResource, verdictOf } from '../../runtime/resources.ts';
+import type { Run } from '../../runtime/pass.ts';
+import { parseResource, specHash, verdictOf } from '../../runtime/resources.ts';
 import type { Document } from '../../runtime/store.ts';
 import { ACTION, sliceLimitsSchema, USER, type SliceLimits, type UserSpec } from '../kinds.ts';
 import { SLICE_LABEL, type UserRef } from '../names.ts';
+import { isFor } from '../reasons.ts';
 import { readCeiling, type Ceiling } from './plan/ceiling.ts';
-import { standingRefusal } from './refusal.ts';
 
 export type Entry = {
   readonly id: string;
@@ -92,4 +93,29 @@ export function entryOf(id: string, document: Document | undefined): Entry {
 /** For the key of an account that has no owner. */
 export function nobodyAt(id: string): Entry {
   return { type: 'nobody', id, ceiling: { lockOut: false } };
+}
+
+const memoSchema = z.object({ refused: z.object({ spec: z.string(), message: z.string() }) });
+
+/**
+ * A request that was refused another document's name stays refused until its spec is edited. The status says so, and
+ * the key's memo too, since other writers need not keep a status.
+ */
+export function standingRefusal(document: JsonObject | undefined, memo?: unknown): Verdict | undefined {
+  if (document === undefined) return undefined;
+  const { refused } = (memo ? memoSchema.safeParse(memo).data : undefined) ?? {};
+  if (refused?.spec === specHash(document))
+    return { phase: 'failed', reason: 'AlreadyDeclared', message: refused.message };
+  return [verdictOf(document)].find((verdict) => isFor(verdict, 'AlreadyDeclared'));
+}
+
+/** Any other verdict, or none, ends the refusal of an earlier spec. */
+export async function rememberRefusal(
+  run: Run<'services'>,
+  document: JsonObject | undefined,
+  verdict: Verdict | undefined,
+): Promise<void> {
+  if (document && verdict && isFor(verdict, 'AlreadyDeclared'))
+    await run.remember({ refused: { spec: specHash(document), message: verdict.message } });
+  else run.keep(undefined);
 }

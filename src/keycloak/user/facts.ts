@@ -5,25 +5,23 @@ import { isOwnAccount } from '../connection.ts';
 import { secretName, type UserRef } from '../names.ts';
 import type { Account, Directory, Grant, ProviderLink, RealmInfo } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
+import { verdictOnError, type Fault } from '../reasons.ts';
 import type { Documents } from './documents.ts';
 import type { Declared, Entry } from './entry.ts';
 import { sameRealm, sameUser } from './plan/ceiling.ts';
 import { givesWayIn } from './plan/converge.ts';
-import { passwordWork } from './plan/credentials.ts';
+import { mustMove, passwordWork } from './plan/credentials.ts';
 import { mustLose } from './plan/grants.ts';
-import { holdOf } from './plan/hold.ts';
+import { holdOf } from './plan/lock-out.ts';
 import { claimOf, type Claim, type OnRecord } from './plan/ownership.ts';
 import type { Identity } from './plan/patch.ts';
 import { isToServer, type Sent } from './plan/steps.ts';
-import { mustMove } from './plan/vaults.ts';
-import { verdictOnError, type Fault } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
-import { found, serverOf, sight, unknown, type Found, type Sighting } from './sighting.ts';
+import { found, serverOf, sight, silenceOf, unknown, type Found, type Sighting } from './sighting.ts';
 import { bannedAmong, resolveTarget, type Target } from './target.ts';
 import { readSecret, unknownVault, type Secret } from './vault.ts';
-import { silenceOf } from './whereabouts.ts';
 
 export interface Facts extends Omit<Claim, 'account'>, Pick<Progress, 'forced' | 'sent' | 'refusals'> {
   readonly now: number;
@@ -78,7 +76,7 @@ export interface Reachable {
 }
 
 /** Where Keycloak puts a new account. */
-export interface Nursery {
+interface Nursery {
   /** Undefined for the realm's own database. */
   readonly directory?: Directory;
   /** The directory's user filter would leave this one out. */
@@ -88,7 +86,7 @@ export interface Nursery {
 }
 
 /** What a run knows from its own writes. */
-export interface Progress {
+interface Progress {
   /** `idsync sync` asked for it. */
   readonly forced: boolean;
   readonly sent: readonly Sent[];

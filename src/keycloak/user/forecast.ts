@@ -4,6 +4,7 @@ import { EFFECTS, type Diff, type Effect } from '../../contract/batches.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import { USER } from '../kinds.ts';
+import { isFor } from '../reasons.ts';
 import { readDocuments, type Documents } from './documents.ts';
 import { nobodyAt } from './entry.ts';
 import { readFacts, type Facts } from './facts.ts';
@@ -11,7 +12,7 @@ import { sameUser } from './plan/ceiling.ts';
 import { LEFT } from './plan/leaving.ts';
 import { asOwner, documentOf } from './plan/ownership.ts';
 import { planUser } from './plan/plan.ts';
-import { brokenFields, repairsOf } from './plan/repair.ts';
+import { brokenFields, repairsOf } from './plan/profile.ts';
 import {
   describeRepair,
   describeWrite,
@@ -20,7 +21,6 @@ import {
   type Plan,
   type Step,
 } from './plan/steps.ts';
-import { isFor } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { keyOf } from './records.ts';
@@ -32,7 +32,7 @@ export type Change = Diff['changes'][number] & {
   touches: boolean;
 };
 
-export type Problem = Diff['problems'][number] & { readonly realm: string; readonly reason?: string };
+type Problem = Diff['problems'][number] & { readonly realm: string; readonly reason?: string };
 
 export interface Forecast {
   readonly changes: Change[];

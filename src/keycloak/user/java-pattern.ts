@@ -1,7 +1,7 @@
 // Reads the Java pattern of a password policy. Only the characters that a password may be made of matter, so every
 // class becomes a plain list of them, and what is left is the same in JavaScript.
 
-export interface Pattern {
+interface Pattern {
   matches(text: string): boolean;
   /** What it asks for from left to right, leaving out groups and what it forbids. */
   readonly parts: readonly Part[];

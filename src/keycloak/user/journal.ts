@@ -15,7 +15,7 @@ import type { UserRecord } from './record.ts';
 
 /** `isHeld`: it has nothing but unanswered steps, which will be tried again. An outage must not fill the history. */
 const untoldSchema = filingSchema.extend({ isHeld: z.boolean().optional() });
-export type Untold = z.infer<typeof untoldSchema>;
+type Untold = z.infer<typeof untoldSchema>;
 
 interface Item {
   readonly lines: readonly string[];

@@ -15,9 +15,9 @@ import type { Document, Draft, Stores } from '../../runtime/store.ts';
 import { ACTION, KEYCLOAK, USER, type UserSpec } from '../kinds.ts';
 import { keycloakKey, SLICE_LABEL } from '../names.ts';
 import type { KeycloakOptions } from '../realm/server.ts';
+import { causeOn, fixFor, isFor } from '../reasons.ts';
 import { admitUser } from './admission.ts';
 import { historyNamed } from './people.ts';
-import { causeOn, fixFor, isFor } from './plan/verdicts.ts';
 import { findRecords, type StoredRecord } from './records.ts';
 
 export type WithKeycloak = KindContext & { readonly keycloak: KeycloakOptions };

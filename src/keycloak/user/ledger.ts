@@ -6,10 +6,10 @@ import { untilNoConflict } from '../../runtime/store.ts';
 import type { UserRef } from '../names.ts';
 import type { Read } from './documents.ts';
 import { Journal } from './journal.ts';
+import { keptAt, placesOf } from './plan/credentials.ts';
 import type { OnRecord } from './plan/ownership.ts';
 import { DOUBT, patched, type Patch } from './plan/patch.ts';
 import type { Write } from './plan/steps.ts';
-import { keptAt, placesOf } from './plan/vaults.ts';
 import type { UserRecord } from './record.ts';
 import { keyOf, readRecord, recordId, saveRecord, wakeEntry, type StoredRecord } from './records.ts';
 

@@ -12,8 +12,8 @@ import { readSchedule } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { runKey } from '../../runtime/runner.ts';
 import { KEYCLOAK } from '../kinds.ts';
-import type { Lockable } from './lockable.ts';
-import { HOPELESS, isFor } from './plan/verdicts.ts';
+import { HOPELESS, isFor } from '../reasons.ts';
+import type { Lockable } from './people.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords, keyOf, readRecord, saveRecord, wakeEntry } from './records.ts';
 

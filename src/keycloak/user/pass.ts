@@ -11,20 +11,19 @@ import { report } from '../../runtime/report.ts';
 import { release } from '../../runtime/scoped-client.ts';
 import { save } from '../../runtime/store.ts';
 import type { KeycloakOptions, Servers } from '../realm/server.ts';
+import { alsoFailing, isFor } from '../reasons.ts';
 import { apply, type Job } from './apply.ts';
 import { readDocuments, type Read } from './documents.ts';
-import type { Entry } from './entry.ts';
+import { rememberRefusal, standingRefusal, type Entry } from './entry.ts';
 import { readFacts } from './facts.ts';
 import { Ledger } from './ledger.ts';
 import { sameUser } from './plan/ceiling.ts';
-import { expiryOf } from './plan/hold.ts';
+import { expiryOf } from './plan/lock-out.ts';
 import { originOfStep } from './plan/origins.ts';
 import { claimOf, type OnRecord } from './plan/ownership.ts';
 import { planUser } from './plan/plan.ts';
-import { alsoFailing, isFor } from './plan/verdicts.ts';
 import { beginRun } from './reach.ts';
 import { storeUpgrades } from './records.ts';
-import { rememberRefusal, standingRefusal } from './refusal.ts';
 
 /** How often in one run a profile is repaired anew, for a lock-out that Keycloak goes on refusing. */
 const MAX_REFUSALS = 4;

@@ -23,7 +23,7 @@ import {
   type Opened,
   type Servers,
 } from '../realm/server.ts';
-import { inProgress, isFor } from './plan/verdicts.ts';
+import { inProgress, isFor } from '../reasons.ts';
 import type { UserRecord } from './record.ts';
 
 /** The way to a namespace's documents and realms, for one run or one request. */

@@ -1,19 +1,18 @@
 // What the server shows of the account that a record stands for.
-import type { Verdict } from '../../reconcile/status.ts';
+import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
-import type { Account, Grant, ProfileRules, ProviderLink, RealmApi } from '../ports.ts';
+import type { Account, Directory, Grant, ProfileRules, ProviderLink, RealmApi } from '../ports.ts';
 import type { Manager, Opened, Realm } from '../realm/server.ts';
+import { failed, inProgress, verdictOnError } from '../reasons.ts';
 import type { Entry } from './entry.ts';
 import { manages, sameUser, sliceWithdraws } from './plan/ceiling.ts';
 import { givenAs } from './plan/grants.ts';
 import { directoryOf, isOurAttempt, isSamePerson } from './plan/home.ts';
 import { newRecord } from './plan/patch.ts';
-import { verdictOnError } from './plan/verdicts.ts';
 import type { Reach } from './reach.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
 import { bannedAmong } from './target.ts';
-import { silenceOf, whereabouts, type Whereabouts } from './whereabouts.ts';
 
 export interface Found extends Whereabouts {
   readonly type: 'found';
@@ -193,4 +192,51 @@ export async function found(
   const links = withLinks ? await api.linksOf(account.id).catch(orNone) : undefined;
   const unread = errors.map(verdictOnError)[0];
   return { ...seen, held, defaults, links, unread };
+}
+
+/**
+ * Whether what Keycloak shows of a directory's account can be believed. While a directory is down, Keycloak shows
+ * its users as disabled and finds none by name. And it goes on showing from its cache a user who has left.
+ */
+interface Whereabouts {
+  /** Undefined for a local account. */
+  readonly directory?: Directory;
+  /** Why the account could not be read in full, or what was read may not be so. */
+  readonly unread?: Verdict;
+  /** The directory cannot be asked, so Keycloak shows the account as disabled, and stores no change to it. */
+  readonly isSilent?: boolean;
+  /** The directory no longer has the account. */
+  readonly hasLeft?: boolean;
+}
+
+export async function whereabouts(realm: Realm, { id, username, link }: Account): Promise<Whereabouts> {
+  if (link === undefined) return {};
+  const { api, catalog } = realm;
+  const directory = (await catalog.directories()).find((each) => each.id === link.directory);
+  if (directory === undefined)
+    throw new Error(
+      `user ${quote(username)} is from a directory that realm ${quote(realm.name)} does not list`,
+    );
+  if (directory.isOn && (directory.editMode === undefined || (await api.isInDirectory(id))))
+    return { directory };
+  const unread = await silenceOf(realm, [directory]);
+  // The directory may have come back in between.
+  if (unread || (await api.isInDirectory(id))) return { directory, unread, isSilent: unread !== undefined };
+  const message = `user ${quote(username)} has left directory ${quote(directory.name)}`;
+  return { directory, hasLeft: true, unread: failed({ reason: 'AccountGone', message }) };
+}
+
+/** Why one of these directories cannot be asked, if that is so. */
+export async function silenceOf(
+  realm: Realm,
+  directories: readonly Directory[],
+): Promise<Verdict | undefined> {
+  for (const directory of directories) {
+    const which = `directory ${quote(directory.name)} of realm ${quote(realm.name)}`;
+    const message = `${which} is switched off, so its users cannot be changed`;
+    if (!directory.isOn) return failed({ reason: 'DirectoryOff', message });
+    if (directory.editMode !== undefined && !(await realm.api.answers(directory)))
+      return inProgress(RETRYING, `${which} does not answer`, 'backoff');
+  }
+  return undefined;
 }

@@ -4,10 +4,9 @@ import { quote } from '../../reconcile/text.ts';
 import { parseDuration } from '../../reconcile/time.ts';
 import type { AccountSpec, UserSpec } from '../kinds.ts';
 import type { Grant, Invitation, NamedGroup, ProviderLink } from '../ports.ts';
-import type { Catalog } from '../realm/catalog.ts';
-import { lacking, resolveRoles } from '../realm/roles.ts';
+import { lacking, resolveRoles, type Catalog } from '../realm/catalog.ts';
+import type { Fault, Reason } from '../reasons.ts';
 import { describeGrant } from './plan/steps.ts';
-import type { Fault, Reason } from './plan/verdicts.ts';
 
 /** What an account should be. An undefined field is not managed. */
 export interface Target extends Pick<

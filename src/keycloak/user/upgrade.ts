@@ -7,8 +7,8 @@ import { findAll, findByIds, type Document, type Stores } from '../../runtime/st
 import { validate } from '../../runtime/validation.ts';
 import { entryOf, type Entry } from './entry.ts';
 import { ceilingOf, namesIn, sameUser } from './plan/ceiling.ts';
+import { keptAt, placesOf } from './plan/credentials.ts';
 import { documentOf } from './plan/ownership.ts';
-import { keptAt, placesOf } from './plan/vaults.ts';
 import {
   givenGrantSchema,
   recordSchema,

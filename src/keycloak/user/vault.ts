@@ -3,9 +3,9 @@ import { textAt } from '../../reconcile/json.ts';
 import { quote } from '../../reconcile/text.ts';
 import { ConnectionError, type Vault } from '../ports.ts';
 import type { KeycloakOptions } from '../realm/server.ts';
+import type { Fault } from '../reasons.ts';
 import { json } from './plan/ceiling.ts';
 import type { PasswordSource } from './plan/steps.ts';
-import type { Fault } from './plan/verdicts.ts';
 import type { UserRecord } from './record.ts';
 
 export interface Secret {
@@ -43,6 +43,6 @@ export async function readSecret(options: KeycloakOptions, { credential }: UserR
   return { isNewest, isChanged, source: set === undefined ? undefined : { ...secret, version } };
 }
 
-export function passwordIn(secret: Secret | undefined): string | undefined {
+export function passwordIn(secret: { readonly value: string } | undefined): string | undefined {
   return secret && textAt(json(secret.value), 'password');
 }

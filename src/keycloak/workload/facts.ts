@@ -9,15 +9,15 @@ import { nameSchema, parseResource } from '../../runtime/resources.ts';
 import type { Draft } from '../../runtime/store.ts';
 import { WORKLOAD, type WorkloadSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
-import { resolveRoles } from '../realm/roles.ts';
+import { resolveRoles } from '../realm/catalog.ts';
 import { realmIn, type Opened, type Realm } from '../realm/server.ts';
+import { isMisplaced, verdictOnError, type Fault } from '../reasons.ts';
 import { readCeiling, type Ceiling } from '../user/plan/ceiling.ts';
-import { isMisplaced, verdictOnError, type Fault } from '../user/plan/verdicts.ts';
 import type { Reach } from '../user/reach.ts';
 import { SERVICE_ACCOUNT, type Standing, type WorkloadClient } from './ports.ts';
 import { clientsOf, holderOf, viaOf, type StoredClient } from './record.ts';
 
-export type Workload<Declared = { readonly home: Home }> = {
+type Workload<Declared = { readonly home: Home }> = {
   readonly id: string;
   /** What its clients are marked with. */
   readonly mark: string;

@@ -9,8 +9,8 @@ import { timestamp } from '../../reconcile/time.ts';
 import type { Dependants } from '../../runtime/handler.ts';
 import type { Document } from '../../runtime/store.ts';
 import { KEYCLOAK, WORKLOAD } from '../kinds.ts';
+import { causeOn, fixFor } from '../reasons.ts';
 import { auditFor, declaredFacts, linkTo } from '../user/kind.ts';
-import { causeOn, fixFor } from '../user/plan/verdicts.ts';
 import { IDENTITY_GONE, IDENTITY_UNKNOWN } from './plan.ts';
 import { clientsOf } from './record.ts';
 

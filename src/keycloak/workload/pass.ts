@@ -1,24 +1,28 @@
 // One run on one KeycloakWorkload: read the facts, plan, apply, and read again until there is nothing left to do.
 import * as z from 'zod';
-import type { Origin } from '../../contract/history.ts';
+import type { Happening, Origin } from '../../contract/history.ts';
+import { nameInId } from '../../reconcile/names.ts';
 import { withFinalizer } from '../../reconcile/resource.ts';
 import type { Outcome } from '../../reconcile/schedule.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import type { Key } from '../../reconcile/wakes.ts';
 import { outcomeOf } from '../../runtime/controller.ts';
+import { draftOf, newNonce, timeNow } from '../../runtime/history.ts';
 import { originOf } from '../../runtime/origin.ts';
-import type { Run } from '../../runtime/pass.ts';
+import type { Run, Runtime } from '../../runtime/pass.ts';
 import { report } from '../../runtime/report.ts';
 import { specHash } from '../../runtime/resources.ts';
 import { release } from '../../runtime/scoped-client.ts';
 import { save, type Document } from '../../runtime/store.ts';
+import { WORKLOAD } from '../kinds.ts';
+import { RefusedError } from '../ports.ts';
 import type { KeycloakOptions, Servers } from '../realm/server.ts';
+import { alsoFailing, failed, verdictOnError } from '../reasons.ts';
 import { byIdsync, DRIFTED, UNKNOWN } from '../user/plan/origins.ts';
-import { alsoFailing, failed } from '../user/plan/verdicts.ts';
 import { beginRun } from '../user/reach.ts';
-import { apply } from './apply.ts';
-import { readFacts, type Facts } from './facts.ts';
-import { describeWrite, planWorkload, recordsIn, type Step } from './plan.ts';
+import { readFacts, type Facts, type Site } from './facts.ts';
+import { clientIdOf, describeWrite, planWorkload, recordsIn, type Step, type Write } from './plan.ts';
+import { replaceClients } from './record.ts';
 
 /** A move takes the most: create, fill in, retire, and a read that finds nothing to do. */
 const MAX_ROUNDS = 6;
@@ -110,4 +114,101 @@ function notKept(steps: readonly Step[]): Verdict {
     reason: 'NotKept',
     message: `Keycloak accepts this, and does not keep it: ${lines.join('; ')}`,
   });
+}
+
+interface Job {
+  readonly runtime: Runtime;
+  readonly namespace: string;
+  readonly origin: Origin;
+  holdLease(this: void): Promise<void>;
+  /** The history's records of the writes that got no answer, by what they were. A retry uses the same one again. */
+  readonly unanswered: Map<string, string>;
+}
+
+/** These end access, so they are tried even after a failure. */
+const URGENT: Step['type'][] = ['disable', 'revoke', 'delete'];
+
+/** Returns the first failure, if there is one. It stops early where the rest depends on new facts. */
+async function apply(job: Job, facts: Facts, steps: readonly Step[]): Promise<Verdict | undefined> {
+  let failure: Verdict | undefined;
+  let isStopped = false;
+  for (const step of steps) {
+    if (isStopped && !URGENT.includes(step.type)) continue;
+    try {
+      await job.holdLease();
+      if (step.type === 'record')
+        await replaceClients(job.runtime.stores.state, job.namespace, step.records, step.next);
+      else await onRecord(job, facts, step, () => send(step, facts.workload.mark));
+    } catch (error) {
+      failure ??= verdictOnError(error);
+      // A role that cannot be given must not keep the client from following its identity.
+      isStopped ||= step.type !== 'grant';
+    }
+    // The steps after these are for a service account that has no id yet.
+    if ((step.type === 'create' || step.type === 'reset') && step.site.account === undefined) break;
+  }
+  return failure;
+}
+
+function send(write: Write & { site: Site }, mark: string): Promise<void> {
+  const { realm, client, account, newId } = write.site;
+  const { api } = realm;
+  const [id, userId] = [client?.id ?? newId, account?.id ?? ''];
+  switch (write.type) {
+    case 'create':
+      return api.createClient(id, write.clientId, mark);
+    case 'rename':
+      return api.renameClient(id, write.clientId);
+    case 'reset':
+      return api.resetClient(id, mark);
+    case 'trust':
+      return api.setTrust(id, write.trust);
+    case 'disable':
+      return api.setTrust(id, undefined);
+    case 'delete':
+      return api.removeClient(id);
+    case 'enableAccount':
+      return api.setEnabled(userId, true);
+    case 'grant':
+    case 'revoke':
+      return api[write.type](userId, write.grants);
+  }
+}
+
+/** The history has the write as `perhaps` before it is sent, so that no crash loses it. */
+async function onRecord(
+  { runtime, namespace, origin, unanswered }: Job,
+  facts: Facts,
+  write: Write & { site: Site },
+  sendIt: () => Promise<void>,
+): Promise<void> {
+  const { state } = runtime.stores;
+  const { site } = write;
+  const entry = facts.workload.id;
+  const lines = describeWrite(write);
+  const topic = JSON.stringify([site.realm.key, lines]);
+  const nonce = unanswered.get(topic) ?? newNonce(runtime, entry, topic);
+  const about = {
+    time: timeNow(runtime),
+    type: 'change',
+    namespace,
+    document: { kind: WORKLOAD.kind, name: nameInId(entry) },
+    client: { keycloak: site.keycloak, realm: site.realm.name, clientId: clientIdOf(site, facts) },
+    ...origin,
+  } as const;
+  const draft = (told: Pick<Happening, 'what' | 'perhaps'>): ReturnType<typeof draftOf> =>
+    draftOf(namespace, { nonce, entry, environment: site.environment, happening: { ...about, ...told } });
+
+  const doubt = draft({ what: [], perhaps: lines });
+  const earlier = unanswered.has(topic) ? await state.read(namespace, doubt.id) : undefined;
+  const filed: Document = earlier ?? (await state.create(doubt));
+  unanswered.set(topic, nonce);
+  try {
+    await sendIt();
+  } catch (error) {
+    if (error instanceof RefusedError && earlier === undefined) await state.remove(filed);
+    throw error;
+  }
+  unanswered.delete(topic);
+  await save(state, filed, draft({ what: lines }));
 }

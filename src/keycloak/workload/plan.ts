@@ -5,12 +5,11 @@ import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { WorkloadSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
+import { besides, failed, inProgress, isFor, type Fault } from '../reasons.ts';
 import { leavesOut } from '../user/plan/ceiling.ts';
-import { DELETE_AFTER } from '../user/plan/fate.ts';
 import { mustLose, renamedAmong, withGiven, type Allowance } from '../user/plan/grants.ts';
-import { REALM_GONE_AFTER } from '../user/plan/leaving.ts';
+import { DELETE_AFTER, REALM_GONE_AFTER } from '../user/plan/leaving.ts';
 import { describeGrant } from '../user/plan/steps.ts';
-import { besides, failed, inProgress, isFor, type Fault } from '../user/plan/verdicts.ts';
 import type { Facts, Site, Unreached, Wish } from './facts.ts';
 import type { Trust } from './ports.ts';
 import type { ClientRecord, StoredClient } from './record.ts';
@@ -28,7 +27,7 @@ export type Step =
   /** Puts `next` in the place of the records. */
   | { readonly type: 'record'; readonly records: readonly StoredClient[]; readonly next?: ClientRecord };
 
-export interface Plan {
+interface Plan {
   readonly steps: readonly Step[];
   /** Undefined once nothing is left to do for a workload that is being deleted, or is gone. */
   readonly verdict: Verdict | undefined;

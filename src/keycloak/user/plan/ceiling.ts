@@ -47,11 +47,11 @@ export function json(text: string): unknown {
   }
 }
 
-export function isNames(value: unknown): value is string[] {
+function isNames(value: unknown): value is string[] {
   return Array.isArray(value) && value.every((each) => typeof each === 'string');
 }
 
-export function isNamesByClient(value: unknown): value is Record<string, string[]> {
+function isNamesByClient(value: unknown): value is Record<string, string[]> {
   return isObject(value) && Object.values(value).every(isNames);
 }
 

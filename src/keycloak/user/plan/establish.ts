@@ -2,23 +2,30 @@
 import { at, sameJson } from '../../../reconcile/json.ts';
 import type { Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
+import { failed, inProgress, type Fault } from '../../reasons.ts';
 import type { Declared } from '../entry.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
 import type { UserRecord } from '../record.ts';
 import type { Found } from '../sighting.ts';
 import { sameRealm } from './ceiling.ts';
 import { withinLimits } from './grants.ts';
-import { holdOf } from './hold.ts';
-import { canLock, cannotLockOut, directoryOf, homeIn, isSamePerson, knownBy, located } from './home.ts';
+import {
+  beyondPlace,
+  canLock,
+  cannotLockOut,
+  describePlace,
+  directoryOf,
+  homeIn,
+  isSamePerson,
+  knownBy,
+  located,
+} from './home.ts';
 import { inviteFaults } from './invitation.ts';
-import { beyondPlace } from './limits.ts';
-import { asOwner, changed, nameTaken, notOurs, type Claim } from './ownership.ts';
+import { holdOf } from './lock-out.ts';
+import { asOwner, changed, nameTaken, notOurs, ownerName, type Claim } from './ownership.ts';
 import { newRecord, patched } from './patch.ts';
-import { ownerName } from './privacy.ts';
-import { renaming } from './rename.ts';
 import { describeGrant, note, recordAfter, type Step } from './steps.ts';
 import { withdrawals } from './upkeep.ts';
-import { failed, type Fault } from './verdicts.ts';
 
 export interface Established {
   /** They make the account the entry's, under the name that it asks for, and end what access it no longer gives. */
@@ -28,7 +35,7 @@ export interface Established {
   readonly account: Known;
 }
 
-export type Refused = { readonly refusal: Verdict };
+type Refused = { readonly refusal: Verdict };
 type Way = Omit<Established, 'wanted'>;
 
 export function establish(facts: Facts, entry: Declared): Established | Refused {
@@ -198,4 +205,58 @@ function lossOf(record: UserRecord, { namesake, nursery }: Reachable): Fault | u
   if (home === undefined || record.life.id === undefined) return undefined;
   if (nursery?.directory?.id !== home.id) return gone('which takes no new users now');
   return nursery.directory.wouldHide && gone('or its user filter hides them');
+}
+
+/** The server comes first. The record follows once the account has been seen with the name. */
+function renaming(
+  { leftovers }: Facts,
+  entry: Declared,
+  wanted: Reachable,
+  known: Known,
+): { steps: Step[]; account: Known } | { refusal: Verdict } {
+  const { record: user, seen } = known;
+  const { info, namesake, namesakeRecord, target } = wanted;
+  const { username, emailVerified = false } = target;
+  if (leftovers.length > 0) {
+    const message = `finishing the rename of user ${quote(user.username)}`;
+    return { refusal: inProgress('WaitingForName', message, 1000) };
+  }
+  if (namesakeRecord) return { refusal: nameTaken(entry, { record: namesakeRecord }) };
+  const found = seen.type === 'found' && seen.account.username !== username ? seen : undefined;
+  const why = [
+    found &&
+      !info.editsUsernames &&
+      !info.emailAsUsername &&
+      `realm ${quote(info.name)} has "Edit username" (editUsernameAllowed) off`,
+    found?.directory &&
+      `they live in ${describePlace(found.directory)}; rename them there, and idsync follows`,
+    (namesake ?? wanted.rival) && 'another user has that name',
+    username.startsWith('service-account-') && "Keycloak gives such names to clients' service accounts",
+  ].find(Boolean);
+  if (why) {
+    const message = `user ${quote(user.username)} cannot be renamed ${quote(username)}: ${why}`;
+    return { refusal: failed({ reason: 'CannotRename', message }) };
+  }
+
+  const fields = info.emailAsUsername ? { username, email: username, emailVerified } : { username };
+  const record = patched(user, { username, underWay: { renameTo: undefined } });
+  const where = entry.ceiling.renamedFrom === user.username ? '' : ' in Keycloak';
+  const update: Step = { user, write: { type: 'update', change: { fields, attributes: [], ask: [] } } };
+  return {
+    steps: [
+      ...(found ? [update] : []),
+      // The mark loses to whoever has changed the record meanwhile, and keeps `movedFrom` off it from then on.
+      { user, intent: { underWay: { renameTo: username } }, waits: true },
+      {
+        user: record,
+        record,
+        note: { reason: 'Renamed', message: `renamed${where} from ${quote(user.username)}` },
+      },
+    ],
+    account: {
+      ...known,
+      record,
+      seen: found ? { ...found, account: { ...found.account, ...fields } } : seen,
+    },
+  };
 }

@@ -1,10 +1,10 @@
 // The email with which Keycloak invites a user.
 import { quote } from '../../../reconcile/text.ts';
+import type { Fault } from '../../reasons.ts';
 import type { Known, Reachable } from '../facts.ts';
 import type { UserRecord } from '../record.ts';
 import type { Target } from '../target.ts';
 import type { Step } from './steps.ts';
-import type { Fault } from './verdicts.ts';
 
 export function isInviteDue({ invitation, inviteRevision }: Target, record: UserRecord | undefined): boolean {
   const sent = record?.given.invitation?.revision;

@@ -1,14 +1,53 @@
-// The steps that stop an account from signing in, as far as its home allows, and that let it in again.
+// Why an account must be disabled, the steps that stop it from signing in as far as its home allows, and who may enable it.
 import { quote } from '../../../reconcile/text.ts';
+import type { Fault } from '../../reasons.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { LockOut, UserRecord } from '../record.ts';
 import type { Found } from '../sighting.ts';
 import { sameUser } from './ceiling.ts';
 import { canLock, cannotLockOut, canSetPassword, located, losesLock } from './home.ts';
 import type { Patch } from './patch.ts';
-import { repairsOf } from './repair.ts';
+import { repairsOf } from './profile.ts';
 import { note, type Step } from './steps.ts';
-import type { Fault } from './verdicts.ts';
+
+type Subject = Pick<Facts, 'entry' | 'now'> & { readonly known?: Pick<Known, 'record'> };
+
+/** What would undo the lock-out. Undefined if nothing holds the account. */
+export function holdOf(facts: Subject): Exclude<LockOut['undo'], 'never'> | undefined {
+  if (facts.entry.ceiling.lockOut) return 'whenDeclared';
+  return facts.known?.record.lock || hasExpired(facts) ? 'whenOver' : undefined;
+}
+
+/** A document that is missing or malformed takes no date back. */
+export function expiryOf({ entry, known }: Omit<Subject, 'now'>): number | undefined {
+  return (
+    entry.ceiling.expiresAt ?? (entry.type === 'declared' ? undefined : known?.record.accepted.expiresAt)
+  );
+}
+
+export function hasExpired(facts: Subject): boolean {
+  return (expiryOf(facts) ?? Infinity) <= facts.now;
+}
+
+/** The lock-out that a hold calls for. */
+export function heldOut(facts: Facts, known: Known): Step[] {
+  const undo = holdOf({ ...facts, known });
+  return undo ? lockOut(facts, known, undo) : [];
+}
+
+/** `idsync lock` returns once the record says that the server has been seen to agree. */
+export function lockSeen({ entry, known, takes, wanted }: Facts): Step[] {
+  if (known?.record.lock?.isSeen !== false || takes) return [];
+  const { record: user, seen } = known;
+  // Whoever has the name that the entry declares is among the facts about that name.
+  const isWanted = entry.type === 'declared' && sameUser(user, entry.spec);
+  const hasOpenNamesake = isWanted && (wanted?.type !== 'reachable' || wanted.namesake?.account.enabled);
+  const isOut =
+    seen.type === 'found'
+      ? !seen.account.enabled && !seen.unread && user.lockOut?.progress === 'done'
+      : seen.type === 'absent' && !seen.namesakeCanSignIn && !hasOpenNamesake;
+  return isOut ? [{ user, intent: { lock: { ...known.record.lock, isSeen: true } } }] : [];
+}
 
 /** Disabling alone only pauses sessions and offline tokens. `asked` says what would undo it. */
 export function lockOut({ refusals }: Facts, { record: user, seen }: Known, asked: LockOut['undo']): Step[] {

@@ -2,8 +2,8 @@
 import type { Origin } from '../../../contract/history.ts';
 import { timestamp } from '../../../reconcile/time.ts';
 import type { Facts } from '../facts.ts';
-import { keptUntilOf } from './fate.ts';
-import { expiryOf } from './hold.ts';
+import { keptUntilOf } from './leaving.ts';
+import { expiryOf } from './lock-out.ts';
 import type { Step } from './steps.ts';
 
 export const byIdsync = (reason: string): Origin => ({ actor: 'idsync', reason });

@@ -1,17 +1,16 @@
 // Whose account it is. A document has one account for its life, an account has at most one owner, and it changes
 // owner only when somebody says so. All of that is decided here, from documents and records, with no look at the server.
-import { documentId } from '../../../reconcile/names.ts';
+import { documentId, nameInId } from '../../../reconcile/names.ts';
 import type { Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { timestamp } from '../../../reconcile/time.ts';
 import { ACTION } from '../../kinds.ts';
 import type { UserRef } from '../../names.ts';
+import { failed, inProgress, type Fault } from '../../reasons.ts';
 import type { Declared, Entry } from '../entry.ts';
 import type { Owner, UserRecord } from '../record.ts';
 import { sameRealm, sameUser, type Ceiling } from './ceiling.ts';
 import { isInUse, retirementOf } from './patch.ts';
-import { mayKnow, ownerName } from './privacy.ts';
-import { failed, inProgress, type Fault } from './verdicts.ts';
 
 /** A record that bears on an entry. */
 export interface OnRecord {
@@ -204,4 +203,22 @@ export function changed(has: UserRef, asks: UserRef & { readonly renamedFrom?: s
     ? `${whose}, not ${quote(asks.username)}${stray}; for the same person set renamedFrom: ${quote(has.username)}, and for another apply a new document`
     : `${whose}, and no account can move to realm ${quote(asks.realm)} of Keycloak ${asks.keycloak}; put that back (renamedFrom changes only a username), and for an account there apply a new document`;
   return { reason: 'AccountChanged', message };
+}
+
+/** A broker reads all that its action's entry says, and tenants share a realm. So an entry is told little of others. */
+type Tenancy = Pick<Owner, 'action' | 'slice'>;
+
+/** Whoever applies a KeycloakUser is trusted with the realm. An action knows only of its own slice. */
+function mayKnow(asker: Tenancy | undefined, other?: Tenancy): boolean {
+  return asker?.action === undefined || (asker.slice !== undefined && asker.slice === other?.slice);
+}
+
+/** An account that was found in Keycloak could be anybody's. */
+export function otherUser(asker: Tenancy | undefined, username: string): string {
+  return mayKnow(asker) ? `user ${quote(username)}` : 'another user';
+}
+
+export function ownerName(asker: Tenancy, owner: Owner | undefined): string {
+  if (owner === undefined || !mayKnow(asker, owner)) return 'another document';
+  return owner.action === undefined ? `KeycloakUser ${nameInId(owner.entry)}` : `action ${owner.action}`;
 }

@@ -1,22 +1,23 @@
 // Every choice to create, adopt, change, lock, retire or delete an account is made here, from the facts alone.
+import { at, textAt } from '../../../reconcile/json.ts';
 import { environmentChanged } from '../../../reconcile/lifecycle.ts';
 import { blocked, type Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
-import { patience } from '../../../reconcile/time.ts';
+import { patience, timestamp } from '../../../reconcile/time.ts';
+import { alsoFailing, besides, failed, inProgress } from '../../reasons.ts';
 import type { Declared } from '../entry.ts';
-import type { Facts, Known } from '../facts.ts';
+import type { Facts, Known, Reachable } from '../facts.ts';
 import { sameUser } from './ceiling.ts';
 import { converge } from './converge.ts';
 import { establish, taking } from './establish.ts';
-import { keptUntilOf } from './fate.ts';
-import { expiryOf, heldOut, holdOf, lockSeen } from './hold.ts';
-import { departure, planLeaver, removal } from './leaving.ts';
+import { canLock, describePlace, placeOf } from './home.ts';
+import { describeInvitation } from './invitation.ts';
+import { departure, keptUntilOf, planLeaver, removal } from './leaving.ts';
+import { expiryOf, hasExpired, heldOut, holdOf, lockSeen } from './lock-out.ts';
 import { asOwner } from './ownership.ts';
 import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
-import { ready } from './ready.ts';
 import { describeWrite, isNotKept, note, type Plan, type Step } from './steps.ts';
 import { upkeep } from './upkeep.ts';
-import { alsoFailing, besides, failed, inProgress } from './verdicts.ts';
 
 export function planUser(facts: Facts): Plan {
   const { steps, verdict } = planEntry(facts);
@@ -165,4 +166,39 @@ function whileSuspended(before: Facts, plan: Plan, suspension: Verdict): Plan {
       ? plan.steps
       : [...moving, ...lockSeen(facts), ...heldOut(facts, known)];
   return { steps: withoutFutile(facts, { steps, verdict: undefined }).steps, verdict: refusal ?? suspension };
+}
+
+/** What the status says when all is well. `known` is as it will be. */
+function ready(facts: Facts, wanted: Reachable, known: Known): Verdict {
+  const { target, required } = wanted;
+  const { record, seen } = known;
+  const { lock, lockOut, credential } = record;
+  const { expiresAt } = facts.entry.ceiling;
+  const place = placeOf(known, wanted);
+  const account = seen.type === 'found' ? seen.account : undefined;
+  const missing = required.filter((name) => !textAt(account, name) && !at(account?.attributes, name));
+  const held = lock ? 'UserLocked' : hasExpired(facts) ? 'UserExpired' : undefined;
+  const isDisabled = account?.enabled === false;
+  const isLeftDisabled = isDisabled && !held && target.enabled !== false;
+  const parts = [
+    `user ${quote(target.username)} is ${isDisabled ? 'disabled' : 'ready'} in realm ${quote(record.realm)}`,
+    lock && 'they are locked until idsync unlock',
+    expiresAt !== undefined &&
+      `their access ${hasExpired(facts) ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
+    isLeftDisabled &&
+      (account.lockedOut || (seen.type === 'found' && seen.isBarred)
+        ? 'Keycloak locked them after failed sign-ins'
+        : lockOut?.undo === 'whenDeclared'
+          ? 'enabled is not declared'
+          : 'they were disabled in Keycloak, and stay so until idsync unlock, or until an administrator enables them'),
+    place &&
+      `they live in ${describePlace(place)}${canLock(place) ? '' : ', where idsync cannot disable them'}`,
+    describeInvitation(target, record, isDisabled),
+    target.password === 'none' && credential.password === 'own' && 'they keep their own password',
+    credential.secret &&
+      `the password is in secret ${credential.secret.name}${credential.secret.vault ? ` of vault ${credential.secret.vault}` : ''}`,
+    missing.length > 0 && `Keycloak will ask for the profile (${missing.join(', ')}) at the first sign-in`,
+  ];
+  const reason = held ?? (isLeftDisabled ? 'UserDisabled' : 'UserReady');
+  return { phase: 'complete', reason, message: parts.filter(Boolean).join('; ') };
 }

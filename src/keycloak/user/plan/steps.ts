@@ -7,7 +7,7 @@ import type { Grant, Invitation, Profile, ProviderLink } from '../../ports.ts';
 import type { SecretPlace, UserRecord } from '../record.ts';
 import { nameOf, sameUser, type GrantName } from './ceiling.ts';
 import { changes, patched, type Patch } from './patch.ts';
-import type { Repair } from './repair.ts';
+import type { Repair } from './profile.ts';
 
 export interface Plan {
   readonly steps: readonly Step[];

@@ -1,16 +1,14 @@
 // What an account gets whatever is wrong with its document: its access ends as asked, and its secret is in its place.
+import { failed } from '../../reasons.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { Target } from '../target.ts';
 import { sameUser } from './ceiling.ts';
-import { mustLose } from './grants.ts';
-import { heldOut, holdOf } from './hold.ts';
+import { tidying } from './credentials.ts';
+import { linksToLose, mustLose } from './grants.ts';
 import { located } from './home.ts';
-import { linksToLose } from './links.ts';
-import { afterAdministrator, eviction, lockOutFault } from './lock-out.ts';
+import { afterAdministrator, eviction, heldOut, holdOf, lockOutFault } from './lock-out.ts';
 import type { Patch } from './patch.ts';
 import { note, type Plan, type Step, type Write } from './steps.ts';
-import { tidying } from './vaults.ts';
-import { failed } from './verdicts.ts';
 
 /** The verdict is why that cannot be finished, if it cannot. */
 export function upkeep(facts: Facts, known: Known): Plan {

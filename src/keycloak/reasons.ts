@@ -1,9 +1,9 @@
 // Why an entry, an action, a workload or a Keycloak resource is as it is, and what to do about each reason.
-import { outageOf, serviceIn } from '../../../kind/failed-call.ts';
-import { classify } from '../../../reconcile/errors.ts';
-import { textAt } from '../../../reconcile/json.ts';
-import { RETRYING, type Verdict } from '../../../reconcile/status.ts';
-import { ConnectionError, RefusedError } from '../../ports.ts';
+import { outageOf, serviceIn } from '../kind/failed-call.ts';
+import { classify } from '../reconcile/errors.ts';
+import { textAt } from '../reconcile/json.ts';
+import { RETRYING, type Verdict } from '../reconcile/status.ts';
+import { ConnectionError, RefusedError } from './ports.ts';
 
 const FIXES = {
   AccountChanged:
