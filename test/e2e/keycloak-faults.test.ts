@@ -168,6 +168,27 @@ describe.concurrent('passwords', () => {
     expect(passwords.size).toBe(3);
   });
 
+  test.for(['deleted', 'given another password'])(
+    'a secret that is %s fails its document, and no password is replaced',
+    async (what) => {
+      const t = await app.tenant();
+      await t.action('alice');
+      const secret = await t.secretOf('action', 'alice');
+      const { secretName } = (await t.read('action', 'alice')).status;
+      if (what === 'deleted') await app.vault.delete(secretName);
+      else await app.vault.set(secretName, JSON.stringify({ ...secret, password: 'another' }));
+      await t.audit();
+      await t.reaches('action', 'alice', 'failed', 'passwordRevision');
+      await t.login('alice', secret.password);
+
+      await app.vault.set(secretName, JSON.stringify(secret));
+      expect(await t.secretOf('action', 'alice')).toEqual(secret);
+      await app.vault.delete(secretName);
+      await t.action('alice', { passwordRevision: 2 });
+      await t.signIn('action', 'alice');
+    },
+  );
+
   test('a user deleted by hand is made again at the audit, and the secret’s password works', async () => {
     const t = await app.tenant();
     await t.action('alice', { roles: 'viewer' });

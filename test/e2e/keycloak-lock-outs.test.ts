@@ -80,15 +80,21 @@ describe.concurrent('somebody whom an administrator has disabled', () => {
     expect(await working()).toEqual([]);
   });
 
-  test.for(KINDS)('can be enabled by an administrator too: %s', async (kind) => {
-    const { t, ann } = await disabledByHand(kind);
-    await t.audit();
-    await countsAsLocked(t, kind, 'ann');
-    await t.edit('ann', { enabled: true });
-    await t.audit();
-    await expectSignsIn(t, ann);
-    await eventually(async () => expect((await t.read(kind, 'ann')).status.message).not.toContain('unlock'));
-  });
+  test.for(KINDS)(
+    'can be enabled by an administrator too, and their old sessions stay ended: %s',
+    async (kind) => {
+      const { t, ann, working } = await disabledByHand(kind);
+      await t.audit();
+      await countsAsLocked(t, kind, 'ann');
+      await t.edit('ann', { enabled: true });
+      await t.audit();
+      expect(await working()).toEqual([]);
+      await expectSignsIn(t, ann);
+      await eventually(async () =>
+        expect((await t.read(kind, 'ann')).status.message).not.toContain('unlock'),
+      );
+    },
+  );
 
   test.for(KINDS)('stays disabled when a reason of idsync’s own comes and goes: %s', async (kind) => {
     const { t, ann } = await disabledByHand(kind);

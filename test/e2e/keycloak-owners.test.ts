@@ -296,6 +296,18 @@ describe.concurrent('movedFrom', () => {
     expect(await retiredIn(app, t)).toEqual([]);
   });
 
+  test.for(KINDS)('with a slip in it makes no second account under a new name: %s', async (kind) => {
+    const t = await app.tenant(MAY_RENAME);
+    const ann = await made(t, kind, 'old', person('ann'));
+    const renamed = { ...person('anne'), renamedFrom: 'ann' };
+    await declare(t, kind, 'new', { ...renamed, movedFrom: `${kind}/odl` });
+    await failsFor(t, kind, 'new', 'AccountChanged', `not to ${kind}/odl`);
+    expect(await t.usernames()).toEqual(['ann']);
+    expect(await made(t, kind, 'new', { ...renamed, movedFrom: `${kind}/old` })).toMatchObject({
+      id: ann.id,
+    });
+  });
+
   test.for(KINDS)('is not undone when the new document is deleted: %s', async (kind) => {
     const t = await app.tenant();
     const ann = await made(t, kind, 'old', person('ann'));
@@ -420,6 +432,7 @@ describe.concurrent('movedFrom', () => {
       await t.gone('user', 'bob');
       await eventually(async () => expect(await t.user('ann')).toMatchObject({ enabled }));
       if (enabled) await t.reaches('user', 'ann', 'complete');
+      expect((await t.read('action', 'ann-sales')).spec.params.movedFrom).toBe('user/ann');
     },
   );
 });

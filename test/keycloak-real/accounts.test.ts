@@ -1,6 +1,14 @@
 // The rules for people's accounts, where they rest on what the stand-in does not model.
 import { describe, expect, test } from 'vitest';
-import { declare, expectSignsIn, KINDS, lockedOut, made, says } from '../support/keycloak-accounts.ts';
+import {
+  declare,
+  expectSignsIn,
+  KINDS,
+  lockedOut,
+  made,
+  openSessions,
+  says,
+} from '../support/keycloak-accounts.ts';
 import { useKeycloakApp } from '../support/keycloak-app.ts';
 import { cliFor } from '../support/keycloak-cli.ts';
 import { LEAST_ROLES, OTP, person } from '../support/keycloak-realm.ts';
@@ -41,6 +49,22 @@ onRealServer(() => {
       await t.audit();
       await t.reaches(kind, 'ann', 'complete');
       await expectSignsIn(t, ann);
+    });
+
+    test('for a while keeps their sessions, until an administrator disables them', async () => {
+      const t = await app.tenant(FOR_A_WHILE);
+      const ann = await made(t, 'user', 'ann');
+      const working = await openSessions(app, ann);
+      await mistypePassword(t, ann);
+      await t.audit();
+      await t.reaches('user', 'ann', 'complete', 'failed sign-ins');
+      await t.admin('DELETE', `/attack-detection/brute-force/users/${ann.id}`);
+      expect(await working()).toEqual(['refresh', 'offline']);
+
+      await t.edit('ann', { enabled: false });
+      await t.audit();
+      await t.edit('ann', { enabled: true });
+      expect(await working()).toEqual([]);
     });
 
     test('for good is not unlocked by being retired and brought back', async () => {

@@ -65,10 +65,11 @@ const retired = (patch = {}, until: number | null = NOW + DAY, more = {}) =>
   );
 
 /** `spec` is undefined for the key of an account that has no owner, and null for an entry that is missing. */
-function plan(spec, all: any[] = [], { metadata = {}, sent = [], suspension, ...wanted }: any = {}) {
+function plan(spec, all: any[] = [], { metadata = {}, status, sent = [], suspension, ...wanted }: any = {}) {
   const document: any = spec && {
     id: ID,
     partitionKey: 'default',
+    status,
     ...resource('KeycloakUser', 'ann', { ...PLACE, username: 'ann', ...spec }, metadata),
   };
   const entry: any = { ...entryOf(ID, document ?? undefined), ...(spec === undefined && { type: 'nobody' }) };
@@ -88,6 +89,7 @@ function plan(spec, all: any[] = [], { metadata = {}, sent = [], suspension, ...
       type: 'reachable',
       target: {
         requiredActions: [],
+        links: [],
         ...entry.spec,
         grants: roles.filter((name) => name !== 'veiwer').map(role),
         banned: [],
@@ -96,6 +98,7 @@ function plan(spec, all: any[] = [], { metadata = {}, sent = [], suspension, ...
       identity: { ...IDENTITY, username },
       info: { name: 'shop', editsUsernames: true },
       required: [],
+      nursery: {},
       ...wanted,
     },
   });
@@ -140,6 +143,20 @@ describe('whose account it is', () => {
       plan({ roles: ['viewer'] }),
       'create ann, storeSecret ann, grant viewer, enable ann',
       'UserReady',
+    ],
+    [
+      'moved away and retired before the entry has heard',
+      plan({}, [retired(theirs)], { status: { account: { ...PLACE, username: 'ann' } } }),
+      '',
+      'AlreadyDeclared',
+    ],
+    [
+      'no longer expired, with a fault',
+      plan({ roles: ['veiwer'] }, [
+        known({ lockOut: { progress: 'done', undo: 'whenOver' } }, found({ enabled: false })),
+      ]),
+      '',
+      'UnknownRole',
     ],
     ['new, with a fault', plan({ roles: ['veiwer'] }), '', 'UnknownRole'],
     ['adopted, and deleted by hand', plan({ adopt: true }, [known(ADOPTED, absent())]), '', 'AccountGone'],

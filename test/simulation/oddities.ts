@@ -39,6 +39,7 @@ export async function simulateOddities(seed, { without, trace }: any = {}) {
   if (settings.directory) settings.directory.isOn = true;
   await quiet(world, judge);
   world.frozen = true;
+  steps['move the secrets']();
   world.writes = [];
   await planOf(world);
   if (world.writes.length > 0) world.violate('planning wrote');
@@ -74,8 +75,9 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
     });
   const deleteAfter = pick(['0s', '45s', undefined]);
   let audits = 0;
-  const audit = () =>
+  const audit = (fields = {}) =>
     writers.apply('Keycloak', 'sso', {
+      ...fields,
       connectionSecret: 'dev',
       realms: [{ name: REALM, prune: 'owned', keep: [`${++audits}`], deleteAfter }],
     });
@@ -106,6 +108,7 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
     { invite: {}, email: `${++revision}@b.example` },
     { invite: {}, email: pick([undefined, `${++revision}@b.example`]), inviteRevision: pick([undefined, 1]) },
     { email: `${++revision}@c.example` },
+    { invite: {}, email: `${++revision}@b.example`, enabled: false },
     { identityProviders: { entra: { userId: 'shared' } } },
     { deletionPolicy: pick(['delete', 'retain']) },
     { deletionPolicy: 'retain', expiresAt: new Date(clock.now() + 20_000).toISOString() },
@@ -169,6 +172,53 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
         clientRoles: pick(['{"app":["read"]}', '{']),
         expiresAt: pick([undefined, 7, 'soon']),
       }),
+    'ask for what the slice has left out': () => {
+      edit('tenant', { emailVerified: true, attributes: { team: 'red' } });
+      applySlice({ allowedAttributes: [], allowEmailVerified: false });
+    },
+    'invite, and change the email': async (name) => {
+      edit(name, { invite: {}, email: `${++revision}@b.example` });
+      await clock.advance(10_000);
+      edit(name, { email: pick([undefined, `${++revision}@c.example`]) });
+    },
+    'mistype movedFrom': (name) => {
+      const { username } = fieldsOf(name) ?? {};
+      const fields = { username: named(`${name}5`), renamedFrom: username, movedFrom: 'user/nobody' };
+      if (username) writers.apply(USER, `slip-${name}`, { keycloak: 'sso', realm: REALM, ...fields });
+    },
+    'hand over, and put the old status back': async () => {
+      const before = stores.services.get('default', `${USER}:new`);
+      if (!before?.status?.account || before.metadata.deletionTimestamp) return;
+      const { username } = before.spec;
+      writers.apply(USER, 'heir-new', { keycloak: 'sso', realm: REALM, username, movedFrom: 'user/new' });
+      await clock.advance(10_000);
+      writers.delete(USER, 'heir-new');
+      await clock.advance(10_000);
+      stores.services.put({ ...before, spec: { ...before.spec, firstName: `Ann${++revision}` } });
+    },
+    'hand over a leaver under suspend': async (name) => {
+      const { username } = fieldsOf(name) ?? {};
+      const movedFrom = `${name === 'tenant' ? 'action' : 'user'}/${name}`;
+      if (!username) return;
+      audit({ suspend: true });
+      writers.apply(USER, `heir-${name}`, {
+        keycloak: 'sso',
+        realm: REALM,
+        username,
+        movedFrom,
+        enabled: false,
+      });
+      await clock.advance(10_000);
+      audit();
+    },
+    'ask for a name that was given by hand': ofAccount((user, name) => {
+      user.story.wasNamed = user.username;
+      user.username = named(`${name}-h${++revision}`);
+      const { username } = user;
+      if (pick([true, false]))
+        writers.apply(USER, `other-${revision}`, { keycloak: 'sso', realm: REALM, username });
+      else if (name !== 'new') edit('new', { username, renamedFrom: fieldsOf('new')?.username });
+    }),
     'narrow the slice': () =>
       applySlice(
         pick([
@@ -210,6 +260,8 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
         });
       if (username && pick([true, false])) edit(name, { username: named(`${name}4`), renamedFrom: username });
     },
+    'move the secrets': () =>
+      ['ann', 'bob', 'new'].forEach((name) => edit(name, { vault: pick(['north', 'south']) })),
     'stop for half an hour': async () => {
       world.frozen = true;
       await clock.advance(1_900_000);
@@ -408,8 +460,7 @@ function watch(world, settings, { users, canDisable }, writers) {
         user.story.isDisturbed ||
         said.some(({ deletionPolicy }) => deletionPolicy === 'retain')),
     NameReserved: others || !user?.byIdsync || user.story.isDisturbed,
-    AlreadyDeclared:
-      others || fields.renamedFrom || said.some(({ movedFrom }) => movedFrom?.endsWith(`/${name}`)),
+    AlreadyDeclared: others || user?.story.wasNamed || fields.renamedFrom || said.some(({ movedFrom }) => movedFrom?.endsWith(`/${name}`)),
     SecretChanged: world.hasLostSecrets,
     ReservedName: fields.username.startsWith('service-account-'),
     AdministrativeRole: fields.clientRoles?.['realm-management'] || user?.grants.has(ADMIN.id),
@@ -421,7 +472,9 @@ function watch(world, settings, { users, canDisable }, writers) {
     BadParams:
       fields.rolse ??
       fields.vault ??
-      [fields.roles, fields.expiresAt].some((each) => ['string', 'number'].includes(typeof each)),
+      [fields.roles, fields.expiresAt, fields.enabled, fields.clientRoles].some((each) =>
+        ['string', 'number'].includes(typeof each),
+      ),
     EnvironmentChanged: true,
     Blocked: true,
   });

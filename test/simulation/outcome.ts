@@ -95,8 +95,7 @@ export function* unmet(world, { mended = false } = {}) {
       const { disabledByHand, forgotten, unknown } = account?.user.story ?? {};
       const isPaused =
         disabledByHand && !account.user.enabled && !account.user.lockedOut && account.user.session;
-      if (isPaused && !forgotten && !unknown && !account.user.story.wasDisabledTwice)
-        yield `${name} was disabled by hand, and has a session`;
+      if (isPaused && !forgotten && !unknown) yield `${name} was disabled by hand, and has a session`;
       if (account?.user.story.hasOldSession && !account.user.story.forgotten)
         yield `the sessions of ${name} outlive their password`;
       for (const field of wrong.filter((each) => !lost.includes(each)))

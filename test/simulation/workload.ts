@@ -427,7 +427,7 @@ export async function runWorkload(world, seed) {
         // An attempt that is enabled before its id is recorded can no longer be told from a stranger.
         if (user.wasEnabled && !user.enabled && random() < 0.5) {
           Object.assign(user, { enabled: true, session: true, lockedOut: false });
-          Object.assign(user.story, { disabledByHand: undefined, enabledByHand: true });
+          user.story.disabledByHand = undefined;
         }
         user.firstName = 'Changed';
         user.grants = new Set(['role-default', 'role-auditor']);
@@ -437,8 +437,9 @@ export async function runWorkload(world, seed) {
       byHand((user) => {
         if (!user.enabled) return;
         Object.assign(user, { enabled: false, lockedOut: random() < 0.15 });
-        // Enabled by hand and disabled again between two audits, it shows no change.
-        user.story.wasDisabledTwice = user.story.enabledByHand;
+        // One who is enabled and disabled again between two audits shows no change, so that is the administrator's to end.
+        if (stores.state.all().some(({ userId, lockOut }) => userId === user.id && lockOut))
+          user.session = false;
         user.story.disabledByHand = clock.now();
       });
       audit();

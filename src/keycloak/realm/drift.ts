@@ -265,7 +265,7 @@ function linkChecks({ api }: Realm, members: readonly Member[]): Check[] {
       async run() {
         const held = await api.linksOf(record.life.id ?? '').catch(unlessGone);
         const off = held && [
-          ...missingLinks(wanted.target.links ?? [], held),
+          ...missingLinks(wanted.target.links, held),
           ...linksToLose(held, record, entry.ceiling, entry.limits),
         ];
         return off?.length === 0 ? [] : [entry.id];

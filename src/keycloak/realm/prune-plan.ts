@@ -34,8 +34,8 @@ export interface PrunePlan {
   readonly nextAt: number | undefined;
 }
 
-export function usernameOf({ account, record }: Undeclared): string {
-  return account?.username ?? record?.username ?? '';
+export function usernameOf(each: Undeclared): string {
+  return each.record ? (each.account ?? each.record).username : each.account.username;
 }
 
 /** Whom the plan reports and does not delete. A client goes by the name of its service account. */
@@ -73,17 +73,19 @@ export function planPrune(
     each.record !== undefined &&
     (isProtected(realm, each) || each.record.accepted.deletionPolicy === 'retain');
   const grace = parseDuration(realm.pruneAfter);
-  const since = ({ account }: Undeclared): number => reportedAt.get(account?.id ?? '') ?? now;
-  const isRipe = (each: Undeclared): boolean => each.record !== undefined || since(each) + grace <= now;
-  const waiting = candidates.filter((each) => !isRipe(each));
+  const since = ({ id }: Account): number => reportedAt.get(id) ?? now;
+  const isRipe = (each: Undeclared): boolean =>
+    each.record !== undefined || since(each.account) + grace <= now;
+  const waiting = candidates.filter((each) => each.record === undefined).filter((each) => !isRipe(each));
+  const reported = new Map(waiting.map(({ account }) => [account.id, since(account)]));
   return {
     remove: candidates.filter((each) => isRipe(each) && !stays(each)),
     release: candidates.filter(stays),
     waiting,
     clients,
     overLimit: false,
-    reported: new Map(waiting.map((each) => [each.account?.id ?? '', since(each)])),
-    nextAt: waiting.length > 0 ? Math.min(...waiting.map(since)) + grace : undefined,
+    reported,
+    nextAt: waiting.length > 0 ? Math.min(...reported.values()) + grace : undefined,
   };
 }
 

@@ -71,8 +71,8 @@ export interface Reachable {
   readonly linkHolders?: readonly { readonly link: ProviderLink; readonly account: Account }[];
   /** The account is an administrator's, so an action may neither take it over nor get a new way into it. */
   readonly ban?: Fault;
-  /** Read only if an account may have to be made. */
-  readonly nursery?: Nursery;
+  /** Empty unless an account may have to be made. */
+  readonly nursery: Nursery;
 }
 
 /** Where Keycloak puts a new account. */
@@ -152,7 +152,7 @@ export function reachable(
 ): Reachable {
   const { keycloak, username } = spec;
   const identity = { keycloak, realm: realm.name, username, environment, server: serverOf(realm) };
-  return { type: 'reachable', ...resolved, identity, info: realm.catalog.info };
+  return { type: 'reachable', ...resolved, identity, info: realm.catalog.info, nursery: {} };
 }
 
 async function readWanted(
@@ -209,7 +209,7 @@ async function readWanted(
   const mayClash = email && email !== account?.email && !catalog.info.duplicateEmails;
   const emailHolder = [mayClash ? await api.findAccount('email', email) : undefined].find(isThird);
   const linkHolders: NonNullable<Reachable['linkHolders']>[number][] = [];
-  for (const link of target.links ?? [])
+  for (const link of target.links)
     linkHolders.push(
       ...(await api.findByLink(link)).filter(isThird).map((holder) => ({ link, account: holder })),
     );

@@ -208,7 +208,8 @@ function changesIn({ steps, facts }: Planned, why: readonly string[]): Change[] 
     const { keycloak, realm, username } = user;
     let change = changes.at(-1);
     // A key has one account at a time, whatever its name.
-    if (change === undefined || (write?.type === 'create' && change.effect === 'delete')) {
+    const isAnother = write?.type === 'create' || note?.reason === 'Adopted';
+    if (change === undefined || (isAnother && (change.effect === 'delete' || !sameUser(change, user)))) {
       change = {
         effect: 'update',
         irreversible: false,

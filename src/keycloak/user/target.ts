@@ -21,7 +21,7 @@ export interface Target extends Pick<
   readonly defaults?: ReadonlyMap<string, string>;
   readonly requiredActions: readonly string[];
   readonly passwordRevision: string | undefined;
-  readonly links?: readonly ProviderLink[];
+  readonly links: readonly ProviderLink[];
   readonly invitation?: Invitation;
   readonly inviteRevision?: string;
 }

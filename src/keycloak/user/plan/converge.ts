@@ -40,8 +40,8 @@ export function converge(facts: Facts, { wanted, account: before }: Established)
   const exists = before.seen.type === 'found';
   const { emailHolder } = wanted;
   const { links, faults: clashes } = freeLinks(wanted, before.record);
-  if (emailHolder) {
-    const message = `email ${quote(wanted.target.email ?? '')} already belongs to ${otherUser(entry, emailHolder.username)}`;
+  if (emailHolder?.email) {
+    const message = `email ${quote(emailHolder.email)} already belongs to ${otherUser(entry, emailHolder.username)}`;
     clashes.unshift({ reason: 'EmailTaken', message });
   }
   const target = { ...wanted.target, links, ...(emailHolder && { email: undefined }) };
@@ -70,7 +70,9 @@ export function converge(facts: Facts, { wanted, account: before }: Established)
   };
   const change = profileChange(target, user.given, seen.account, entry.limits);
   const profile = profileSteps(facts, user, change && partOf(place, change, true), storable);
-  const enabled = isHeld ? { steps: [], faults: [] } : enabling(known, target.enabled);
+  // A document that asks for what it cannot have lets nobody in. An unlock does.
+  const staysOut = isHeld || (wanted.faults.length > 0 && !user.unlockedBy);
+  const enabled = staysOut ? { steps: [], faults: [] } : enabling(known, target.enabled);
   const missing = target.grants.filter(
     (grant) => canGrant(place, grant) && !seen.held.some(({ id }) => id === grant.id),
   );
@@ -116,7 +118,7 @@ export function givesWayIn(target: Target, record: UserRecord, links: readonly P
   return (
     passwordWork(target, record) === 'set' ||
     isInviteDue(target, record) ||
-    missingLinks(target.links ?? [], links).length > 0
+    missingLinks(target.links, links).length > 0
   );
 }
 
@@ -160,7 +162,7 @@ function remembered(facts: Facts, known: Known, target: Target): Patch {
       attributes: union(attributes, [...(target.attributes?.keys() ?? [])]),
       links: union(
         links,
-        target.links?.map(({ alias }) => alias),
+        target.links.map(({ alias }) => alias),
       ),
     },
   };
@@ -204,7 +206,7 @@ function creation(
 ): { steps: Step[]; account: Known } {
   const { now } = facts;
   const { credential, underWay, owner, lock } = known.record;
-  const { directory, isUnsure } = wanted.nursery ?? {};
+  const { directory, isUnsure } = wanted.nursery;
   const { username, email, firstName, lastName, emailVerified, requiredActions } = target;
   const attributes = Object.fromEntries(target.attributes ?? []);
   const profile = {

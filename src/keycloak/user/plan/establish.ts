@@ -203,7 +203,7 @@ function lossOf(record: UserRecord, { namesake, nursery }: Reachable): Fault | u
       : undefined;
   if (record.isAdopted) return gone('and idsync does not make again an account that it adopted');
   if (home === undefined || record.life.id === undefined) return undefined;
-  if (nursery?.directory?.id !== home.id) return gone('which takes no new users now');
+  if (nursery.directory?.id !== home.id) return gone('which takes no new users now');
   return nursery.directory.wouldHide && gone('or its user filter hides them');
 }
 

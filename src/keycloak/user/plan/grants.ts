@@ -139,7 +139,7 @@ export function freeLinks(
   { owner }: UserRecord,
 ): { links: ProviderLink[]; faults: Fault[] } {
   return {
-    links: (target.links ?? []).filter(({ alias }) => !linkHolders.some(({ link }) => link.alias === alias)),
+    links: target.links.filter(({ alias }) => !linkHolders.some(({ link }) => link.alias === alias)),
     faults: linkHolders.map(({ link, account }) => ({
       reason: 'LinkTaken',
       message: `${quote(link.userId)} of identity provider ${quote(link.alias)} is already linked to ${otherUser(owner, account.username)}`,

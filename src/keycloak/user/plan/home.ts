@@ -162,7 +162,7 @@ export function cannotLockOut(directory: Directory, username: string, outcome: s
 
 /** Where the account is, or where Keycloak would make it. */
 export function placeOf({ seen }: Known, { nursery }: Reachable): Place {
-  return seen.type === 'found' ? seen.directory : nursery?.directory;
+  return seen.type === 'found' ? seen.directory : nursery.directory;
 }
 
 /** What an entry asks for that its account's directory cannot do. It is known before anything is changed. */
@@ -198,7 +198,7 @@ export function beyondPlace(entry: Declared, wanted: Reachable, known: Known, is
     const message = `for user ${quote(username)} in ${where}, Keycloak cannot ${impossible.join(', or ')}`;
     faults.push({ reason: 'DirectoryLimit', message });
   }
-  if (!found && wanted.nursery?.isHidden) {
+  if (!found && wanted.nursery.isHidden) {
     const message = `user ${quote(username)} is not made, since the user filter of ${where} would hide them from Keycloak; declare the group or the attribute that it asks for, and have such an attribute in the realm's user profile`;
     faults.push({ reason: 'DirectoryLimit', message });
   }
