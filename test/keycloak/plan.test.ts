@@ -297,7 +297,7 @@ describe('access ends', () => {
     [
       "and an administrator's lock stands",
       plan({ enabled: true }, [known({}, found(off))]),
-      '',
+      'signOut ann',
       'UserDisabled',
     ],
     ["and outlasts idsync's own", plan({ enabled: true }, [out('done', 'never')]), '', 'UserDisabled'],

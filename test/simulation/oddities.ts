@@ -190,7 +190,13 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
       const before = stores.services.get('default', `${USER}:new`);
       if (!before?.status?.account || before.metadata.deletionTimestamp) return;
       const { username } = before.spec;
-      writers.apply(USER, 'heir-new', { keycloak: 'sso', realm: REALM, username, movedFrom: 'user/new' });
+      writers.apply(USER, 'heir-new', {
+        keycloak: 'sso',
+        realm: REALM,
+        username,
+        movedFrom: 'user/new',
+        passwordRevision: 0,
+      });
       await clock.advance(10_000);
       writers.delete(USER, 'heir-new');
       await clock.advance(10_000);
@@ -206,6 +212,7 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
         realm: REALM,
         username,
         movedFrom,
+        passwordRevision: 0,
         enabled: false,
       });
       await clock.advance(10_000);
@@ -460,7 +467,11 @@ function watch(world, settings, { users, canDisable }, writers) {
         user.story.isDisturbed ||
         said.some(({ deletionPolicy }) => deletionPolicy === 'retain')),
     NameReserved: others || !user?.byIdsync || user.story.isDisturbed,
-    AlreadyDeclared: others || user?.story.wasNamed || fields.renamedFrom || said.some(({ movedFrom }) => movedFrom?.endsWith(`/${name}`)),
+    AlreadyDeclared:
+      others ||
+      user?.story.wasNamed ||
+      fields.renamedFrom ||
+      said.some(({ movedFrom }) => movedFrom?.endsWith(`/${name}`)),
     SecretChanged: world.hasLostSecrets,
     ReservedName: fields.username.startsWith('service-account-'),
     AdministrativeRole: fields.clientRoles?.['realm-management'] || user?.grants.has(ADMIN.id),

@@ -277,15 +277,17 @@ function credentialOf({ secret: name, vault, strayVaults, ...old }: Older): Cred
 /** Neither format recorded who had disabled an account. Where it may have been an administrator, only `unlock` enables it. */
 function lockOutOf(old: Older, { entry, writtenAt }: Context): LockOut | undefined {
   const { lockOut, enableOnce, stage } = old;
+  // So that the upgrade signs nobody out. The first look takes it off an account that is enabled.
+  const unknown = stage === 'active' ? ({ progress: 'begun', undo: 'never' } as const) : undefined;
   // Format 1 recorded no lock-out, and ended no session.
   if (lockOut === undefined && !enableOnce)
     return entry.ceiling.lockOut && entry.verdict?.phase === 'complete'
       ? { progress: 'paused', undo: 'whenDeclared' }
-      : undefined;
+      : unknown;
   const progress = lockOut === 'done' ? 'done' : 'begun';
   if (enableOnce || stage === 'created')
     return lockOut === 'none' && !enableOnce ? undefined : { progress, undo: 'whenOver' };
-  if (lockOut === 'none') return undefined;
+  if (lockOut === 'none') return unknown;
   const wasHeld = old.lock ?? (stage === 'retired' || (old.expiresAt ?? Infinity) <= writtenAt + 1000);
   return { progress, undo: wasHeld ? 'never' : 'whenDeclared' };
 }
