@@ -189,7 +189,7 @@ export function fakeKeycloak(now, watch, server = '') {
 export function fakeVault() {
   const secrets = new Map<string, { versions: string[]; deleted: boolean }>();
   const passwords = new Set<string>();
-  return {
+  const vault: any = {
     passwords,
     live: () =>
       [...secrets]
@@ -197,6 +197,7 @@ export function fakeVault() {
         .map(([name, { versions }]) => ({ name, ...JSON.parse(versions.at(-1)!) })),
     reads: {
       get(name, version?) {
+        if (vault.isDown?.()) throw new Error('keyVault: 503');
         const secret = secrets.get(name);
         if (!secret || secret.deleted) return undefined;
         const index = version === undefined ? secret.versions.length - 1 : Number(version);
@@ -215,4 +216,5 @@ export function fakeVault() {
       },
     },
   };
+  return vault;
 }

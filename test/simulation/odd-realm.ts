@@ -18,6 +18,11 @@ export const RULES = {
   desk: [{ options: { options: ['North'] }, required: {} }, (value) => value === 'North', 'north'],
   badge: [{ pattern: { pattern: '\\d{4}' }, length: { max: 4 } }, (value) => /^\d{4}$/.test(value), 'B-1234'],
   code: [{ pattern: { pattern: '\\p{Lu}++' } }, (value) => /^[A-Z]+$/.test(value), 'x1'],
+  unit: [
+    { pattern: { pattern: '\\p{InBasicLatin}+' }, length: { max: 3 } },
+    (value) => value.length <= 3,
+    'Sales',
+  ],
   floor: [{ integer: { min: 1 }, double: { max: 9 } }, (value) => /^[1-9]$/.test(value), '12'],
   site: [{ uri: {} }, (value) => /^\w+:\S+$/.test(value), 'no such'],
   born: [{ 'iso-date': {}, required: {} }, (value) => /^\d{4}-\d\d-\d\d$/.test(value), undefined],
@@ -147,9 +152,11 @@ export function oddRealm(world, settings) {
     };
     const oddWrites = {
       create(profile, password, groups = []) {
-        const isMade = directory?.takesNewUsers && directory.isOn;
+        // Of a provider that is not LDAP, nothing says that it takes them.
+        const isMade =
+          directory?.isOn && (directory.takesNewUsers || (!directory.editMode && settings.hasPlainIds));
         if (directory?.editMode && directory.isOn && state.isDown) throw new Error('keycloak: 500');
-        if (isMade && !state.wasOff && directory.wouldHide?.(profile, groups))
+        if (isMade && directory.editMode && !state.wasOff && directory.wouldHide?.(profile, groups))
           world.violate(`${profile.username} was made where the filter hides them`);
         if (password && state.refusesPasswords) throw new RefusedError('invalid password', 400);
         for (const each of users.values()) if (each.hasLeft) users.delete(each.id);

@@ -112,7 +112,7 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
     { identityProviders: { entra: { userId: 'shared' } } },
     { deletionPolicy: pick(['delete', 'retain']) },
     { deletionPolicy: 'retain', expiresAt: new Date(clock.now() + 20_000).toISOString() },
-    { vault: pick(['north', undefined]) },
+    { vault: pick(['north', undefined, 'nowhere']) },
     { emailVerified: true, requiredActions: ['CONFIGURE_TOTP'], attributes: { team: 'red' } },
   ];
   return {
@@ -222,6 +222,7 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
       user.story.wasNamed = user.username;
       user.username = named(`${name}-h${++revision}`);
       const { username } = user;
+      (world.namesGivenByHand ??= []).push(username);
       if (pick([true, false]))
         writers.apply(USER, `other-${revision}`, { keycloak: 'sso', realm: REALM, username });
       else if (name !== 'new') edit('new', { username, renamedFrom: fieldsOf('new')?.username });
@@ -269,6 +270,54 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
     },
     'move the secrets': () =>
       ['ann', 'bob', 'new'].forEach((name) => edit(name, { vault: pick(['north', 'south']) })),
+    'rename, and lose the vault half way': async () => {
+      const { username } = fieldsOf('new') ?? {};
+      const leftover = () => stores.state.all().find(({ underWay }) => underWay?.renameTo);
+      world.vault.isDown = leftover;
+      edit('new', { username: named(`new6${++revision}`), renamedFrom: username });
+      await clock.advance(10_000);
+      // As a lock does that comes between the two halves of the rename.
+      if (leftover()) stores.state.put({ ...leftover(), lock: { by: { actor: 'ops' }, isSeen: false } });
+      edit('new', pick([{}, { vault: 'nowhere' }]));
+      await clock.advance(10_000);
+      world.vault.isDown = undefined;
+    },
+    'lose more workloads than maxPrune': async () => {
+      const clients = Array.from({ length: 11 }, (_, index) =>
+        stores.state.put({
+          id: `client:${index}`,
+          partitionKey: 'default',
+          type: 'client',
+          entry: `KeycloakWorkload:${index}`,
+          clientId: `${index}`,
+          keycloak: 'sso',
+          realm: REALM,
+          realmKey: 'realm',
+          environment: 'dev',
+          connectionSecret: 'dev',
+        }),
+      );
+      audit();
+      await clock.advance(10_000);
+      if (stores.state.all().some(({ condemned }) => condemned))
+        world.violate('more clients than maxPrune were pruned');
+      for (const { id } of clients) stores.state.drop('default', id);
+    },
+    'give the entry the name of an earlier format': () => {
+      const record = stores.state.all().find(({ owner }) => owner?.action === 'tenant');
+      const entry = `${USER}:earlier`;
+      if (record) stores.state.put({ ...record, entry, owner: { ...record.owner, entry } });
+      edit('tenant', { roles: [] });
+      audit();
+    },
+    'make the directory read-only': async (name) => {
+      if (directory?.editMode !== 'WRITABLE' || directory.writes.length > 0) return;
+      // So that no run is under way, with the earlier settings.
+      await clock.advance(120_000);
+      Object.assign(directory, { editMode: 'READ_ONLY', takesNewUsers: false });
+      state.wasOff = true;
+      edit(name, { password: 'none' });
+    },
     'stop for half an hour': async () => {
       world.frozen = true;
       await clock.advance(1_900_000);
@@ -412,6 +461,7 @@ function watch(world, settings, { users, canDisable }, writers) {
       user?.story.owner === before.id &&
       !user.story.isDisturbed &&
       !isRetained() &&
+      !said.filter(isAbout(user)).some(({ movedFrom }) => movedFrom) &&
       canSignIn(user) &&
       world.stalls.length === 0
     )
@@ -445,13 +495,13 @@ function watch(world, settings, { users, canDisable }, writers) {
       wrong(`is an administrator, and a tenant changed them: ${event}`);
   };
 
-  const isLimited =
+  const isLimited = () =>
     directory && (directory.editMode !== 'WRITABLE' || !directory.imports || directory.wouldHide);
   const isUnlockable =
     directory && (!canDisable({ link: true }) || directory.attributes.length > directory.writes.length);
   /** When the docs allow a failure with each reason. */
   const excuses = (name, fields, user, others, isRenamed) => ({
-    DirectoryLimit: isLimited || (directory && (isRenamed || !user || user.story.isDisturbed)),
+    DirectoryLimit: isLimited() || (directory && (isRenamed || !user || user.story.isDisturbed)),
     CannotLockOut: isUnlockable,
     NotKept: settings.drops,
     Refused: settings.rule || settings.emailAsUsername,
@@ -463,15 +513,18 @@ function watch(world, settings, { users, canDisable }, writers) {
     NotOurs:
       user &&
       (!user.byIdsync ||
+        // Such a provider does not say when it made somebody, so an interrupted attempt reads as a stranger.
+        (user.link && !directory.editMode && !user.wasEnabled) ||
         others ||
         user.story.isDisturbed ||
         said.some(({ deletionPolicy }) => deletionPolicy === 'retain')),
     NameReserved: others || !user?.byIdsync || user.story.isDisturbed,
     AlreadyDeclared:
       others ||
-      user?.story.wasNamed ||
+      world.namesGivenByHand?.includes(fields.username) ||
       fields.renamedFrom ||
       said.some(({ movedFrom }) => movedFrom?.endsWith(`/${name}`)),
+    UnknownVault: fields.vault === 'nowhere',
     SecretChanged: world.hasLostSecrets,
     ReservedName: fields.username.startsWith('service-account-'),
     AdministrativeRole: fields.clientRoles?.['realm-management'] || user?.grants.has(ADMIN.id),

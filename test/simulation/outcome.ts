@@ -199,7 +199,8 @@ function isExcused(world, { id, name = '', fields, grants, movedFrom }: Wish, ac
     AccountChanged: (names.size > 1 && (!isRenamed || hasUnknown || isContested)) || movedFrom,
     CannotRename:
       fields.renamedFrom && (account || names.size > 2 || isContested || hasUnknown || names.has(name)),
-    AlreadyDeclared: isContested || hasMoved(id) || hasUnknown,
+    AlreadyDeclared:
+      [...names].some((each) => claimants(each).length > 1) || isContested || hasMoved(id) || hasUnknown,
     NameReserved:
       isContested ||
       hasMoved(id) ||

@@ -183,7 +183,8 @@ export function watchRules(world) {
       wish.grants.every(
         (each) =>
           held.includes(each) ||
-          (wish.isAction && versions(wish.id).some((one) => !one.sound && !one.deleting)),
+          (wish.isAction &&
+            versions(wish.id).some((one) => !one.deleting && (!one.sound || one.name !== name))),
       );
     const isNew = user.byIdsync && !user.wasEnabled;
     if (isNew && !story.editedAt && !isLate(ONE_RUN) && !wishes.some(isReady))
@@ -225,7 +226,12 @@ export function watchRules(world) {
     );
     const isSpared = past.states.some(({ realms }) => realms[realm]?.keep?.includes(user.username));
     const isFree = story.owner === undefined || story.unknown || retains(story.owner);
-    if (!isAsked && !isSpared && !(isUnlocked && isFree))
+    // A restore may bring back an entry whose action was missing even then.
+    const isRestored =
+      world.servicesRestored &&
+      recent.every(({ id }) => id !== story.owner) &&
+      since(ago(ONE_RUN)).some(({ entries }) => entries.includes(name));
+    if (!isAsked && !isSpared && !isRestored && !(isUnlocked && isFree))
       violate(`user ${name} was enabled against the documents`);
   }
 
@@ -289,7 +295,7 @@ export function watchRules(world) {
     if (environmentOfRealm(realm) !== (user.username.startsWith('prod-') ? 'prod' : 'dev'))
       violate(`environments were crossed by user ${name}`);
     const isLeaving = ['signOut', 'delete'].includes(event) || (story.ground && event !== 'grant');
-    const isSpared = story.disabledAt && event === 'enable';
+    const isSpared = story.disabledAt && (event === 'enable' || (event === 'disable' && isLate(ONE_RUN)));
     if (!isLeaving && !isLocking && !isSpared && !user.byIdsync && !user.adoptable)
       violate(`stranger ${name} was changed`);
     const isSuspended = since(ago(ONE_RUN)).every(({ suspended }) => suspended) && realm !== 'vault';

@@ -506,6 +506,10 @@ export async function runWorkload(world, seed) {
       if (random() < 0.5) writers.delete(...aResource());
       await clock.advance(10_000);
       world.server = undefined;
+      // An attempt that was cut short ties nobody to a server: see "Windows that cannot be closed" in docs/guarantees.md.
+      for (const { realm, user } of keycloak.all())
+        if (user.byIdsync && !user.wasEnabled && !isOnRecord(realm, user.username))
+          user.story.forgotten = true;
     },
     'put a stranger in keep': async () => {
       const { username } = addStranger('shop');
@@ -525,6 +529,7 @@ export async function runWorkload(world, seed) {
       whileDown(() => {
         const { services, specs } = pick(backups);
         loseDocuments(() => restore('services', services));
+        world.servicesRestored = true;
         writers.specs.clear();
         for (const [id, spec] of specs) writers.specs.set(id, spec);
       }),

@@ -1,6 +1,6 @@
 // The facts about a key that Cosmos has: its entry, and every record that bears on whose account it is.
 import { at, textAt } from '../../reconcile/json.ts';
-import { isDeleting } from '../../reconcile/resource.ts';
+import { environmentOf, isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Document, type Stores } from '../../runtime/store.ts';
 import { USER } from '../kinds.ts';
 import { secretName, type UserRef } from '../names.ts';
@@ -135,8 +135,9 @@ async function lostRecord(
     (account !== undefined && sameUser(record, account)) ||
     (record.formerOwner !== undefined && documentOf(record.formerOwner) === self);
   if (!account || environment === undefined || records.some(isKnown)) return undefined;
-  const secret = textAt(await reach.keycloak(account.keycloak), 'spec', 'connectionSecret');
-  if (secret === undefined) return undefined;
+  const keycloak = await reach.keycloak(account.keycloak);
+  const secret = textAt(keycloak, 'spec', 'connectionSecret');
+  if (secret === undefined || environmentOf(keycloak) !== environment) return undefined;
   const name = secretName({ namespace: reach.namespace, environment }, account);
   const hadSecret = textAt(status, 'secretName') !== undefined;
   return patched(newRecord({ ...account, environment, server: { secret } }, { stage: 'creating' }), {

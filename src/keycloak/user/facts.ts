@@ -5,7 +5,7 @@ import { isOwnAccount } from '../connection.ts';
 import { secretName, type UserRef } from '../names.ts';
 import type { Account, Directory, Grant, ProviderLink, RealmInfo } from '../ports.ts';
 import type { Realm } from '../realm/server.ts';
-import { verdictOnError, type Fault } from '../reasons.ts';
+import { failed, verdictOnError, type Fault } from '../reasons.ts';
 import type { Documents } from './documents.ts';
 import type { Declared, Entry } from './entry.ts';
 import { sameRealm, sameUser } from './plan/ceiling.ts';
@@ -13,7 +13,7 @@ import { givesWayIn } from './plan/converge.ts';
 import { mustMove, passwordWork } from './plan/credentials.ts';
 import { mustLose } from './plan/grants.ts';
 import { holdOf } from './plan/lock-out.ts';
-import { claimOf, type Claim, type OnRecord } from './plan/ownership.ts';
+import { changed, claimOf, type Claim, type OnRecord } from './plan/ownership.ts';
 import type { Identity } from './plan/patch.ts';
 import { isToServer, type Sent } from './plan/steps.ts';
 import type { Reach } from './reach.ts';
@@ -29,7 +29,7 @@ export interface Facts extends Omit<Claim, 'account'>, Pick<Progress, 'forced' |
   readonly isAwaited?: boolean;
   /** The key's one account. */
   readonly known?: Known;
-  /** For an entry that declares a user. */
+  /** For an entry that declares a user, and is not refused. */
   readonly wanted?: Reachable | { readonly type: 'unreachable'; readonly obstacle: Verdict };
   /** Set while the account's Keycloak resource is suspended. */
   readonly suspension?: Verdict;
@@ -164,7 +164,8 @@ async function readWanted(
 ): Promise<Pick<Facts, 'wanted' | 'known'>> {
   const { known, takes } = facts;
   const { spec, environment } = entry;
-  if (known?.record.life.id !== undefined && !sameRealm(known.record, spec)) return {};
+  if (known?.record.life.id !== undefined && !sameRealm(known.record, spec))
+    return { wanted: { type: 'unreachable', obstacle: failed(changed(known.record, spec)) } };
   const isUrgent = facts.suspension !== undefined && known?.seen.type === 'found';
   const { opened, deleteAfter } = await reach.open(spec, { environment, isUrgent });
   if (opened.type !== 'open') return { wanted: { type: 'unreachable', obstacle: opened.obstacle } };

@@ -38,16 +38,20 @@ export interface Established {
 type Refused = { readonly refusal: Verdict };
 type Way = Omit<Established, 'wanted'>;
 
-export function establish(facts: Facts, entry: Declared): Established | Refused {
+export function establish(
+  facts: Facts,
+  entry: Declared,
+  asked: NonNullable<Facts['wanted']>,
+): Established | Refused {
   const { known, takes } = facts;
   if (known && !sameRealm(known.record, entry.spec)) return refuse(changed(known.record, entry.spec));
-  if (facts.wanted?.type !== 'reachable') return { refusal: facts.wanted?.obstacle ?? failed() };
-  const way = wayIn(facts, entry, facts.wanted);
+  if (asked.type !== 'reachable') return { refusal: asked.obstacle };
+  const way = wayIn(facts, entry, asked);
   if ('refusal' in way) return way;
 
   const { account } = way;
   const isHeld = holdOf({ ...facts, known: account }) !== undefined;
-  const wanted = withinLimits(entry, facts.wanted, account);
+  const wanted = withinLimits(entry, asked, account);
   const faults = [
     ...wanted.faults,
     ...beyondPlace(entry, wanted, account, isHeld),

@@ -82,7 +82,7 @@ export function isOurAttempt(record: UserRecord, account: Account): boolean {
   if (link.createdAt < intendedAt - CLOCK_SKEW) return false;
   if (!enabled) return true;
   // An attempt is enabled where the directory does not keep that, or if Keycloak got no further than the name.
-  const sent = home.attempt ?? [];
+  const { attempt: sent = [] } = home;
   const isAlike = traitsOf(account).every((trait, index) => trait === '' || trait === (sent[index] || trait));
   return isAlike && !(home.imported && account.email) && link.createdAt <= intendedAt + CLOCK_SKEW;
 }

@@ -71,7 +71,7 @@ function planFor(facts: Facts): Plan {
 }
 
 function planDeclared(facts: Facts, entry: Declared): Plan {
-  const { known, takes, refusal } = facts;
+  const { known, takes, refusal, wanted } = facts;
   const born = (!takes && known?.record.environment) || entry.environment;
   if (born !== entry.environment)
     return keepUp(facts, {
@@ -81,9 +81,9 @@ function planDeclared(facts: Facts, entry: Declared): Plan {
   // An attempt that got nowhere binds nobody.
   const isVoid = known && known.record.life.id === undefined && known.seen.type === 'absent';
   if (isVoid && !sameUser(known.record, entry.spec)) return thenAfresh(facts, removal(facts, known));
-  if (refusal) return keepUp(facts, refusal);
+  if (refusal || !wanted) return keepUp(facts, refusal);
 
-  const course = establish(facts, entry);
+  const course = establish(facts, entry, wanted);
   if ('refusal' in course) return keepUp(takes ? { ...facts, known: undefined } : facts, course.refusal);
   const { steps, faults, account } = converge(facts, course);
   const all = [...course.steps, ...steps];

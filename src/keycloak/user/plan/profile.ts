@@ -144,7 +144,7 @@ function choicesFor(
   const near = from.flatMap(nearest).slice(0, limitsOf(validators, 'multivalued').max);
   const { parts = [] } = readPattern(textAt(validators, 'pattern', 'pattern') ?? '') ?? {};
   const shortest = parts.map(({ characters, least }) =>
-    (characters.find((each) => /\w/.test(each)) ?? characters[0] ?? '').repeat(least),
+    [...characters.filter((each) => /\w/.test(each)), ...characters].slice(0, 1).join('').repeat(least),
   );
   const least = limitsOf(validators, 'integer').min ?? limitsOf(validators, 'double').min ?? 0;
   const standIns = [

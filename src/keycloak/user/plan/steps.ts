@@ -81,7 +81,7 @@ export function recordAfter(record: UserRecord, steps: readonly Step[]): UserRec
     .filter(({ user }) => sameUser(user, record))
     .reduce(
       (before, { intent, done, ...step }) =>
-        patched(step.record ?? before, intent, done === 'drop' ? {} : done),
+        patched(step.record ?? before, intent, typeof done === 'object' ? done : undefined),
       record,
     );
 }
