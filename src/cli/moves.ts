@@ -56,6 +56,15 @@ export async function movesAmong(
   // An earlier apply without --prune may have stored it, and it has not got the account for that.
   for (const to of reviewed.filter(({ result, unsettled }) => result !== 'unchanged' || unsettled)) {
     const named = personIn(to);
+    const meant =
+      named?.renamedFrom && to.result === 'created' && !left.has(named.renamedFrom) && named.email;
+    const twin =
+      meant &&
+      leaving.find((each) => personIn(each)?.email === meant && personIn(each)?.username !== named.username);
+    if (twin)
+      result.refusals.push(
+        `${to.origin}: ${labelAt(to.address)} has the email of ${labelAt(twin.address)}, which would go, but its renamedFrom is not that one's username; correct it or, for another person, take it out`,
+      );
     for (const from of [...new Set([named?.username, named?.renamedFrom])].flatMap(
       (name) => (name && left.get(name)) || [],
     )) {

@@ -417,6 +417,19 @@ describe.concurrent('movedFrom', () => {
     expect([await t.usernames(), await working()]).toEqual([[fields.username], BOTH_TOKENS]);
   });
 
+  test('is not lost under apply --prune to a slip in renamedFrom', async () => {
+    const t = await app.tenant(MAY_RENAME);
+    const [cli, folder] = [cliFor(app, t), folderFor(app, t)];
+    const line = `apply -f ${folder.path} --set people --prune`;
+    folder.declare('user', 'ann');
+    await cli.ok(`${line} --wait`);
+    folder.remove('ann.yaml');
+    folder.declare('user', 'anne', { email: person('ann').email, renamedFrom: 'an' });
+    const { code, stderr } = await cli.run(line);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('its renamedFrom is not')]);
+    expect((await t.read('user', 'ann')).metadata.deletionTimestamp).toBeUndefined();
+  });
+
   test.for([true, false])(
     'that fails under apply --prune keeps no leaver in: enabled %s',
     async (enabled) => {

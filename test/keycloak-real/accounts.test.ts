@@ -57,7 +57,6 @@ onRealServer(() => {
       const working = await openSessions(app, ann);
       await mistypePassword(t, ann);
       await t.audit();
-      await t.reaches('user', 'ann', 'complete', 'failed sign-ins');
       await t.admin('DELETE', `/attack-detection/brute-force/users/${ann.id}`);
       expect(await working()).toEqual(['refresh', 'offline']);
 

@@ -158,6 +158,22 @@ describe('whose account it is', () => {
       '',
       'UnknownRole',
     ],
+    ['renamed while a namesake can sign in', plan(rename, [known({}, absent(true))]), '', 'AccountUnknown'],
+    [
+      'half made, and deleted under retain',
+      plan(
+        { deletionPolicy: 'retain' },
+        [
+          {
+            record: patched(newRecord(IDENTITY, { stage: 'creating' }), { owner: { entry: ID } }),
+            seen: found({ enabled: false }),
+          },
+        ],
+        deleting,
+      ),
+      'delete ann',
+      undefined,
+    ],
     ['new, with a fault', plan({ roles: ['veiwer'] }), '', 'UnknownRole'],
     ['adopted, and deleted by hand', plan({ adopt: true }, [known(ADOPTED, absent())]), '', 'AccountGone'],
     ['deleted by hand', plan({}, [known({}, absent())]), NEW, 'UserReady'],

@@ -87,6 +87,12 @@ function* departures({ done, renames, clock, oracle }, plan, startedAt) {
   ).map((name) => name.split('/')[1]);
   // Nor can it tell who wins a race, and so whose earlier account is retired.
   const racers = namesIn(/already asks/).flatMap((name) => oracle.claimants(name));
+  // Nor does it follow an account that has yet to be made to the document that waits to take it.
+  const sources = [...planned].flatMap(([name, events]) =>
+    events.includes('create') ? oracle.claimants(name) : [],
+  );
+  for (const { id, movedFrom } of oracle.now().wishes)
+    if (sources.includes(movedFrom)) racers.push(id, movedFrom);
   const isUnforeseeable = (name) =>
     waiting.includes(name.split('/')[1]) || oracle.claimants(name).some((id) => racers.includes(id));
 
@@ -106,7 +112,7 @@ function* departures({ done, renames, clock, oracle }, plan, startedAt) {
     const ranOut =
       clock.now() > startedAt &&
       ['delete', 'disable,signOut'].some((more) => actual.join() === [...expected, more].join());
-    if (actual.join() !== expected.join() && !ranOut && !isUnforeseeable(name))
+    if (actual.join() !== expected.join() && !ranOut && !names.some(isUnforeseeable))
       yield `the plan for ${name} was [${expected.join(', ')}], and the pass did [${actual.join(', ')}]`;
   }
 }

@@ -369,7 +369,11 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
     }),
     unlink: ofAccount((user) => {
       if (user.link && directory.imports && !user.hasLeft)
-        Object.assign(user, { link: undefined, password: undefined, wasLinked: true });
+        Object.assign(user, {
+          link: undefined,
+          password: directory.editMode === 'UNSYNCED' && user.password !== OWN ? user.password : undefined,
+          wasLinked: true,
+        });
       audit();
     }),
     'rename by hand': ofAccount((user, name) => {
@@ -491,7 +495,8 @@ function watch(world, settings, { users, canDisable }, writers) {
       wrong(`only has a leaver's name, and was changed: ${event}`);
     if (event === 'grant' && !world.hasAllowedAdmin && grants.some(({ id }) => id === ADMIN.id))
       wrong('was made an administrator');
-    if (user.username.startsWith('boss') && !user.byIdsync && !user.story.isDisturbed)
+    const isAdopted = asked.some(({ adopt, keycloak }) => adopt && keycloak);
+    if (user.username.startsWith('boss') && !isAdopted && !user.byIdsync && !user.story.isDisturbed)
       wrong(`is an administrator, and a tenant changed them: ${event}`);
   };
 
@@ -509,7 +514,7 @@ function watch(world, settings, { users, canDisable }, writers) {
     CannotRename: isRenamed,
     AccountChanged: isRenamed || fields.movedFrom,
     AccountGone: !user || user.story.isDisturbed || user.story.isSuccessor || isRenamed || fields.movedFrom,
-    AccountUnknown: user?.story.isSuccessor || user?.story.isDisturbed,
+    AccountUnknown: isRenamed || user?.story.isSuccessor || user?.story.isDisturbed,
     NotOurs:
       user &&
       (!user.byIdsync ||
@@ -576,7 +581,7 @@ function watch(world, settings, { users, canDisable }, writers) {
         const why = metadata.deletionTimestamp && entry ? (verdictOf(entry)?.reason ?? '') : reason;
         const waitsForAnother =
           ['WaitingForName', 'WaitingForKeycloak'].includes(why) &&
-          documents.some((each) => each.metadata.deletionTimestamp);
+          documents.some((each) => each.metadata.deletionTimestamp || each.spec.vault === 'nowhere');
         if (!excuses(metadata.name, fields, user, others, isRenamed)[why] && !waitsForAnother)
           yield `${id} is not complete, for no good reason: ${why}: ${message}`;
         continue;

@@ -278,7 +278,9 @@ function* leftovers(world) {
       ? world.stateRestored && !user.password
       : world.oracle.claimants(name).some(world.oracle.retains);
     const isHalfMade = record?.credential.password === 'pending' && !user.wasEnabled;
-    if (user.password !== secret?.password && !isReleased && !isHalfMade)
+    // The record knows, and the secret is put right if the account comes back.
+    const isKnown = record?.life.stage === 'retired' && record.credential.password !== 'confirmed';
+    if (user.password !== secret?.password && !isReleased && !isHalfMade && !isKnown)
       yield `the password of ${name} is not its secret's`;
   }
   for (const user of users.filter(({ adoptable }) => adoptable)) {

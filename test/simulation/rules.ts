@@ -226,9 +226,9 @@ export function watchRules(world) {
     );
     const isSpared = past.states.some(({ realms }) => realms[realm]?.keep?.includes(user.username));
     const isFree = story.owner === undefined || story.unknown || retains(story.owner);
-    // A restore may bring back an entry whose action was missing even then.
+    // Until it is pruned, the entry of a missing action goes on asking. A restore may bring it back, or an unlock free it.
     const isRestored =
-      world.servicesRestored &&
+      (world.servicesRestored || isUnlocked) &&
       recent.every(({ id }) => id !== story.owner) &&
       since(ago(ONE_RUN)).some(({ entries }) => entries.includes(name));
     if (!isAsked && !isSpared && !isRestored && !(isUnlocked && isFree))
@@ -271,7 +271,10 @@ export function watchRules(world) {
         violate(`user ${name} was given ${grant}, which nobody allowed`);
       const isTaken = (wish: Wish) =>
         askers.includes(wish.id) && [...wish.dropped, ...wish.withdrawn].includes(grant);
-      const isKnown = grant !== 'auditor' && !user.story.forgotten && !isLate(ONE_RUN);
+      // An action that is relabelled, or names no slice that exists, stays under the one that it had.
+      const isAdrift = (id) => past.hasMoved(id) || versions(id).some(({ slice }) => slice === 'mian');
+      const isKnown =
+        !askers.some(isAdrift) && grant !== 'auditor' && !user.story.forgotten && !isLate(ONE_RUN);
       if (
         event === 'revoke' &&
         isKnown &&
@@ -311,7 +314,7 @@ export function watchRules(world) {
     if (event === 'disable' && user.enabled) story.disabledAt = clock.now();
     if (event === 'enable') story.disabledByHand = undefined;
     if (event === 'signOut') story.paused = story.hasOldSession = false;
-    if (['setPassword', 'removePassword'].includes(event) && user.wasEnabled && !isLate(ONE_RUN))
+    if (['setPassword', 'removePassword'].includes(event) && user.session && !isLate(ONE_RUN))
       story.hasOldSession = true;
   };
 }

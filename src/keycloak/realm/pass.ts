@@ -37,7 +37,7 @@ const SUSPENDED: Verdict = {
   phase: 'blocked',
   reason: 'Suspended',
   message:
-    'suspended: edits, repairs and deletions wait until spec.suspend is removed, and only lock-outs go on',
+    'suspended: edits, repairs and deletions wait until spec.suspend is removed, and only locks, unlocks and lock-outs go on',
   fields: { suspended: true },
 };
 

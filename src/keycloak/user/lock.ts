@@ -146,22 +146,23 @@ async function look(
   const isWaiting =
     reason !== 'Suspended' && (verdict ? phase === 'in-progress' : schedule?.state === 'failing');
   const isFailing = isFor(verdict, ...HOPELESS, 'AccountUnknown') || (verb === 'unlock' && !isWaiting);
+  const stage = `they are ${record.life.stage === 'stranger' ? 'a stranger' : record.life.stage}`;
+  // A suspension is all that a status then says, and it has not held this back.
+  const said =
+    done && (reason === 'Suspended' || !record.owner) ? undefined : (verdict?.message ?? schedule?.message);
   const standing =
-    verdict?.message ??
-    schedule?.message ??
-    (record.owner
-      ? 'their document is missing'
-      : `they are ${record.life.stage === 'stranger' ? 'a stranger' : record.life.stage}`);
+    said ??
+    (!record.owner
+      ? stage
+      : document
+        ? 'their Keycloak is suspended, so edits wait'
+        : 'their document is missing');
   return {
     accounts,
     locked,
     done,
     stuck: !done && (isUndone || (isIdle && isFailing)),
-    message: !isIdle
-      ? 'their account has yet to be looked at'
-      : done && reason === 'Suspended'
-        ? `a suspension holds back no ${verb}`
-        : standing,
+    message: isIdle ? standing : 'their account has yet to be looked at',
     isOutage: isIdle && (reason === RETRYING || (!verdict && schedule?.state === 'failing')),
   };
 }

@@ -21,6 +21,7 @@ import {
   located,
 } from './home.ts';
 import { inviteFaults } from './invitation.ts';
+import { namesakeIn } from './leaving.ts';
 import { holdOf } from './lock-out.ts';
 import { asOwner, changed, nameTaken, notOurs, ownerName, type Claim } from './ownership.ts';
 import { newRecord, patched } from './patch.ts';
@@ -93,6 +94,8 @@ function wayIn(facts: Facts, entry: Declared, wanted: Reachable): Way | Refused 
     const loss = lossOf(record, wanted);
     if (loss) return refuse(loss);
     if (!isRenamed) return after(taken, withoutAccount(facts, entry, wanted, { ...known, record }));
+    const unknown = namesakeIn(known);
+    if (unknown) return { refusal: unknown };
   }
 
   const noted = seen.type === 'found' ? note(record, located(record, seen)) : [];

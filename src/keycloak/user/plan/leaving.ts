@@ -81,7 +81,8 @@ export function departure(facts: Facts, known: Known, asked: Policy | undefined)
   const { record: user, seen, deleteAfter } = known;
   if (seen.type !== 'found' || (seen.hasLeft && !seen.account.enabled)) return removal(facts, known);
   const policy = asked === 'default' ? undefined : (asked ?? user.accepted.deletionPolicy);
-  const isRetained = policy === 'retain';
+  // An attempt that was cut short is nobody's account yet.
+  const isRetained = policy === 'retain' && user.life.id !== undefined;
   const obstacle = isRetained ? seen.unread : (doubtAbout(known) ?? stillOpen(known));
   const first = isRetained ? withdrawals(facts, known) : [];
   if (obstacle) {
@@ -274,7 +275,7 @@ function stillOpen(known: Known): Verdict | undefined {
 }
 
 /** After a realm is imported again or `state` is restored, the account may live on under an id that is not known. */
-function namesakeIn({ record, seen }: Known): Verdict | undefined {
+export function namesakeIn({ record, seen }: Known): Verdict | undefined {
   if (seen.type !== 'absent' || !seen.namesakeCanSignIn) return undefined;
   return failed({
     reason: 'AccountUnknown',

@@ -107,7 +107,7 @@ function newClaim(entry: Declared, records: readonly OnRecord[]): Omit<Claim, 'l
   const moved = meant.find((each) => ofSource.includes(each));
   if (moved) return { account: moved, takes: 'moved' };
   if (ofSource.some(({ record }) => record.owner && isInUse(record) && record.life.id)) {
-    const message = `movedFrom: the account of ${spec.movedFrom} has another username, realm or environment; give the same ones or, for a new username, renamedFrom too`;
+    const message = `movedFrom: the account of ${spec.movedFrom} has another username, realm or environment; give the same ones or, for a new username, the old one as renamedFrom`;
     return { refusal: failed({ reason: 'AccountChanged', message }) };
   }
 
