@@ -171,7 +171,7 @@ describe('whose account it is', () => {
         ],
         deleting,
       ),
-      'delete ann',
+      'signOut ann, delete ann',
       undefined,
     ],
     ['new, with a fault', plan({ roles: ['veiwer'] }), '', 'UnknownRole'],

@@ -489,14 +489,17 @@ export async function runWorkload(world, seed) {
     },
     'point the secret at another server': async () => {
       world.other = fakeKeycloak(clock.now, () => world.violate('the other server was changed'), '-other');
+      const recorded = keycloak
+        .all()
+        .flatMap(({ realm, user }) => (isOnRecord(realm, user.username) ? user.id : []));
       world.other.refusesUsers = (realm, username) => {
-        const { story } = keycloak.find(realm, 'username', username) ?? {};
+        const { id, story } = keycloak.find(realm, 'username', username) ?? {};
         if (
           story?.owner &&
           !story.forgotten &&
           !story.unknown &&
           story.ownedAt < clock.now() - 40_000 &&
-          isOnRecord(realm, username)
+          recorded.includes(id)
         )
           world.violate(`${realm}/${username} was forgotten, and made on the other server`);
       };
@@ -537,6 +540,11 @@ export async function runWorkload(world, seed) {
       whileDown(() => {
         restore('state', pick(backups).state);
         world.stateRestored = true;
+        // A pruning that had been decided goes on.
+        for (const { realm, userId, life } of stores.state.all().filter(({ state }) => state === 'retired')) {
+          const { story } = keycloak.realms.get(realm).get(userId) ?? {};
+          if (story && !story.owner && life.retirement?.cause === 'pruning') story.ground ||= 'pruned';
+        }
         for (const { user } of keycloak.all())
           if (user.byIdsync || user.adoptable || user.story.everLocked) user.story.forgotten = true;
       }),
