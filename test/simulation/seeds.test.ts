@@ -79,7 +79,7 @@ const CAUGHT_BY = {
   'forget-refusal': [3, /was refused a name, and has got it with no edit/],
   'adopt-unasked': [48, /passed from .* unasked/],
   'adopt-across-slices': [5, /passed from .* unasked/],
-  'forget-server': [17, /was forgotten, and made on the other server/],
+  'forget-server': [60, /was forgotten, and made on the other server/],
   'no-delete-after': [5, /was deleted before deleteAfter was over/],
   'delete-adopted': [1, /was deleted, though idsync did not make them/],
   'ignore-retain': [67, /keeper-\d+ was retired or deleted, and nobody asked/],
