@@ -93,6 +93,17 @@ const FAULTS: any[] = [
 const faults = FAULTS.map(([what, kind, phase, cause]) => ({ what, kind, phase, cause }));
 
 describe.concurrent('a revocation', () => {
+  test('goes through in a refused action that had stopped declaring its roles', async () => {
+    const t = await app.tenant();
+    for (const roles of ['viewer, editor', undefined]) {
+      await t.action('ann', { roles });
+      await t.reaches('action', 'ann', 'complete');
+    }
+    await t.action('ann', { roles: 'viewer', groups: '/forbidden' });
+    await t.reaches('action', 'ann', 'failed', 'allowedGroups');
+    await eventually(async () => expect(await t.rolesOf('ann')).toEqual(['viewer']));
+  });
+
   test.for([
     ...faults.filter(({ kind }) => kind === 'action'),
     { what: 'an action that no longer lists them', phase: 'complete', cause: (t) => t.action('ann') },

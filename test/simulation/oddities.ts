@@ -582,7 +582,8 @@ function watch(world, settings, { users, canDisable }, writers) {
         const waitsForAnother =
           ['WaitingForName', 'WaitingForKeycloak'].includes(why) &&
           documents.some((each) => each.metadata.deletionTimestamp || each.spec.vault === 'nowhere');
-        if (!excuses(metadata.name, fields, user, others, isRenamed)[why] && !waitsForAnother)
+        const isElsewhere = why === 'AlreadyDeclared' && metadata.labels.environment === 'prod';
+        if (!isElsewhere && !excuses(metadata.name, fields, user, others, isRenamed)[why] && !waitsForAnother)
           yield `${id} is not complete, for no good reason: ${why}: ${message}`;
         continue;
       }

@@ -132,9 +132,11 @@ export function* unmet(world, { mended = false } = {}) {
   for (const each of mended ? accounts : []) {
     const { realm, user, name } = each;
     const record = recordOf(world, realm, user);
-    const isHeld = [user.story.owner, record?.entry].some(
-      (id) => id && world.stores.services.get('default', id) && phaseOf(id) !== 'complete',
-    );
+    const isHeld = [
+      user.story.owner,
+      record?.entry,
+      record?.action && `SharedServiceAction:${record.action}`,
+    ].some((id) => id && world.stores.services.get('default', id) && phaseOf(id) !== 'complete');
     const isRefused = ({ id }) => verdictAt(id)?.reason === 'AlreadyDeclared';
     if (isHeld || wishes.some((wish) => wish.name === name && !isRefused(wish))) continue;
     const ids = [user.story.owner, ...claimants(name)];
@@ -278,8 +280,10 @@ function* leftovers(world) {
       ? world.stateRestored && !user.password
       : world.oracle.claimants(name).some(world.oracle.retains);
     const isHalfMade = record?.credential.password === 'pending' && !user.wasEnabled;
-    // The record knows, and the secret is put right if the account comes back.
-    const isKnown = record?.life.stage === 'retired' && record.credential.password !== 'confirmed';
+    // The record knows, and they are put right once the account is back, or its document is.
+    const isIdle =
+      record?.life.stage === 'retired' || services.get('default', record?.entry)?.status?.phase === 'failed';
+    const isKnown = isIdle && ['pending', 'overwritten'].includes(record.credential.password);
     if (user.password !== secret?.password && !isReleased && !isHalfMade && !isKnown)
       yield `the password of ${name} is not its secret's`;
   }

@@ -272,7 +272,8 @@ export function watchRules(world) {
       const isTaken = (wish: Wish) =>
         askers.includes(wish.id) && [...wish.dropped, ...wish.withdrawn].includes(grant);
       // An action that is relabelled, or names no slice that exists, stays under the one that it had.
-      const isAdrift = (id) => past.hasMoved(id) || versions(id).some(({ slice }) => slice === 'mian');
+      const isAdrift = (id) =>
+        past.hasMoved(id) || versions(id).some(({ isAction, name }) => isAction && !name);
       const isKnown =
         !askers.some(isAdrift) && grant !== 'auditor' && !user.story.forgotten && !isLate(ONE_RUN);
       if (

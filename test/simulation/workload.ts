@@ -555,7 +555,8 @@ export async function runWorkload(world, seed) {
       for (const user of users) {
         const story = {
           ...user.story,
-          unknown: user.byIdsync || user.adoptable || user.story.everLocked,
+          unknown:
+            user.byIdsync || user.adoptable || user.story.everLocked || (user.story.ground && user.enabled),
           ground: undefined,
         };
         keycloak.add(realm, { ...user, session: false, story }).createdAt = user.createdAt;

@@ -24,7 +24,7 @@ import type { Policy } from '../user/entry.ts';
 import type { Ceiling } from '../user/plan/ceiling.ts';
 import type { Owner, UserRecord } from '../user/record.ts';
 import { findRecords } from '../user/records.ts';
-import { keeping, queued, withPolicy } from './rules.ts';
+import { isAmong, keeping, queued, withPolicy } from './rules.ts';
 
 type Owned = UserRecord & { readonly owner: Owner };
 type Action = Omit<Remains, 'document'>;
@@ -157,7 +157,7 @@ export function entryFor(record: Owned, { namespace, name, environment }: Action
         clientRoles,
         groups,
       },
-      (grant) => given.grants.some(({ id: _, ...each }) => sameJson(each, grant)),
+      (grant) => isAmong(given.grants, grant),
     ),
   };
 }

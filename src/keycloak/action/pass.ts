@@ -32,6 +32,7 @@ import {
   withinAnySlice,
   withinCeiling,
   withinSlice,
+  withListsOf,
   withPending,
   withPolicy,
 } from './rules.ts';
@@ -133,8 +134,9 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
       const moves =
         named === own || (at(asked, 'keycloak') === before.keycloak && at(asked, 'realm') === before.realm);
       const [label, slice] = moves ? [named, asked] : [own, await sliceSpec(own)];
+      const listed = withListsOf(before, ceiling, account?.given.grants ?? []);
       const narrowed = withPolicy(
-        withinCeiling(withinAnySlice(before, slice), ceiling),
+        withinCeiling(withinAnySlice(listed, slice), ceiling),
         deletionPolicyOf(spec),
       );
       const after = isRefused ? { ...narrowed, renamedFrom: undefined } : narrowed;

@@ -21,6 +21,7 @@ import {
   type Ceiling,
   type GrantName,
 } from '../user/plan/ceiling.ts';
+import type { GivenGrant } from '../user/record.ts';
 
 /** With these an action may fail by itself, and then does until a document changes. With any other, its entry has. */
 export const REFUSALS: Reason[] = ['BadParams', 'NotAllowed', 'AccountChanged', 'AlreadyDeclared'];
@@ -61,7 +62,10 @@ export function beyondSlice(account: AccountSpec, slice: SliceSpec): string[] {
 }
 
 /** The entry with only those roles and groups that `keeps` wants. */
-export function keeping(spec: UserSpec, keeps: (grant: GrantName) => boolean): UserSpec {
+export function keeping<T extends Pick<Ceiling, 'roles' | 'clientRoles' | 'groups'>>(
+  spec: T,
+  keeps: (grant: GrantName) => boolean,
+): T {
   const { roles, clientRoles, groups } = spec;
   const byClient = Object.entries(clientRoles ?? {}).map(([client, names]): [string, string[]] => [
     client,
@@ -132,6 +136,23 @@ export function withinCeiling(spec: UserSpec, ceiling: Ceiling): UserSpec {
     ...(lockOut && { enabled: false }),
     ...(isSooner && { expiresAt: timestamp(expiresAt) }),
   };
+}
+
+/** An entry takes nothing away by a list that it lacks. So it gets the action's, if that drops what idsync gave. */
+export function withListsOf(spec: UserSpec, ceiling: Ceiling, given: readonly GivenGrant[]): UserSpec {
+  const dropped = given.filter((grant) => leavesOut(ceiling, grant)).map(({ type }) => type);
+  const { roles, clientRoles, groups } = keeping(ceiling, (grant) => isAmong(given, grant));
+  return {
+    ...spec,
+    roles: spec.roles ?? (dropped.includes('role') ? roles : undefined),
+    clientRoles: spec.clientRoles ?? (dropped.includes('clientRole') ? clientRoles : undefined),
+    groups:
+      spec.groups ?? (dropped.includes('group') && spec.sliceLimits?.allowedGroups ? groups : undefined),
+  };
+}
+
+export function isAmong(given: readonly GivenGrant[], grant: GrantName): boolean {
+  return given.some(({ id: _, ...each }) => sameJson(each, grant));
 }
 
 /** Pruning goes by the entry, so that must have the policy that the action last stated. */
