@@ -204,6 +204,7 @@ describe.concurrent('an account that is released under retain', () => {
     await t.audit();
     expect([await t.usernames(), await datesIn(t)]).toEqual([['ann'], []]);
     await expectSignsIn(t, ann);
+    expect((await cliFor(app, t).run('get user ann')).stderr).toContain('who is released');
 
     await declare(t, kind, 'ann', { roles: ['editor'] });
     await t.reaches(kind, 'ann', 'complete');

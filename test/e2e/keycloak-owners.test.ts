@@ -410,6 +410,7 @@ describe.concurrent('movedFrom', () => {
     folder.declare(to, 'ann-sales', fields);
     const { changes } = await cli.json(`diff ${flags}`);
     expect(changes.filter(({ effect }) => ['retire', 'delete', 'create'].includes(effect))).toEqual([]);
+    expect(changes).toHaveLength(1);
     await cli.ok(`apply ${flags}`);
     await t.gone(from, 'ann');
     expect(await accountOf(t, to, 'ann-sales')).toMatchObject({ id: ann.id, password: ann.password });

@@ -147,16 +147,10 @@ async function look(
     reason !== 'Suspended' && (verdict ? phase === 'in-progress' : schedule?.state === 'failing');
   const isFailing = isFor(verdict, ...HOPELESS, 'AccountUnknown') || (verb === 'unlock' && !isWaiting);
   const stage = `they are ${record.life.stage === 'stranger' ? 'a stranger' : record.life.stage}`;
-  // A suspension is all that a status then says, and it has not held this back.
-  const said =
-    done && (reason === 'Suspended' || !record.owner) ? undefined : (verdict?.message ?? schedule?.message);
-  const standing =
-    said ??
-    (!record.owner
-      ? stage
-      : document
-        ? 'their Keycloak is suspended, so edits wait'
-        : 'their document is missing');
+  const said = verdict?.message ?? schedule?.message ?? (record.owner ? 'their document is missing' : stage);
+  // A suspension is all that a status then says, though it has not held this back.
+  const outcome = !record.owner ? stage : reason === 'Suspended' ? 'any edits wait for the suspension' : said;
+  const standing = done ? outcome : said;
   return {
     accounts,
     locked,
