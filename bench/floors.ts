@@ -5,7 +5,7 @@ import { dataPlane } from '../src/adapters/data-plane.ts';
 import { vaultCredentials } from '../src/adapters/vault-credential.ts';
 import { newDocument, SPC_SUFFIX } from '../src/identity/documents.ts';
 import { SPC_TYPE } from '../src/identity/resource-id.ts';
-import { readConnection } from '../src/keycloak/connection.ts';
+import { readConnection } from '../src/keycloak/server/connection.ts';
 import { scan } from '../src/runtime/store.ts';
 import { wire } from '../src/wiring.ts';
 

@@ -4,8 +4,8 @@ import { clusterKind, spcKind } from './identity/kind/kinds.ts';
 import { identityKind } from './identity/managed/kind.ts';
 import { actionKind, sliceKind } from './keycloak/action/kind.ts';
 import { keycloakKind } from './keycloak/realm/kind.ts';
-import { userKind } from './keycloak/user/kind.ts';
-import { workloadKind, workloadsUsing } from './keycloak/workload/kind.ts';
+import { userKind } from './keycloak/account/kind.ts';
+import { workloadKind, workloadsUsing } from './keycloak/client/kind.ts';
 
 /** In the order in which they are applied: each comes after those that it refers to. */
 export const KINDS = [

@@ -37,9 +37,9 @@ const REFUSED = [
     using('Math.random()'),
     importing('node:crypto'),
     importing('../record.ts'),
-    importing('../../realm/server.ts'),
+    importing('../../server/servers.ts'),
     importing('../../../runtime/store.ts'),
-  ].map((code) => ['src/keycloak/user/plan', code]),
+  ].map((code) => ['src/keycloak/account/plan', code]),
   ['src/identity', importing('../keycloak/ports.ts')],
   ['src/keycloak', importing('../identity/ports.ts')],
   ...['runtime', 'kind', 'contract', 'testing'].flatMap((layer) =>
@@ -65,8 +65,8 @@ const REFUSED = [
 const ALLOWED = [
   ['src/reconcile', importing('./json.ts')],
   ['src/reconcile', using('Math.round(0.5)')],
-  ['src/keycloak/user/plan', importing('../../../reconcile/json.ts')],
-  ['src/keycloak/user/plan', "export type { A } from '../facts.ts';"],
+  ['src/keycloak/account/plan', importing('../../../reconcile/json.ts')],
+  ['src/keycloak/account/plan', "export type { A } from '../facts.ts';"],
   ['src/identity', importing('../runtime/store.ts')],
   ['src/adapters', importing('@azure/cosmos')],
   ['src/cli', importing('../local/dev.ts')],

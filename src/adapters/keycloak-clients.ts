@@ -2,7 +2,7 @@
 // oxlint-disable import/default -- that module exports only types, which the rule cannot see
 import type ClientRepresentation from '@keycloak/keycloak-admin-client/lib/defs/clientRepresentation.js';
 import { RefusedError } from '../keycloak/ports.ts';
-import type { ClientApi, WorkloadClient } from '../keycloak/workload/ports.ts';
+import type { ClientApi, WorkloadClient } from '../keycloak/client/ports.ts';
 import { textAt } from '../reconcile/json.ts';
 import { THROW_404, type AdminCall } from './keycloak-session.ts';
 

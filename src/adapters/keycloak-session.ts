@@ -1,7 +1,7 @@
 import KeycloakAdminClient, { NetworkError } from '@keycloak/keycloak-admin-client';
 import { getToken } from '@keycloak/keycloak-admin-client/lib/utils/auth.js';
 import { fetchWithError } from '@keycloak/keycloak-admin-client/lib/utils/fetchWithError.js';
-import type { Connection } from '../keycloak/connection.ts';
+import type { Connection } from '../keycloak/server/connection.ts';
 import { ConnectionError, RefusedError } from '../keycloak/ports.ts';
 import { listAt, textAt } from '../reconcile/json.ts';
 import { quote, truncate } from '../reconcile/text.ts';

@@ -3,14 +3,14 @@
 import type { Address } from '../contract/address.ts';
 import type { Diff, DiffRequest } from '../contract/batches.ts';
 import type { LockProgress, PlanReply } from '../contract/replies.ts';
-import { consequences } from '../keycloak/consequences.ts';
+import { consequences } from '../keycloak/commands/diff.ts';
 import type { KeycloakSpec } from '../keycloak/kinds.ts';
 import type { KeycloakOptions } from '../keycloak/passes.ts';
 import { importRealm } from '../keycloak/realm/import.ts';
 import { preview } from '../keycloak/realm/preview.ts';
-import { retiredAmong, type Retiree } from '../keycloak/retired.ts';
-import { carryOut } from '../keycloak/user/lock.ts';
-import { lockablesNamed, type Choice, type Lockable, type Lockables } from '../keycloak/user/people.ts';
+import { retiredAmong, type Retiree } from '../keycloak/commands/retired.ts';
+import { carryOut } from '../keycloak/commands/lock.ts';
+import { lockablesNamed, type Choice, type Lockable, type Lockables } from '../keycloak/commands/people.ts';
 import type { Kind, PassKey, Proposal } from '../kind/kind.ts';
 import type { Resource } from '../reconcile/resource.ts';
 import type { Key } from '../reconcile/wakes.ts';

@@ -2,7 +2,7 @@
 import { CommanderError } from 'commander';
 import { Misuse } from './options.ts';
 import { program } from './program.ts';
-import { tell } from './terminal.ts';
+import { tell } from './output/terminal.ts';
 
 // The reader has seen enough, as with `| head`.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));

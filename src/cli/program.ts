@@ -96,7 +96,7 @@ export function program(): Command {
         'timersOnly',
       ]),
     )
-    .action(async (_, self: Command) => (await import('./dev.ts')).dev(self.optsWithGlobals()));
+    .action(async (_, self: Command) => (await import('./commands/dev.ts')).dev(self.optsWithGlobals()));
 
   onSet(
     command('apply', 'Create or update what YAML or JSON documents declare', [
@@ -109,7 +109,7 @@ export function program(): Command {
     .option('--wait', 'wait until all has settled, and exit 1 unless all is complete')
     .addOption(reason())
     .addOption(patience())
-    .action(async (_, self: Command) => (await import('./apply.ts')).apply(self.optsWithGlobals()));
+    .action(async (_, self: Command) => (await import('./commands/apply.ts')).apply(self.optsWithGlobals()));
 
   onSet(
     command('diff', 'Show what apply would do to documents and to people, and change nothing', [
@@ -119,7 +119,7 @@ export function program(): Command {
   )
     .addOption(output('json', 'markdown'))
     .option('--exit-code', 'exit 1 if there is a difference')
-    .action(async (_, self: Command) => (await import('./diff.ts')).diff(self.optsWithGlobals()));
+    .action(async (_, self: Command) => (await import('./commands/diff.ts')).diff(self.optsWithGlobals()));
 
   command('import', "Write a file for each of a realm's users whom no document declares", [
     'import keycloak sso --realm shop --out people',
@@ -132,7 +132,7 @@ export function program(): Command {
     .requiredOption('--out <directory>', 'where the files go')
     .option('--overwrite', 'replace files that are in the way')
     .action(async (_kind, name: string, _, self: Command) =>
-      (await import('./import.ts')).importPeople(name, self.optsWithGlobals()),
+      (await import('./commands/import.ts')).importPeople(name, self.optsWithGlobals()),
     );
 
   command('get', 'List resources, or print them as they are stored', [
@@ -155,8 +155,8 @@ export function program(): Command {
     .addOption(new Option('-w, --watch', 'keep running, and print each row that changes').conflicts('output'))
     .action(async (kind: string, name: string | undefined, _, self: Command) =>
       kind.toLowerCase() === 'retired'
-        ? (await import('./retired.ts')).getRetired(name, self.optsWithGlobals())
-        : (await import('./get.ts')).get(kind, name, self.optsWithGlobals()),
+        ? (await import('./commands/retired.ts')).getRetired(name, self.optsWithGlobals())
+        : (await import('./commands/get.ts')).get(kind, name, self.optsWithGlobals()),
     );
 
   onOne(
@@ -167,7 +167,7 @@ export function program(): Command {
   )
     .addOption(output('json'))
     .action(async (kind: string, name: string, _, self: Command) =>
-      (await import('./describe.ts')).describe(kind, name, self.optsWithGlobals()),
+      (await import('./commands/describe.ts')).describe(kind, name, self.optsWithGlobals()),
     );
 
   command('delete', 'Ask for a resource to be deleted, or for all that files declare', [
@@ -183,7 +183,7 @@ export function program(): Command {
     .option('--force', 'drop the finalizers, and say what is left behind')
     .addOption(reason())
     .action(async (kind: string | undefined, name: string | undefined, _, self: Command) =>
-      (await import('./delete.ts')).remove(kind, name, self.optsWithGlobals()),
+      (await import('./commands/delete.ts')).remove(kind, name, self.optsWithGlobals()),
     );
 
   command('purge', "Delete a retired user, or a workload's client, now and for good", [
@@ -204,7 +204,7 @@ export function program(): Command {
     .addOption(reason())
     .addOption(timeout('stop waiting for the deletion after this long', PATIENCE))
     .action(async (kind: string, name: string, _, self: Command) =>
-      (await import('./retired.ts')).purge(kind, name, self.optsWithGlobals()),
+      (await import('./commands/retired.ts')).purge(kind, name, self.optsWithGlobals()),
     );
 
   for (const [verb, description, example] of [
@@ -223,7 +223,7 @@ export function program(): Command {
       .addOption(reason())
       .addOption(timeout('stop waiting for Keycloak after this long', '2m'))
       .action(async (_kind, name: string, _, self: Command) =>
-        (await import('./lock.ts')).lock(verb, name, self.optsWithGlobals()),
+        (await import('./commands/lock.ts')).lock(verb, name, self.optsWithGlobals()),
       );
   }
 
@@ -237,7 +237,7 @@ export function program(): Command {
     .option('-A, --all-namespaces', 'every namespace, which is the default without a name or -n')
     .addOption(output('json', 'yaml'))
     .action(async (kind: string | undefined, name: string | undefined, _, self: Command) =>
-      (await import('./history.ts')).history(kind, name, self.optsWithGlobals()),
+      (await import('./commands/history.ts')).history(kind, name, self.optsWithGlobals()),
     );
 
   onOne(
@@ -252,7 +252,7 @@ export function program(): Command {
     )
     .addOption(timeout('give up after this long', PATIENCE))
     .action(async (kind: string, name: string, _, self: Command) =>
-      (await import('./wait.ts')).wait(kind, name, self.optsWithGlobals()),
+      (await import('./commands/wait.ts')).wait(kind, name, self.optsWithGlobals()),
     );
 
   command('sync', 'Run the passes now, past recheck times and backoff', ['sync keycloak sso', 'sync --all'])
@@ -261,7 +261,7 @@ export function program(): Command {
     .option('--all', 'every resource, in every namespace')
     .addOption(timeout('stop waiting for the runs after this long', '10m'))
     .action(async (kind: string | undefined, name: string | undefined, _, self: Command) =>
-      (await import('./sync.ts')).sync(kind, name, self.optsWithGlobals()),
+      (await import('./commands/sync.ts')).sync(kind, name, self.optsWithGlobals()),
     );
 
   command('plan', 'Show what an audit would change on a Keycloak, and change nothing', [
@@ -274,7 +274,7 @@ export function program(): Command {
     .addOption(output('json'))
     .option('--exit-code', 'exit 1 if there is a difference')
     .action(async (_kind, name: string, _, self: Command) =>
-      (await import('./plan.ts')).plan(name, self.optsWithGlobals()),
+      (await import('./commands/plan.ts')).plan(name, self.optsWithGlobals()),
     );
 
   const [getting, setting] = ['secret get kc-shop-alice-HASH', 'secret set keycloak-corp -f connection.json'];
@@ -283,26 +283,30 @@ export function program(): Command {
     .argument('<name>', "a Keycloak resource's connectionSecret", nameArgument)
     .requiredOption('-f, --filename <path>', 'a JSON file, or - for standard input')
     .action(async (name: string, _, self: Command) =>
-      (await import('./secret.ts')).setSecret(name, self.optsWithGlobals()),
+      (await import('./commands/secret.ts')).setSecret(name, self.optsWithGlobals()),
     );
   command('get', "Print a secret from the users' vault, read with your own credential", [getting], secret)
     .argument('<name>', "an action's or a user's status.secretName", nameArgument)
     .action(async (name: string, _, self: Command) =>
-      (await import('./secret.ts')).getSecret(name, self.optsWithGlobals()),
+      (await import('./commands/secret.ts')).getSecret(name, self.optsWithGlobals()),
     );
 
   command('doctor', 'Check Cosmos, the vaults, each Keycloak, the triggers and every resource', ['doctor'])
     .addOption(output('json'))
-    .action(async (_, self: Command) => (await import('./doctor.ts')).doctor(self.optsWithGlobals()));
+    .action(async (_, self: Command) =>
+      (await import('./commands/doctor.ts')).doctor(self.optsWithGlobals()),
+    );
 
   command('whoami', 'Show who you are to the API, and your grants', ['whoami'])
     .addOption(output('json', 'yaml'))
-    .action(async (_, self: Command) => (await import('./whoami.ts')).whoami(self.optsWithGlobals()));
+    .action(async (_, self: Command) =>
+      (await import('./commands/whoami.ts')).whoami(self.optsWithGlobals()),
+    );
 
   command('setup', 'Create the Cosmos database and containers that the settings name', ['setup'])
     .option('--settings <file>', 'read this as well as the environment', 'local.settings.json')
     .action(async ({ settings }: { settings: string }) =>
-      (await import('./setup.ts')).setup(settings, process.env, console.log),
+      (await import('./commands/setup.ts')).setup(settings, process.env, console.log),
     );
 
   return root;

@@ -16,11 +16,11 @@ import { reconcileSlice } from './action/slice.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
-import { newServers, type KeycloakOptions } from './realm/server.ts';
+import { newServers, type KeycloakOptions } from './server/servers.ts';
 import { isFor } from './reasons.ts';
-import { reconcileUser } from './user/pass.ts';
-import { ceilingOf } from './user/plan/ceiling.ts';
-import { reconcileWorkload } from './workload/pass.ts';
+import { reconcileUser } from './account/pass.ts';
+import { ceilingOf } from './access/ceiling.ts';
+import { reconcileWorkload } from './client/pass.ts';
 
 export type { KeycloakOptions };
 

@@ -1,6 +1,6 @@
 import type { JsonObject } from '../reconcile/json.ts';
-import type { Connection } from './connection.ts';
-import type { ClientApi } from './workload/ports.ts';
+import type { Connection } from './server/connection.ts';
+import type { ClientApi } from './client/ports.ts';
 
 /** Keycloak answered, and said no to this one request. */
 export class RefusedError extends Error {

@@ -1,7 +1,7 @@
 // One tenant's documents and accounts, and callers who stand in every relation to them.
 import { entryName } from '../../src/keycloak/names.ts';
-import { newRecord } from '../../src/keycloak/user/plan/patch.ts';
-import { recordId, saveRecord } from '../../src/keycloak/user/records.ts';
+import { newRecord } from '../../src/keycloak/account/plan/patch.ts';
+import { recordId, saveRecord } from '../../src/keycloak/account/records.ts';
 import { draftOf } from '../../src/runtime/history.ts';
 import {
   action,

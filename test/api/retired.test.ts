@@ -1,6 +1,6 @@
 import { beforeEach, expect, test } from 'vitest';
-import { newRecord } from '../../src/keycloak/user/plan/patch.ts';
-import { keyOf, saveRecord } from '../../src/keycloak/user/records.ts';
+import { newRecord } from '../../src/keycloak/account/plan/patch.ts';
+import { keyOf, saveRecord } from '../../src/keycloak/account/records.ts';
 import { resource, stored } from './documents.ts';
 import { memoryApi } from './memory-api.ts';
 

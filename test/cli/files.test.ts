@@ -2,10 +2,10 @@ import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
-import { readFiles } from '../../src/cli/files.ts';
-import { readManifests } from '../../src/cli/manifests.ts';
-import { parseDocuments } from '../../src/cli/parse.ts';
-import { formatted } from '../../src/cli/terminal.ts';
+import { readFiles } from '../../src/cli/files/read.ts';
+import { readManifests } from '../../src/cli/files/manifests.ts';
+import { parseDocuments } from '../../src/cli/files/parse.ts';
+import { formatted } from '../../src/cli/output/terminal.ts';
 import { action, cluster } from '../api/documents.ts';
 import { temporaryDirectory } from '../support/cloud.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { isOwnAccount, readConnection } from '../../src/keycloak/connection.ts';
+import { isOwnAccount, readConnection } from '../../src/keycloak/server/connection.ts';
 import { ConnectionError } from '../../src/keycloak/ports.ts';
 
 const scope = { environment: 'dev', namespace: 'default' };

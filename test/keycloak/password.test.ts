@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { generatePassword } from '../../src/keycloak/user/password.ts';
+import { generatePassword } from '../../src/keycloak/account/password.ts';
 import { seededRandom } from '../../src/testing/virtual-clock.ts';
 
 function generate(policy, username = 'alice', seed = 1) {

@@ -1,12 +1,12 @@
 // The planner on its own: facts go in, and steps and a verdict come out.
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { entryOf } from '../../src/keycloak/user/entry.ts';
-import { readCeiling } from '../../src/keycloak/user/plan/ceiling.ts';
-import { claimOf } from '../../src/keycloak/user/plan/ownership.ts';
-import { newRecord, patched } from '../../src/keycloak/user/plan/patch.ts';
-import { planUser } from '../../src/keycloak/user/plan/plan.ts';
-import { profileChange, withChange } from '../../src/keycloak/user/plan/profile.ts';
+import { entryOf } from '../../src/keycloak/account/entry.ts';
+import { readCeiling } from '../../src/keycloak/access/ceiling.ts';
+import { claimOf } from '../../src/keycloak/account/plan/ownership.ts';
+import { newRecord, patched } from '../../src/keycloak/account/plan/patch.ts';
+import { planUser } from '../../src/keycloak/account/plan/plan.ts';
+import { profileChange, withChange } from '../../src/keycloak/account/plan/profile.ts';
 import { resource } from '../api/documents.ts';
 
 const NOW = 1_000_000_000;
@@ -98,7 +98,7 @@ function plan(spec, all: any[] = [], { metadata = {}, status, sent = [], suspens
       identity: { ...IDENTITY, username },
       info: { name: 'shop', editsUsernames: true },
       required: [],
-      nursery: {},
+      destination: {},
       ...wanted,
     },
   });

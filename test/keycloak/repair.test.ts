@@ -1,6 +1,6 @@
 // The value that a field gets when Keycloak will not disable somebody because of it.
 import { expect, test } from 'vitest';
-import { brokenFields, repairsOf } from '../../src/keycloak/user/plan/profile.ts';
+import { brokenFields, repairsOf } from '../../src/keycloak/account/plan/profile.ts';
 
 const NAME = { 'person-name-prohibited-characters': {} };
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { resolveTarget } from '../../src/keycloak/user/target.ts';
+import { resolveTarget } from '../../src/keycloak/account/target.ts';
 
 const management = { id: 'management', name: 'realm-management' };
 const role = (name, composite = false) => ({ type: 'role', id: name, name, composite });

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { setup } from '../../src/cli/setup.ts';
+import { setup } from '../../src/cli/commands/setup.ts';
 import { wire } from '../../src/wiring.ts';
 import { useCloud } from '../support/cloud.ts';
 

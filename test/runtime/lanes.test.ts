@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { serverGates } from '../../src/keycloak/realm/gate.ts';
+import { serverGates } from '../../src/keycloak/server/gate.ts';
 import { OutageError } from '../../src/reconcile/errors.ts';
 import { triggersOf } from '../../src/runtime/triggers.ts';
 import { MINUTE, SECOND } from '../support/memory-app.ts';

@@ -8,69 +8,73 @@ const PLANTED = join(import.meta.dirname, '.planted');
 
 /** Each is a list of [file, what it says, what it says instead]. */
 export const BUGS: Record<string, [string, string, string][]> = {
-  'enable-first': [['user/plan/converge.ts', '...(isLast ?', '...enabled.steps.splice(0), ...(isLast ?']],
+  'enable-first': [['account/plan/converge.ts', '...(isLast ?', '...enabled.steps.splice(0), ...(isLast ?']],
   'prune-unread': [
     ['realm/prune.ts', 'if (await isClaimed(stores, audit, realm.name, account)) return false;', ''],
   ],
-  'delete-unread': [['user/apply.ts', 'await round.confirmEntry();', ';']],
+  'delete-unread': [['account/send.ts', 'await round.confirmEntry();', ';']],
   'no-max-prune': [['realm/prune-plan.ts', 'candidates.length + clients.length > realm.maxPrune', 'false']],
   'no-prune-after': [['realm/prune-plan.ts', 'parseDuration(realm.pruneAfter)', '0']],
   'never-prune': [['realm/prune.ts', 'const each of plan.remove', 'const each of []']],
-  'ignore-disabled': [['user/plan/lock-out.ts', 'if (facts.entry.ceiling.lockOut)', 'if (false)']],
-  'ignore-lock': [['user/plan/lock-out.ts', 'facts.known?.record.lock ||', '']],
-  'ignore-expiry': [['user/plan/lock-out.ts', '(expiryOf(facts) ?? Infinity) <= facts.now', 'false']],
-  'tell-afterwards': [['user/ledger.ts', 'this.journalOf(user).pending(line.record)', '[]']],
+  'ignore-disabled': [['account/plan/lock-out.ts', 'if (facts.entry.ceiling.lockOut)', 'if (false)']],
+  'ignore-lock': [['account/plan/lock-out.ts', 'facts.known?.record.lock ||', '']],
+  'ignore-expiry': [['account/plan/lock-out.ts', '(expiryOf(facts) ?? Infinity) <= facts.now', 'false']],
+  'tell-afterwards': [['account/ledger.ts', 'this.journalOf(user).pending(line.record)', '[]']],
 
   // One account, one owner.
-  'rename-unasked': [['user/plan/establish.ts', 'if (isRenamed && !mayRename)', 'if (false)']],
-  'forget-refusal': [['user/entry.ts', 'if (document === undefined) return undefined;', 'return undefined;']],
-  'adopt-unasked': [['user/plan/ownership.ts', 'spec.adopt && sameUser', 'sameUser']],
-  'adopt-across-slices': [['user/plan/ownership.ts', '(isAnybodys || mayKnow(entry, formerOwner))', 'true']],
-  'forget-server': [['realm/server.ts', "if (url === undefined || opened.type === 'closed')", 'if (true)']],
+  'rename-unasked': [['account/plan/establish.ts', 'if (isRenamed && !mayRename)', 'if (false)']],
+  'forget-refusal': [
+    ['account/entry.ts', 'if (document === undefined) return undefined;', 'return undefined;'],
+  ],
+  'adopt-unasked': [['account/plan/ownership.ts', 'spec.adopt && sameUser', 'sameUser']],
+  'adopt-across-slices': [
+    ['account/plan/ownership.ts', '(isAnybodys || mayKnow(entry, formerOwner))', 'true'],
+  ],
+  'forget-server': [['server/servers.ts', "if (url === undefined || opened.type === 'closed')", 'if (true)']],
 
   // Nothing is destroyed at once.
-  'no-delete-after': [['user/plan/leaving.ts', 'isDated && grace === 0', 'isDated']],
-  'delete-adopted': [['user/plan/leaving.ts', "!record.isAdopted || policy === 'delete'", 'true']],
-  'ignore-retain': [['user/plan/leaving.ts', "if (policy === 'retain')", 'if (false)']],
-  'revoke-renamed': [['user/plan/grants.ts', '(isFree ? [earlier] : [])', '[]']],
-  'delete-from-directory': [['user/plan/home.ts', 'return home.made &&', 'return true ||']],
+  'no-delete-after': [['account/plan/leaving.ts', 'isDated && grace === 0', 'isDated']],
+  'delete-adopted': [['account/plan/leaving.ts', "!record.isAdopted || policy === 'delete'", 'true']],
+  'ignore-retain': [['account/plan/leaving.ts', "if (policy === 'retain')", 'if (false)']],
+  'revoke-renamed': [['account/plan/grants.ts', '(isFree ? [earlier] : [])', '[]']],
+  'delete-from-directory': [['account/plan/home.ts', 'return home.made &&', 'return true ||']],
 
   // Access ends when asked, and stays ended.
-  'enable-anybody': [['user/plan/lock-out.ts', 'if (!isOurs) return', 'if (!isOurs && !declared) return']],
-  'suspend-locks': [['user/plan/plan.ts', ', ...heldOut(facts, known)]', ']']],
-  'no-repair': [['user/plan/lock-out.ts', 'rules && repairsOf(account, rules, refusals)', 'undefined']],
+  'enable-anybody': [['account/plan/lock-out.ts', 'if (!isOurs) return', 'if (!isOurs && !declared) return']],
+  'suspend-locks': [['account/plan/plan.ts', ', ...heldOut(facts, known)]', ']']],
+  'no-repair': [['account/plan/lock-out.ts', 'rules && repairsOf(account, rules, refusals)', 'undefined']],
   'delete-signed-in': [
     [
-      'user/plan/leaving.ts',
+      'account/plan/leaving.ts',
       "steps: [...first, { user, intent: marked, write: { type: 'delete' } }",
       "steps: [{ user, intent: marked, write: { type: 'delete' } }",
     ],
   ],
-  'keep-paused-sessions': [['user/plan/upkeep.ts', 'afterAdministrator(known)', '[]']],
-  'keep-old-sessions': [['user/plan/credentials.ts', '(owesSignOut ? [signOut] : [])', '[]']],
+  'keep-paused-sessions': [['account/plan/upkeep.ts', 'afterAdministrator(known)', '[]']],
+  'keep-old-sessions': [['account/plan/credentials.ts', '(owesSignOut ? [signOut] : [])', '[]']],
 
   // Nothing is given that nobody allowed.
-  'allow-unlisted': [['user/plan/ceiling.ts', 'each === ANY) === true', 'each === ANY) !== false']],
-  'withdraw-unlisted': [['user/plan/ceiling.ts', 'listFor(limits, grant) !== undefined &&', '']],
+  'allow-unlisted': [['access/ceiling.ts', 'each === ANY) === true', 'each === ANY) !== false']],
+  'withdraw-unlisted': [['access/ceiling.ts', 'listFor(limits, grant) !== undefined &&', '']],
 };
 
 /** Those that a run with workloads shows. */
 export const WORKLOAD_BUGS: typeof BUGS = {
   'ignore-gone': [
-    ['workload/plan.ts', "return identity?.type === 'unknown' &&", "return identity?.type !== 'unknown' ||"],
+    ['client/plan.ts', "return identity?.type === 'unknown' &&", "return identity?.type !== 'unknown' ||"],
   ],
-  'disable-unknown': [['workload/plan.ts', "identity?.type === 'unknown' &&", 'false &&']],
+  'disable-unknown': [['client/plan.ts', "identity?.type === 'unknown' &&", 'false &&']],
   'keep-defaults': [
-    ['workload/plan.ts', '(grant) => mustLose(', "(grant) => grant.name !== 'default' && mustLose("],
+    ['client/plan.ts', '(grant) => mustLose(', "(grant) => grant.name !== 'default' && mustLose("],
   ],
   'share-identity': [
-    ['workload/facts.ts', 'identity?.resource;', 'undefined;'],
-    ['workload/facts.ts', 'sharer: trusting', 'sharer: []'],
-    ['workload/record.ts', 'resource ?? entry', 'entry'],
+    ['client/facts.ts', 'identity?.resource;', 'undefined;'],
+    ['client/facts.ts', 'sharer: trusting', 'sharer: []'],
+    ['client/record.ts', 'resource ?? entry', 'entry'],
   ],
   'take-namesake': [
     [
-      'workload/plan.ts',
+      'client/plan.ts',
       "if (client === undefined) steps.push({ type: 'create'",
       "if (wish.namesake) steps.push({ type: 'disable', site: { ...site, client: wish.namesake } });\nif (client === undefined) steps.push({ type: 'create'",
     ],

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Session } from 'node:inspector/promises';
 import { fileURLToPath } from 'node:url';
 
-const PLANNER = /\/src\/keycloak\/(user\/plan\/[\w-]+|realm\/prune-plan|action\/rules)\.ts$/;
+const PLANNER = /\/src\/keycloak\/((account\/plan|access)\/[\w-]+|realm\/prune-plan|action\/rules)\.ts$/;
 
 export async function startCoverage() {
   const session = new Session();

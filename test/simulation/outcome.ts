@@ -1,11 +1,11 @@
 // What must hold once all is quiet.
 import { cosmosId } from '../../src/identity/documents.ts';
-import { keyOf } from '../../src/keycloak/user/records.ts';
+import { keyOf } from '../../src/keycloak/account/records.ts';
 import { canonical } from '../../src/reconcile/json.ts';
 import { verdictOf } from '../../src/runtime/resources.ts';
 import { grantNames, nameOfGrant } from './keycloak.ts';
 import { untold } from './history.ts';
-import { differences, endsAccess, type Wish, type Wishes } from './oracle.ts';
+import { differences, endsAccess, type Desired, type Wishes } from './oracle.ts';
 
 /** Long enough for a stall to end, and for every key to come round. */
 const QUIET = 130_000;
@@ -165,7 +165,7 @@ const isOurs = ({ user }) =>
   (user.byIdsync || user.adoptable) && !user.story.unknown && !user.story.forgotten;
 
 /** Whether the rules themselves keep a sound document from being complete. */
-function isExcused(world, { id, name = '', fields, grants, movedFrom }: Wish, accounts, mended) {
+function isExcused(world, { id, name = '', fields, grants, movedFrom }: Desired, accounts, mended) {
   const { claimants, versions, hasMoved, wishesIn } = world.oracle;
   const { reason = '' } = verdictOf(world.stores.services.get('default', id)) ?? {};
   const realm = name.split('/')[0];

@@ -1,10 +1,10 @@
 // People and other programs, who write documents straight into Cosmos with no regard for what idsync is doing.
 import { newDocument } from '../../src/identity/documents.ts';
 import { CLUSTER_TYPE } from '../../src/identity/resource-id.ts';
-import { retiredAmong } from '../../src/keycloak/retired.ts';
-import { setLock } from '../../src/keycloak/user/lock.ts';
-import { lockablesNamed } from '../../src/keycloak/user/people.ts';
-import { keyOf, parseRecords, wakeEntry } from '../../src/keycloak/user/records.ts';
+import { retiredAmong } from '../../src/keycloak/commands/retired.ts';
+import { setLock } from '../../src/keycloak/commands/lock.ts';
+import { lockablesNamed } from '../../src/keycloak/commands/people.ts';
+import { keyOf, parseRecords, wakeEntry } from '../../src/keycloak/account/records.ts';
 import { Refusal } from '../../src/kind/refusal.ts';
 import { connectionIn, SETTINGS } from './instance.ts';
 import { SIGNATURE } from './invariants.ts';

@@ -1,6 +1,6 @@
 // The routes for what is kept, disabled, now that no document has it: people's accounts and workloads' clients.
 import type { Context } from 'hono';
-import { readRetired, RETIRED_OR_CLIENT, type Retiree } from '../../keycloak/retired.ts';
+import { readRetired, RETIRED_OR_CLIENT, type Retiree } from '../../keycloak/commands/retired.ts';
 import { isStorable } from '../../kind/find.ts';
 import { Refusal } from '../../kind/refusal.ts';
 import type { Backend } from '../backend.ts';

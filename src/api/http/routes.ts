@@ -1,6 +1,6 @@
 import { mayList } from '../../access/policy.ts';
 import { ACTIONS } from '../../contract/kinds.ts';
-import { stepsToTake } from '../../keycloak/upgrade-steps.ts';
+import { stepsToTake } from '../../keycloak/commands/upgrade-steps.ts';
 import { documentId } from '../../reconcile/names.ts';
 import type { ApiKind } from '../backend.ts';
 import { checksOf, healthOf, judge } from '../doctor/health.ts';

@@ -20,10 +20,10 @@ import { save, untilNoConflict, type Document, type Draft } from '../../runtime/
 import { ACTION, SLICE, USER, type UserSpec } from '../kinds.ts';
 import { SLICE_LABEL } from '../names.ts';
 import { WORKING } from '../realm/progress.ts';
-import type { Policy } from '../user/entry.ts';
-import type { Ceiling } from '../user/plan/ceiling.ts';
-import type { Owner, UserRecord } from '../user/record.ts';
-import { findRecords } from '../user/records.ts';
+import type { Policy } from '../account/entry.ts';
+import type { Ceiling } from '../access/ceiling.ts';
+import type { Owner, UserRecord } from '../account/record.ts';
+import { findRecords } from '../account/records.ts';
 import { isAmong, keeping, queued, withPolicy } from './rules.ts';
 
 type Owned = UserRecord & { readonly owner: Owner };

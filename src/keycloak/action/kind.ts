@@ -17,7 +17,7 @@ import {
 } from '../kinds.ts';
 import { entryName } from '../names.ts';
 import { fixFor, isFor } from '../reasons.ts';
-import { admitSlice, admitUser } from '../user/admission.ts';
+import { admitSlice, admitUser } from '../commands/admission.ts';
 import {
   accountFacts,
   accountsOf,
@@ -26,8 +26,8 @@ import {
   linkTo,
   secretIn,
   type WithKeycloak,
-} from '../user/kind.ts';
-import { historyOfAction } from '../user/people.ts';
+} from '../account/kind.ts';
+import { historyOfAction } from '../commands/people.ts';
 import { paramsSchema, parseParams } from './params.ts';
 import { isOurAction, REFUSALS } from './rules.ts';
 

@@ -12,14 +12,14 @@ import { parseResource, specHash, verdictOf, type Shape } from '../../runtime/re
 import type { Document, Draft } from '../../runtime/store.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
 import { entryName, SLICE_LABEL } from '../names.ts';
-import { notListed } from '../realm/server.ts';
+import { notListed } from '../server/servers.ts';
 import { inProgress } from '../reasons.ts';
-import { rememberRefusal, standingRefusal } from '../user/entry.ts';
-import { secretIn } from '../user/kind.ts';
-import { readCeiling, sameRealm } from '../user/plan/ceiling.ts';
-import { changed } from '../user/plan/ownership.ts';
-import { isInUse } from '../user/plan/patch.ts';
-import { wakeEntry } from '../user/records.ts';
+import { rememberRefusal, standingRefusal } from '../account/entry.ts';
+import { secretIn } from '../account/kind.ts';
+import { readCeiling, sameRealm } from '../access/ceiling.ts';
+import { changed } from '../account/plan/ownership.ts';
+import { isInUse } from '../account/plan/patch.ts';
+import { wakeEntry } from '../account/records.ts';
 import { declare, discard, entryFor, markModified, recover } from './entries.ts';
 import { sliceKind } from './kind.ts';
 import { deletionPolicyOf, parseParams } from './params.ts';
@@ -85,8 +85,8 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
       await markModified(runtime, keycloak);
     }
     // The audit forces a run when it finds a record of this action whose entry is gone.
-    const isBereft = run.forced && !isNew && (await recover(runtime, action, context)).lost.length > 0;
-    if (extra.length > 0 || isBereft) await wakeEntry(runtime, action.namespace, entry.id);
+    const hasLostEntry = run.forced && !isNew && (await recover(runtime, action, context)).lost.length > 0;
+    if (extra.length > 0 || hasLostEntry) await wakeEntry(runtime, action.namespace, entry.id);
 
     const verdict = actionVerdict(verdictOf(entry), spec.keycloak);
     await rememberRefusal(run, context.document, verdict);

@@ -13,15 +13,9 @@ import {
   type UserSpec,
 } from '../kinds.ts';
 import { HOPELESS, isFor, type Reason } from '../reasons.ts';
-import type { Policy } from '../user/entry.ts';
-import {
-  leavesOut,
-  sliceAllows,
-  sliceWithdraws,
-  type Ceiling,
-  type GrantName,
-} from '../user/plan/ceiling.ts';
-import type { GivenGrant } from '../user/record.ts';
+import type { Policy } from '../account/entry.ts';
+import { leavesOut, sliceAllows, sliceWithdraws, type Ceiling, type GrantName } from '../access/ceiling.ts';
+import type { GivenGrant } from '../account/record.ts';
 
 /** With these an action may fail by itself, and then does until a document changes. With any other, its entry has. */
 export const REFUSALS: Reason[] = ['BadParams', 'NotAllowed', 'AccountChanged', 'AlreadyDeclared'];

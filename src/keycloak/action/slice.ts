@@ -11,12 +11,12 @@ import { report } from '../../runtime/report.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
 import type { Document, Draft } from '../../runtime/store.ts';
 import { ANY, SLICE, type SliceSpec } from '../kinds.ts';
-import { lacking, resolveRoles, type Catalog } from '../realm/catalog.ts';
-import type { KeycloakOptions, Servers } from '../realm/server.ts';
+import { lacking, resolveRoles, type Catalog } from '../server/catalog.ts';
+import type { KeycloakOptions, Servers } from '../server/servers.ts';
 import { failed, isMisplaced, type Fault } from '../reasons.ts';
-import { beginRun, type Reach } from '../user/reach.ts';
-import { whyDropped } from '../user/target.ts';
-import { unknownVault } from '../user/vault.ts';
+import { beginRun, type Context } from '../server/context.ts';
+import { whyDropped } from '../account/target.ts';
+import { unknownVault } from '../account/vault.ts';
 import { isOurAction } from './rules.ts';
 
 /** Nothing else tells the key of a slice that was removed outright. */
@@ -29,8 +29,8 @@ export async function reconcileSlice(
   run: Run<'services'>,
 ): Promise<Outcome> {
   const { clock, settings } = options.runtime;
-  const { document, reach } = await beginRun(options, servers, key, run);
-  const verdict = document && (await sliceVerdict(reach, document));
+  const { document, context } = await beginRun(options, servers, key, run);
+  const verdict = document && (await sliceVerdict(context, document));
   if (verdict === undefined) return { type: 'gone' };
   await report(run, document, verdict, [], clock.now());
   // The audit looks at it again. But no document changes when somebody makes a missing role.
@@ -38,23 +38,23 @@ export async function reconcileSlice(
   return verdict.phase === 'complete' ? { type: 'rest' } : outcomeOf(verdict);
 }
 
-export async function isSliceStale(reach: Reach, slice: Document): Promise<boolean> {
-  return (await sliceVerdict(reach, slice))?.message !== verdictOf(slice)?.message;
+export async function isSliceStale(context: Context, slice: Document): Promise<boolean> {
+  return (await sliceVerdict(context, slice))?.message !== verdictOf(slice)?.message;
 }
 
 /** Undefined for one that is another service's, or on its way out. A server's own trouble is its Keycloak's to tell. */
-export async function sliceVerdict(reach: Reach, document: Draft): Promise<Verdict | undefined> {
+export async function sliceVerdict(context: Context, document: Draft): Promise<Verdict | undefined> {
   if (!isOurAction(document) || isDeleting(document)) return undefined;
   const parsed = parseResource(SLICE, document);
   if (!parsed.ok) return blocked(parsed.message);
   const { spec, environment } = parsed.value;
-  const { opened } = await reach.open(spec, { environment });
+  const { opened } = await context.open(spec, { environment });
   if (opened.type !== 'open' && isMisplaced(opened.obstacle))
     return { ...blocked(opened.obstacle.message), reason: opened.obstacle.reason };
 
   const unknown =
     opened.type === 'open' ? await unknownIn(spec, opened.realm.catalog).catch(() => undefined) : undefined;
-  const faults = [...unknownVault(reach.options, spec.vault), ...(unknown ?? [])];
+  const faults = [...unknownVault(context.options, spec.vault), ...(unknown ?? [])];
   if (faults.length > 0) return { ...failed(...faults), phase: 'blocked', after: undefined };
   const message = `realm ${spec.realm} of keycloak ${spec.keycloak}${unknown ? '' : ', which could not be asked about its lists'}`;
   return { phase: 'complete', reason: 'Valid', message };

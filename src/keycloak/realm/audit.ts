@@ -17,10 +17,10 @@ import { isSliceStale } from '../action/slice.ts';
 import { ACTION, KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { isFor, verdictOnError } from '../reasons.ts';
-import { newReach } from '../user/reach.ts';
-import { keyOf } from '../user/records.ts';
-import { hasDrifted } from '../workload/forecast.ts';
-import { newMemo } from './catalog.ts';
+import { newContext } from '../server/context.ts';
+import { keyOf } from '../account/records.ts';
+import { hasDrifted } from '../client/forecast.ts';
+import { newMemo } from '../server/catalog.ts';
 import { releaseClaims } from './claims.ts';
 import { searchForDrift, type Check } from './drift.ts';
 import { declaredIn, takeInventory, type Inventory } from './inventory.ts';
@@ -35,7 +35,7 @@ import {
   type Manager,
   type Opened,
   type Servers,
-} from './server.ts';
+} from '../server/servers.ts';
 
 /** A Keycloak resource. For one that is gone or malformed, `spec` is the last good one. */
 export interface Subject extends Scope {
@@ -99,11 +99,11 @@ export async function continueAudit(audit: Audit, progress: Progress): Promise<v
     await auditDocuments(audit, await inventory(), progress);
     progress.realms = realmsToAudit(audit, await inventory()).map((name) => {
       const earlier = progress.realms.find((report) => report.name === name);
-      const cursor = progress.urge ? undefined : earlier?.cursor;
+      const cursor = progress.wakeMode ? undefined : earlier?.cursor;
       return { strangers: [], strangerCount: 0, ...earlier, name, cursor, failures: 0, dueAt: 0 };
     });
     progress.auditAt = clock.now() + jitter(settings.requeueAfter, settings.jitterFactor, clock.random());
-    progress.urge = undefined;
+    progress.wakeMode = undefined;
   }
 
   const due = progress.realms.filter(({ dueAt = Infinity }) => dueAt <= clock.now());
@@ -144,20 +144,23 @@ async function auditDocuments(audit: Audit, inventory: Inventory, progress: Prog
   for (const id of inventory.abandoned) {
     if (!withAccount.has(id)) await dropAbandoned(audit, id, inventory.entries.get(id)?.action ?? '');
   }
-  for (const action of inventory.bereft) {
+  for (const action of inventory.actionsWithoutEntry) {
     const key = { partition: namespace, name: documentId(ACTION.kind, action) };
     await audit.holdLease();
     await requestRun(runtime, ACTION.kind, key, { force: true });
   }
 
   const unlisted = declaredIn(inventory).filter(([, realm]) => !listed.includes(realm));
-  const { urge } = progress;
+  const { wakeMode } = progress;
   async function wake(name: string): Promise<void> {
     const key = { partition: namespace, name };
     // Their statuses already show that they have work left, but whoever asked for a sync waits for it.
-    progress.woke ||= urge === 'force';
+    progress.woke ||= wakeMode === 'force';
     await audit.holdLease();
-    await requestRun(runtime, KEYCLOAK.kind, key, { force: urge === 'force', patient: urge === undefined });
+    await requestRun(runtime, KEYCLOAK.kind, key, {
+      force: wakeMode === 'force',
+      patient: wakeMode === undefined,
+    });
   }
   const slices = inventory.slices.filter(
     (slice) =>
@@ -181,7 +184,7 @@ async function auditRealm(
   const startedAt = report.cursor?.startedAt ?? clock.now();
   const manager = managerOf(audit);
   const open = audit.servers({ notBefore: startedAt, holdLease: audit.holdLease });
-  const reach = newReach(audit.options, audit.namespace, open, (id) =>
+  const context = newContext(audit.options, audit.namespace, open, (id) =>
     stores.services.read(audit.namespace, id),
   );
   const reached = await open(manager, name);
@@ -236,7 +239,7 @@ async function auditRealm(
   }
 
   const { realm } = opened;
-  const search = await searchForDrift(reach, realm, audit, rules, inventory);
+  const search = await searchForDrift(context, realm, audit, rules, inventory);
   // Each slice sets up again, so it must have longer than that took for the rest.
   const deadline = Math.max(audit.deadline, clock.now() + 3 * (clock.now() - sliceStartedAt));
   if (report.cursor === undefined) {
@@ -260,10 +263,10 @@ async function auditRealm(
   // The keys of these come after all others.
   const checks = [
     ...search.checks,
-    ...workloads.sort().map((id) => ofOne(id, () => hasDrifted(reach, id))),
+    ...workloads.sort().map((id) => ofOne(id, () => hasDrifted(context, id))),
     ...slices
       .sort((a, b) => (a.id < b.id ? -1 : 1))
-      .map((slice) => ofOne(slice.id, () => isSliceStale(reach, slice))),
+      .map((slice) => ofOne(slice.id, () => isSliceStale(context, slice))),
   ];
   for (const [index, check] of checks.filter(({ key }) => key > cursor.after).entries()) {
     if (index > 0 && clock.now() > deadline) return undefined;

@@ -8,21 +8,21 @@ import type { RealmSpec } from '../kinds.ts';
 import { secretName } from '../names.ts';
 import { RefusedError, type Account, type Grant } from '../ports.ts';
 import { isFor } from '../reasons.ts';
-import { nobodyAt, type Declared } from '../user/entry.ts';
-import { reachable, type Reachable } from '../user/facts.ts';
-import { manages } from '../user/plan/ceiling.ts';
-import { linksToLose, missingLinks, mustLose } from '../user/plan/grants.ts';
-import { directoryOf, isSamePerson } from '../user/plan/home.ts';
-import { planUser } from '../user/plan/plan.ts';
-import type { Reach } from '../user/reach.ts';
-import type { UserRecord } from '../user/record.ts';
-import { keyOf, recordId } from '../user/records.ts';
-import { serverOf, silenceOf, whereabouts } from '../user/sighting.ts';
-import { resolveTarget } from '../user/target.ts';
-import { readSecret } from '../user/vault.ts';
-import { allGroups, allRoles } from './catalog.ts';
+import { nobodyAt, type Declared } from '../account/entry.ts';
+import { reachable, type Reachable } from '../account/facts.ts';
+import { manages } from '../access/ceiling.ts';
+import { linksToLose, missingLinks, mustLose } from '../account/plan/grants.ts';
+import { directoryOf, isSamePerson } from '../account/plan/home.ts';
+import { planUser } from '../account/plan/plan.ts';
+import type { Context } from '../server/context.ts';
+import type { UserRecord } from '../account/record.ts';
+import { keyOf, recordId } from '../account/records.ts';
+import { serverOf, silenceOf, directoryStateOf } from '../account/observe.ts';
+import { resolveTarget } from '../account/target.ts';
+import { readSecret } from '../account/vault.ts';
+import { allGroups, allRoles } from '../server/catalog.ts';
 import { namesTaken, type Inventory } from './inventory.ts';
-import type { Realm } from './server.ts';
+import type { Realm } from '../server/servers.ts';
 
 /** The search of one realm, in two parts, since only the second can be resumed. */
 interface DriftSearch {
@@ -41,13 +41,13 @@ export interface Check {
 }
 
 export async function searchForDrift(
-  reach: Reach,
+  context: Context,
   realm: Realm,
   scope: Scope,
   rules: RealmSpec,
   inventory: Inventory,
 ): Promise<DriftSearch> {
-  const now = reach.options.runtime.clock.now();
+  const now = context.options.runtime.clock.now();
   const { members: all, drifted } = await membersOf(realm, scope, inventory);
   const ownerless = [...inventory.records.values()]
     .filter(
@@ -77,7 +77,7 @@ export async function searchForDrift(
     ...(mayList ? [] : recorded.map(byId)),
     ...(await grantChecks(realm, members, mayList)),
     ...linkChecks(realm, members),
-    secretCheck(reach, members),
+    secretCheck(context, members),
   ];
   return {
     async accounts() {
@@ -145,7 +145,7 @@ async function hasDrifted(
   // It may be back under another id.
   if (account === undefined) return true;
   const held = wanted?.target.grants ?? [];
-  const place = await whereabouts(realm, account);
+  const place = await directoryStateOf(realm, account);
   const seen = { type: 'found', account, server: serverOf(realm), held, defaults: [], ...place } as const;
   const { steps, verdict } = planUser({
     now,
@@ -276,7 +276,7 @@ function linkChecks({ api }: Realm, members: readonly Member[]): Check[] {
 const SECRETS_PER_AUDIT = 100;
 
 /** Each takes a call to the vault, so the users of a large realm take turns. An outage there holds up no audit. */
-function secretCheck({ options }: Reach, members: readonly Member[]): Check {
+function secretCheck({ options }: Context, members: readonly Member[]): Check {
   const { clock, settings } = options.runtime;
   const all = members.filter(
     ({ entry, record }) => record.credential.secret && isFor(entry.verdict, 'UserReady'),

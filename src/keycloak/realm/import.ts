@@ -9,21 +9,21 @@ import { quote } from '../../reconcile/text.ts';
 import { nameSchema } from '../../runtime/resources.ts';
 import { findAll, findByIds, type Stores } from '../../runtime/store.ts';
 import { validate } from '../../runtime/validation.ts';
-import { isOwnAccount } from '../connection.ts';
-import { REQUEST_BUDGET } from '../consequences.ts';
+import { isOwnAccount } from '../server/connection.ts';
+import { REQUEST_BUDGET } from '../commands/diff.ts';
 import { KEYCLOAK, USER, type KeycloakSpec } from '../kinds.ts';
 import { userDigest, type UserRef } from '../names.ts';
 import { RefusedError, type Account, type Grant, type ProviderLink } from '../ports.ts';
-import { brokenFields, repairsOf } from '../user/plan/profile.ts';
-import { describeRepair } from '../user/plan/steps.ts';
-import { requestReach } from '../user/reach.ts';
-import { silenceOf } from '../user/sighting.ts';
-import { resolveTarget } from '../user/target.ts';
+import { brokenFields, repairsOf } from '../account/plan/profile.ts';
+import { describeRepair } from '../account/plan/steps.ts';
+import { requestContext } from '../server/context.ts';
+import { silenceOf } from '../account/observe.ts';
+import { resolveTarget } from '../account/target.ts';
 import { managerOf, type Subject } from './audit.ts';
-import { allGroups, allRoles, type Catalog } from './catalog.ts';
+import { allGroups, allRoles, type Catalog } from '../server/catalog.ts';
 import { namesTaken, takeInventory } from './inventory.ts';
 import { unclaimed } from './prune.ts';
-import type { KeycloakOptions, Realm } from './server.ts';
+import type { KeycloakOptions, Realm } from '../server/servers.ts';
 
 const AT_ONCE = { concurrency: 8 };
 /** With more roles or groups than this, each user is read instead, since that can stop and go on. */
@@ -40,7 +40,7 @@ export async function importRealm(
   const { stores, clock } = options.runtime;
   const subject: Subject = { ...resource, mode: 'live' };
   const { name: keycloak, namespace, environment } = subject;
-  const opened = await requestReach(options, namespace).openRealm(managerOf(subject), realmName);
+  const opened = await requestContext(options, namespace).openRealm(managerOf(subject), realmName);
   if (opened.type !== 'open') {
     const { reason, message } = opened.obstacle;
     throw reason === RETRYING ? new Error(message) : new RefusedError(message, 409);
@@ -74,7 +74,7 @@ export async function importRealm(
     if (clock.now() > deadline) return [];
     begun++;
     const user = { keycloak, realm: realmName, username: account.username.toLowerCase() };
-    const { spec, remarks } = await portraitOf(user, account, await holdingsOf(account), catalog);
+    const { spec, remarks } = await specOf(user, account, await holdingsOf(account), catalog);
     if (spec === undefined)
       return (notes.push(`user ${quote(user.username)} is left out: ${remarks.join('; ')}`), []);
     const place = namespace === 'default' ? {} : { namespace };
@@ -210,7 +210,7 @@ interface Holdings {
 }
 
 /** The spec that adopts an account as it is. What it could not declare is left out. Without one, no document can have them. */
-async function portraitOf(
+async function specOf(
   user: UserRef,
   account: Account,
   holdings: Holdings,

@@ -6,14 +6,14 @@ import type { Scope } from '../../runtime/scoped-client.ts';
 import { scan, type Document, type Filter, type Stores } from '../../runtime/store.ts';
 import { ACTION, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { isFor } from '../reasons.ts';
-import { entryOf, type Entry } from '../user/entry.ts';
-import { sameUser } from '../user/plan/ceiling.ts';
-import { isOwn } from '../user/plan/ownership.ts';
-import { isInUse } from '../user/plan/patch.ts';
-import type { UserRecord } from '../user/record.ts';
-import { keyOf, recordId } from '../user/records.ts';
-import { upgraded } from '../user/upgrade.ts';
-import { CLIENT, parseClient, type StoredClient } from '../workload/record.ts';
+import { entryOf, type Entry } from '../account/entry.ts';
+import { sameUser } from '../access/ceiling.ts';
+import { isOwn } from '../account/plan/ownership.ts';
+import { isInUse } from '../account/plan/patch.ts';
+import type { UserRecord } from '../account/record.ts';
+import { keyOf, recordId } from '../account/records.ts';
+import { upgraded } from '../account/upgrade.ts';
+import { CLIENT, parseClient, type StoredClient } from '../client/record.ts';
 
 type Subject = Scope & { readonly name: string };
 
@@ -27,7 +27,7 @@ export interface Inventory {
   /** The records of accounts in use whose document, the action or else the entry, is missing. */
   readonly orphans: readonly UserRecord[];
   /** The actions that have a record, and have lost its entry. */
-  readonly bereft: ReadonlySet<string>;
+  readonly actionsWithoutEntry: ReadonlySet<string>;
   /** The realm of every workload that names this Keycloak, by id. */
   readonly workloads: ReadonlyMap<string, string>;
   /** The slices that name it. */
@@ -141,7 +141,7 @@ export async function takeInventory(
   }
 
   const orphans: UserRecord[] = [];
-  const bereft = new Set<string>();
+  const actionsWithoutEntry = new Set<string>();
   const renaming = new Set(
     [...records.values()].flatMap((record) => (record.underWay.renameTo ? keyOf(record) : [])),
   );
@@ -156,7 +156,7 @@ export async function takeInventory(
     else if (abandoned.has(key)) orphans.push(record);
     else if (isCurrent) continue;
     else if (entry || (await services.read(namespace, key))) unsettled.add(key);
-    else if (owner.action !== undefined && exists(owner.action)) bereft.add(owner.action);
+    else if (owner.action !== undefined && exists(owner.action)) actionsWithoutEntry.add(owner.action);
     else orphans.push(record);
     await holdLease?.();
   }
@@ -169,5 +169,5 @@ export async function takeInventory(
     else if (isMissing || keptUntil === undefined) unsettled.add(entry);
     await holdLease?.();
   }
-  return { entries, records, abandoned, orphans, bereft, workloads, slices, strays, unsettled };
+  return { entries, records, abandoned, orphans, actionsWithoutEntry, workloads, slices, strays, unsettled };
 }

@@ -10,11 +10,11 @@ import { scan, type Clause, type Document, type Filter } from '../../runtime/sto
 import { ownKey } from '../../runtime/watch.ts';
 import { KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
 import { causeOn, fixFor } from '../reasons.ts';
-import { actionHasSeen } from '../user/kind.ts';
+import { actionHasSeen } from '../account/kind.ts';
 import { checkKeycloak, lastAudited } from './checkup.ts';
 import { entriesOf } from './inventory.ts';
 import { AUDITING, WORKING } from './progress.ts';
-import type { KeycloakOptions } from './server.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
 
 export const keycloakKind = defineKind<KeycloakSpec, KindContext & { readonly keycloak: KeycloakOptions }>({
   ...KEYCLOAKS,

@@ -16,9 +16,9 @@ import { findAll, scan, type Clause, type Document, type Filter, type Store } fr
 import { KEYCLOAK, SLICE, USER, WORKLOAD, type KeycloakSpec } from '../kinds.ts';
 import { keycloakKey } from '../names.ts';
 import { inProgress, isFor } from '../reasons.ts';
-import { keptUntilOf } from '../user/plan/leaving.ts';
-import { parseRecords, wakeEntry } from '../user/records.ts';
-import { CLIENT, isWorkloadId, parseClient, viaOf } from '../workload/record.ts';
+import { keptUntilOf } from '../account/plan/leaving.ts';
+import { parseRecords, wakeEntry } from '../account/records.ts';
+import { CLIENT, isWorkloadId, parseClient, viaOf } from '../client/record.ts';
 import { continueAudit, type Audit, type Subject } from './audit.ts';
 import { releaseClaims } from './claims.ts';
 import { entriesOf, recordsOf } from './inventory.ts';
@@ -31,7 +31,7 @@ import {
   type Tallies,
   type Tally,
 } from './progress.ts';
-import type { KeycloakOptions, Servers } from './server.ts';
+import type { KeycloakOptions, Servers } from '../server/servers.ts';
 
 const SUSPENDED: Verdict = {
   phase: 'blocked',
@@ -77,8 +77,8 @@ export function keycloakHandler(
     const progress = progressOf(run.memo);
     const cause = digest(subject.spec, subject.mode, occasion);
     if (run.forced || cause !== progress.cause) {
-      const urge = run.forced ? 'force' : (progress.urge ?? 'wake');
-      Object.assign(progress, { spec: subject.spec, cause, auditAt: 0, urge });
+      const wakeMode = run.forced ? 'force' : (progress.wakeMode ?? 'wake');
+      Object.assign(progress, { spec: subject.spec, cause, auditAt: 0, wakeMode });
       await run.remember(structuredClone(progress));
       // Else it is the audit that wakes them.
       if (subject.spec.suspend) await wakeReaders(runtime, keycloakKey(subject.namespace, subject.name));

@@ -9,18 +9,18 @@ import type { Draft } from '../../runtime/store.ts';
 import type { KeycloakSpec, RealmSpec } from '../kinds.ts';
 import { ConnectionError, type Account } from '../ports.ts';
 import { isFor } from '../reasons.ts';
-import { forecast, forecastPruned, type Forecast } from '../user/forecast.ts';
-import { patched } from '../user/plan/patch.ts';
-import { requestReach, type Reach } from '../user/reach.ts';
-import { keyOf } from '../user/records.ts';
-import { forecastStray, forecastWorkloads } from '../workload/forecast.ts';
-import { isWorkloadId } from '../workload/record.ts';
+import { forecast, forecastPruned, type Forecast } from '../account/forecast.ts';
+import { patched } from '../account/plan/patch.ts';
+import { requestContext, type Context } from '../server/context.ts';
+import { keyOf } from '../account/records.ts';
+import { forecastStray, forecastWorkloads } from '../client/forecast.ts';
+import { isWorkloadId } from '../client/record.ts';
 import { managerOf, realmsToAudit, unlessMoved, type Subject } from './audit.ts';
 import { searchForDrift } from './drift.ts';
 import { declaredIn, takeInventory, type Inventory } from './inventory.ts';
 import { namesWaiting, pruneMark, type PrunePlan } from './prune-plan.ts';
 import { deleteAfterIn, isClaimed, prunedStranger, readPrunePlan, rulesFor } from './prune.ts';
-import { realmIn, type KeycloakOptions, type Realm } from './server.ts';
+import { realmIn, type KeycloakOptions, type Realm } from '../server/servers.ts';
 
 /** `document` is the resource's, which need not be stored. */
 export async function preview(
@@ -29,18 +29,18 @@ export async function preview(
   document: Draft,
 ): Promise<PlanReply> {
   const { namespace, name, spec } = resource;
-  const reach = requestReach(options, namespace, document);
-  const realms = await outlookOf(reach, { ...resource, mode: 'live' }, { seeksDrift: true });
+  const context = requestContext(options, namespace, document);
+  const realms = await outlookOf(context, { ...resource, mode: 'live' }, { seeksDrift: true });
   const refusal = realms.obstacles.find((each) => isFor(each, 'ConnectionFailed'));
   if (refusal) throw new ConnectionError(refusal.message);
   const [outage] = realms.obstacles;
   if (outage && realms.obstacles.every((each) => each?.reason === RETRYING)) throw new Error(outage.message);
 
   const entries = await forecast(
-    reach,
+    context,
     realms.toPlan.filter((id) => !isWorkloadId(id)),
   );
-  const workloads = await forecastWorkloads(reach, realms.toPlan.filter(isWorkloadId));
+  const workloads = await forecastWorkloads(context, realms.toPlan.filter(isWorkloadId));
   const changes = inOrder([
     ...realms.changes,
     ...[...entries.changes, ...workloads.changes].filter(({ keycloak }) => keycloak === name),
@@ -98,11 +98,11 @@ interface Options {
 }
 
 export async function outlookOf(
-  reach: Reach,
+  context: Context,
   subject: Subject,
   { seeksDrift, isDeclared }: Options,
 ): Promise<Outlook> {
-  const { stores, clock } = reach.options.runtime;
+  const { stores, clock } = context.options.runtime;
   const result: Forecast = { changes: [], problems: [] };
   const inventory = await takeInventory(stores, subject);
   const toPlan = new Set(inventory.unsettled);
@@ -110,7 +110,7 @@ export async function outlookOf(
   const obstacles: (Verdict | undefined)[] = [];
 
   for (const name of realmsToAudit(subject, inventory)) {
-    const opened = unlessMoved(await reach.openRealm(managerOf(subject), name), subject, name, inventory);
+    const opened = unlessMoved(await context.openRealm(managerOf(subject), name), subject, name, inventory);
     const rules = rulesFor(subject, name, opened);
     const report = ({ message, reason }: Verdict): void =>
       void result.problems.push({ realm: name, message, reason });
@@ -121,7 +121,7 @@ export async function outlookOf(
       if (opened.type === 'closed') continue;
     } else opens.add(name);
     if (opened.type === 'open' && (seeksDrift || rules.prune === 'all')) {
-      const search = await searchForDrift(reach, opened.realm, subject, rules, inventory);
+      const search = await searchForDrift(context, opened.realm, subject, rules, inventory);
       const accounts = await search.accounts();
       strangers = accounts.strangers;
       if (seeksDrift) {
@@ -135,7 +135,7 @@ export async function outlookOf(
     const own = { ...inventory, orphans: inventory.orphans.filter(isUndeclared) };
     strangers = strangers.filter(isUndeclared);
     const pruning = await readPrunePlan(stores, subject, rules, realmIn(opened), own, strangers, clock.now());
-    for (const id of await addPruning(result, reach, subject, rules, realmIn(opened), pruning))
+    for (const id of await addPruning(result, context, subject, rules, realmIn(opened), pruning))
       pruned.add(id);
   }
 
@@ -149,14 +149,14 @@ export async function outlookOf(
 /** Returns the ids of the entries whose accounts are pruned. */
 async function addPruning(
   { changes, problems }: Forecast,
-  reach: Reach,
+  context: Context,
   subject: Subject,
   rules: RealmSpec,
   opened: Realm | undefined,
   plan: PrunePlan,
 ): Promise<string[]> {
   const { overLimit, release, remove, waiting, clients } = plan;
-  const { stores, clock } = reach.options.runtime;
+  const { stores, clock } = context.options.runtime;
   const { name: realm } = rules;
   if (overLimit) {
     const names = namesWaiting(plan);
@@ -172,7 +172,7 @@ async function addPruning(
     const { record, account } = each;
     if (record) {
       const marked = patched(record, pruneMark(record, account, release.includes(each), when));
-      changes.push(...(await forecastPruned(reach, marked)));
+      changes.push(...(await forecastPruned(context, marked)));
     } else if (opened && account && !(await isClaimed(stores, subject, realm, account))) {
       const retires = when.deleteAfter !== 0;
       const later = `${retires ? `retire for ${rules.deleteAfter}, ` : ''}once it has been reported for ${rules.pruneAfter}`;
@@ -185,7 +185,8 @@ async function addPruning(
       };
       if (waiting.includes(each))
         changes.push({ ...stranger, effect: retires ? 'retire' : 'delete', irreversible: !retires });
-      else changes.push(...(await forecastPruned(reach, prunedStranger(subject, opened, account, when.now))));
+      else
+        changes.push(...(await forecastPruned(context, prunedStranger(subject, opened, account, when.now))));
     }
   }
   return all.flatMap(({ record }) => (record ? keyOf(record) : []));

@@ -30,7 +30,7 @@ const progressSchema = z.object({
   cause: z.string().optional(),
   auditAt: z.number().default(0),
   /** How the next audit wakes the entries that are backing off. By default it does not. */
-  urge: z.enum(['wake', 'force']).optional(),
+  wakeMode: z.enum(['wake', 'force']).optional(),
   /** The audit has woken entries that may not have run yet. */
   woke: z.boolean().optional(),
   /** Since when entries have been in progress. */

@@ -2,11 +2,11 @@
 import { parseDuration } from '../../reconcile/time.ts';
 import type { RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
-import { disowned, fateOf, RELEASED } from '../user/plan/leaving.ts';
-import { byIdsync } from '../user/plan/origins.ts';
-import type { Patch } from '../user/plan/patch.ts';
-import type { UserRecord } from '../user/record.ts';
-import type { StoredClient } from '../workload/record.ts';
+import { disowned, fateOf, RELEASED } from '../account/plan/leaving.ts';
+import { byIdsync } from '../account/plan/origins.ts';
+import type { Patch } from '../account/plan/patch.ts';
+import type { UserRecord } from '../account/record.ts';
+import type { StoredClient } from '../client/record.ts';
 
 /** An account that no document declares. One that idsync made has a record; a stranger has none. */
 export type Undeclared = {
@@ -100,13 +100,13 @@ export function pruneMark(
 ): Patch {
   const { life, formerOwner, accepted, lockOut } = record;
   if (!stays || life.id === undefined) {
-    const parting = {
+    const departure = {
       policy: accepted.deletionPolicy,
       cause: 'pruning',
       email: account?.email,
       by: UNDECLARED,
     } as const;
-    return { ...disowned(record), ...fateOf(record, { ...parting, ...when }) };
+    return { ...disowned(record), ...fateOf(record, { ...departure, ...when }) };
   }
   if (life.stage !== 'retired') return { ...disowned(record), ...RELEASED };
   // Putting a pruned name in `keep` undoes the pruning, and no lock or expiry.

@@ -1,0 +1,77 @@
+// Asks the API what applying each document would do, many at a time.
+import pMap from 'p-map';
+import type { Review } from '../../contract/batches.ts';
+import { MAX_DOCUMENT_BYTES, MAX_PAGE } from '../../contract/limits.ts';
+import type { List } from '../../contract/replies.ts';
+import { ApiError, type Client, type Query } from './client.ts';
+import { grouped, labelAt, type Manifest } from '../files/manifests.ts';
+import { progress, tell } from '../output/terminal.ts';
+
+export type Reviewed = Manifest & Review;
+
+export async function review(
+  client: Client,
+  manifests: readonly Manifest[],
+  membership: Query,
+): Promise<Reviewed[]> {
+  const report = progress('checked', manifests.length);
+  const reviews = new Map<Manifest, Review | undefined>();
+  async function ask([path, batch]: [string, Manifest[]]): Promise<void> {
+    const items = batch.map(({ address: { name, resourceGroup }, content }) => ({
+      name,
+      resourceGroup,
+      document: content,
+    }));
+    const reply = await client
+      .call<List<Review>>('POST', path, membership, { items })
+      .catch((error: unknown) => {
+        const isOlder = error instanceof ApiError && error.status === 405;
+        throw isOlder
+          ? new Error(`${client.origin} is older than this command; upgrade the app first`)
+          : error;
+      });
+    batch.forEach((manifest, index) => reviews.set(manifest, reply.items?.[index]));
+    report(reviews.size);
+  }
+  const batches = grouped(manifests).flatMap(([path, group]) =>
+    inBatches(group, MAX_PAGE, ({ content }) => [content]).map((batch): [string, Manifest[]] => [
+      path,
+      batch,
+    ]),
+  );
+  await pMap(batches, ask, { concurrency: 4 });
+
+  return manifests.map((manifest) => {
+    const found = reviews.get(manifest);
+    if (found === undefined)
+      throw new Error(`${client.origin} does not answer as idsync does; check IDSYNC_URL`);
+    if (found.result !== 'refused' && found.message) tell(`warning: ${manifest.origin}: ${found.message}`);
+    return { ...manifest, ...found };
+  });
+}
+
+export function refusalsIn(reviewed: readonly Reviewed[]): string[] {
+  return reviewed.flatMap(({ result, origin, address, message }) =>
+    result === 'refused' ? `${origin}, ${labelAt(address)}: ${message}` : [],
+  );
+}
+
+/** A batch ends once it has `most` values, or half a megabyte. */
+export function inBatches<T>(
+  items: readonly T[],
+  most: number,
+  valuesOf: (item: T) => readonly unknown[],
+): T[][] {
+  const batches: T[][] = [];
+  let [count, bytes] = [most, 0];
+  for (const item of items) {
+    if (count >= most || bytes > MAX_DOCUMENT_BYTES / 2) {
+      batches.push([]);
+      [count, bytes] = [0, 0];
+    }
+    batches.at(-1)?.push(item);
+    count += valuesOf(item).length;
+    bytes += JSON.stringify(valuesOf(item)).length;
+  }
+  return batches;
+}

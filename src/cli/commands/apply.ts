@@ -1,0 +1,102 @@
+import { pMapIterable } from 'p-map';
+import { KEYCLOAKS } from '../../contract/kinds.ts';
+import { at, listAt, objectAt, withValue } from '../../reconcile/json.ts';
+import { ApiError, connect, type Client, type Query } from '../api/client.ts';
+import { deleteAll } from './delete.ts';
+import { labelAt, readInput, refuseIfAny, type Manifest } from '../files/manifests.ts';
+import { awaitMoves, isSaid, mustStay, withMoves } from '../files/moves.ts';
+import { ownGrantsAmong } from '../files/own-grants.ts';
+import { personIn } from '../files/people.ts';
+import { refusalsIn, review, type Reviewed } from '../api/review.ts';
+import { membershipOf, pruningOf, type SetOptions } from '../files/sets.ts';
+import { settle } from '../api/settle.ts';
+import { print, progress } from '../output/terminal.ts';
+
+interface Options extends SetOptions {
+  readonly dryRun?: boolean;
+  readonly wait?: boolean;
+  readonly reason?: string;
+  readonly timeout: number;
+}
+
+/** Writes nothing unless the API would take every document, and the pruning may go ahead. */
+export async function apply(options: Options): Promise<void> {
+  const { dryRun, reason } = options;
+  const membership = membershipOf(options);
+  const input = await readInput(options);
+  const client = connect(options);
+  const reviewed = await review(client, input.manifests, membership);
+  refuseIfAny(refusalsIn(reviewed));
+  const { leaving, moves, refusals } = await pruningOf(client, input, reviewed, options);
+  if (refusals.length > 0)
+    throw new AggregateError(['--prune is refused, so nothing was written', ...refusals]);
+
+  const own = await ownGrantsAmong(client, [...reviewed, ...leaving]);
+  let going = leaving;
+  for (const isOwn of [false, true]) {
+    const inTurn = (each: Manifest): boolean => own.has(each) === isOwn;
+    await applyAll(client, withMoves(reviewed.filter(inTurn), moves), { dryRun, reason, ...membership });
+    if (!dryRun && !isOwn) {
+      const stuck = await awaitMoves(client, moves, options.timeout);
+      going = leaving.filter((each) => !stuck.some((move) => move.from === each && mustStay(move)));
+      // An heir that is stuck keeps its movedFrom, and gets the account once it can.
+      for (const move of moves.filter((each) => !stuck.includes(each) && !isSaid(each)))
+        await put(client, move.to, { reason, ...membership });
+    }
+    await deleteAll(client, going.filter(inTurn), { dryRun, reason, set: membership.set });
+  }
+  if (options.wait && !(await settle(client, [...input.manifests, ...going], options))) process.exitCode = 1;
+}
+
+/** Each kind waits for those before it. */
+export async function applyAll(
+  client: Client,
+  reviewed: readonly Reviewed[],
+  { dryRun, ...query }: Query,
+): Promise<void> {
+  const writes = dryRun ? [] : reviewed.filter(({ result }) => result !== 'unchanged');
+  // An audit must not take for strangers the people who have yet to be applied.
+  const held = writes.some(personIn) ? writes.filter(prunesAll) : [];
+  const report = progress('applied', reviewed.length);
+  let done = 0;
+  async function write(each: Reviewed): Promise<string> {
+    const isWritten = !dryRun && each.result !== 'unchanged';
+    const result = isWritten ? await put(client, held.includes(each) ? pruningOwned(each) : each, query) : '';
+    const outcome = isWritten && !held.includes(each) ? result : each.result;
+    return `${labelAt(each.address)} ${outcome}${dryRun ? ' (dry run)' : ''}`;
+  }
+  for (const kind of new Set(reviewed.map(({ address }) => address.kind.kind))) {
+    const ofKind = reviewed.filter(({ address }) => address.kind.kind === kind);
+    for await (const line of pMapIterable(ofKind, write, { concurrency: 8 })) {
+      print(line);
+      report(++done);
+    }
+  }
+  for (const keycloak of held) await put(client, keycloak, query);
+}
+
+function prunesAll({ address, content }: Manifest): boolean {
+  const realms = address.kind.kind === KEYCLOAKS.kind ? listAt(content, 'spec', 'realms') : [];
+  return realms.some((realm) => at(realm, 'prune') === 'all');
+}
+
+function pruningOwned(keycloak: Manifest): Manifest {
+  const realms = listAt(keycloak.content, 'spec', 'realms').map((realm) => ({
+    ...objectAt(realm),
+    prune: 'owned',
+  }));
+  return { ...keycloak, content: withValue(objectAt(keycloak.content), ['spec', 'realms'], realms) };
+}
+
+/** Returns what became of it. */
+async function put(
+  client: Client,
+  { origin, address, path, content }: Manifest,
+  query: Query,
+): Promise<string> {
+  const response = await client.send('PUT', path, query, content).catch((error: unknown) => {
+    throw error instanceof ApiError ? new Error(`${origin}, ${labelAt(address)}: ${error.message}`) : error;
+  });
+  await response.arrayBuffer();
+  return response.headers.get('idsync-result') ?? 'applied';
+}

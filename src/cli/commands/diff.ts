@@ -1,0 +1,191 @@
+// Finds out what `apply` would do. The API plans a hundred people at a time, so that no request takes long.
+import { EFFECTS, inOrder, type Diff, type DiffRequest, type FieldChange } from '../../contract/batches.ts';
+import {
+  ACTIONS,
+  FIRST_KINDS,
+  KEYCLOAKS,
+  kindNamed,
+  SLICES,
+  USERS,
+  type KindNames,
+} from '../../contract/kinds.ts';
+import { documentId, nameInId } from '../../reconcile/names.ts';
+import { counted } from '../../reconcile/text.ts';
+import { connect, type Client } from '../api/client.ts';
+import { printDiff, type Report } from '../output/diff-report.ts';
+import { kindsAt } from '../api/kinds.ts';
+import { labelAt, readInput, type Manifest } from '../files/manifests.ts';
+import { withMoves } from '../files/moves.ts';
+import { personIn } from '../files/people.ts';
+import { inBatches, refusalsIn, review, type Reviewed } from '../api/review.ts';
+import { membershipOf, pruningOf, type SetOptions } from '../files/sets.ts';
+import { printData, progress, tell } from '../output/terminal.ts';
+
+interface Options extends SetOptions {
+  readonly output?: 'json' | 'markdown';
+  readonly exitCode?: boolean;
+}
+
+/** A document that is to be written or deleted, or whose work is unfinished. */
+type Edit = Manifest &
+  Pick<Reviewed, 'fields' | 'unsettled'> & { readonly result: Reviewed['result'] | 'deleted' };
+
+const PEOPLE_AT_ONCE = 100;
+
+export async function diff(options: Options): Promise<void> {
+  const membership = membershipOf(options);
+  const input = await readInput(options);
+  const client = connect(options);
+  const reviewed = await review(client, input.manifests, membership);
+  const pruning = await pruningOf(client, input, reviewed, options);
+  const edits: Edit[] = [
+    ...withMoves(reviewed, pruning.moves).filter(
+      ({ result, unsettled }) => result !== 'refused' && (result !== 'unchanged' || unsettled),
+    ),
+    ...pruning.leaving.map((each) => ({ ...each, result: 'deleted' as const, fields: [] })),
+  ];
+
+  const report: Report = {
+    refusals: [...refusalsIn(reviewed), ...pruning.refusals],
+    changes: [],
+    problems: [],
+    documents: edits.flatMap(({ address, result, fields }) =>
+      result === 'unchanged'
+        ? []
+        : { document: labelAt(address), namespace: address.partition, result, fields },
+    ),
+    notes: edits.flatMap(({ address, result }) =>
+      result === 'unchanged' || address.kind.inDiff || kindNamed(FIRST_KINDS, address.kind.kind)
+        ? []
+        : `what the controller of ${labelAt(address)} would do is not shown`,
+    ),
+  };
+  const planned = edits.filter(isPlanned);
+  const kinds = planned.length > 0 ? await kindsAt(client) : [];
+  for (const namespace of new Set(planned.map(({ address }) => address.partition))) {
+    const here = planned.filter(({ address }) => address.partition === namespace);
+    const own = new Set(
+      [...reviewed, ...here].filter(({ address }) => address.partition === namespace).map(idOf),
+    );
+    for await (const { changes, problems, notes } of plansOf(client, namespace, here)) {
+      report.changes.push(...changes.map((change) => ({ namespace, ...change })));
+      // What fails already is no consequence of the files, unless it is in them.
+      for (const each of problems.filter(({ already, document = '' }) => !already || own.has(document)))
+        report.problems.push({
+          namespace,
+          ...each,
+          document: each.document && labelOf(kinds, each.document),
+        });
+      report.notes.push(...notes.filter((note) => !report.notes.includes(note)));
+    }
+  }
+  const rank = ({ irreversible, effect }: Report['changes'][number]): number =>
+    EFFECTS.indexOf(effect) - (irreversible ? EFFECTS.length : 0);
+  inOrder(report.changes).sort((a, b) => rank(a) - rank(b));
+  inOrder(report.problems);
+
+  if (options.output === 'json') await printData(report, 'json');
+  else printDiff(report, options.output);
+  const unknown = report.problems.filter((each) => each.unknown).length;
+  if (unknown > 0)
+    tell(`error: the diff is not whole: a service failed for ${counted(unknown, 'part')} of it`);
+  const differs = report.documents.length + report.changes.length > 0;
+  if (report.problems.length + report.refusals.length > 0 || (options.exitCode && differs))
+    process.exitCode = 1;
+}
+
+const isOf = ({ address }: Edit, ...kinds: { kind: string }[]): boolean =>
+  kinds.some(({ kind }) => kind === address.kind.kind);
+const idOf = ({ address }: Manifest): string => documentId(address.kind.kind, address.name);
+
+/** A new label changes nobody. A Keycloak is unsettled whenever one of its people is, and that is theirs to tell. */
+function isPlanned(edit: Edit): boolean {
+  const { result, fields, unsettled } = edit;
+  const isEdited =
+    result === 'created' ||
+    result === 'deleted' ||
+    fields.some(({ field }) => !/^metadata\.(labels|annotations)/.test(field));
+  return isOf(edit, USERS, ACTIONS) || edit.address.kind.inDiff
+    ? isEdited || unsettled === true
+    : isOf(edit, KEYCLOAKS, SLICES) && isEdited;
+}
+
+function labelOf(kinds: readonly KindNames[], id: string): string {
+  return `${kindNamed(kinds, id.split(':')[0] ?? '')?.singular}/${nameInId(id)}`;
+}
+
+/** The Keycloaks and the slices go along with every request, since they bear on everybody. */
+async function* plansOf(client: Client, namespace: string, edits: readonly Edit[]): AsyncGenerator<Diff> {
+  const shared = edits.filter((edit) => isOf(edit, KEYCLOAKS, SLICES));
+  const people = edits.filter((edit) => isOf(edit, USERS, ACTIONS));
+  function ask(own: readonly Edit[], plan: string[], declared?: DiffRequest['declared']): Promise<Diff> {
+    const all = [...shared, ...own];
+    const apply = all.flatMap(({ result, content }) =>
+      result === 'created' || result === 'changed' ? [content] : [],
+    );
+    const request = {
+      apply,
+      delete: all.filter(({ result }) => result === 'deleted').map(idOf),
+      plan,
+      declared,
+    };
+    return client.call<Diff>('POST', `diff/${encodeURIComponent(namespace)}`, {}, request);
+  }
+
+  const others = edits.filter(({ address }) => address.kind.inDiff);
+  const affected = new Set(others.map(idOf));
+  const declared = people.flatMap((edit) => {
+    const { username, keycloak, realm, slice } = personIn(edit) ?? {};
+    return username === undefined || edit.result === 'deleted' ? [] : { username, keycloak, realm, slice };
+  });
+  for (const edit of shared) {
+    const reply = await ask([], [idOf(edit)], isOf(edit, KEYCLOAKS) ? declared : undefined);
+    for (const id of reply.next) affected.add(id);
+    yield reply;
+  }
+  for (const edit of people) affected.delete(idOf(edit));
+
+  const report = progress('planned', people.length + affected.size);
+  let done = 0;
+  /** What comes back and was not asked for is affected in its turn. */
+  async function* planAll(own: readonly Edit[], ids: string[]): AsyncGenerator<Diff> {
+    for (let plan = ids; plan.length > 0;) {
+      const reply = await ask(own, plan);
+      const left = plan.filter((id) => reply.next.includes(id));
+      for (const id of reply.next) if (!left.includes(id)) affected.add(id);
+      report((done += plan.length - left.length));
+      plan = left;
+      yield reply;
+    }
+  }
+  for (const circles of inBatches(circlesOf(people), PEOPLE_AT_ONCE, (circle) =>
+    circle.map(({ content }) => content),
+  ))
+    yield* planAll(circles.flat(), circles.flat().map(idOf));
+  // The other kinds may refer to each other, so all of them go along.
+  for (let first = 0; first < affected.size;) {
+    const ids = [...affected].slice(first, first + PEOPLE_AT_ONCE);
+    first += ids.length;
+    yield* planAll(others, ids);
+  }
+}
+
+/** Documents that have, had or want one username or email can only be planned together. */
+function circlesOf(people: readonly Edit[]): Edit[][] {
+  const isName = ({ field }: FieldChange): boolean => /\.(username|email)$/i.test(field);
+  const circles = new Map<string, { edits: Edit[]; names: string[] }>();
+  for (const edit of people) {
+    const { username, renamedFrom, email } = personIn(edit) ?? {};
+    const earlier = edit.fields
+      .filter(isName)
+      .map(({ from }) => (typeof from === 'string' ? from.toLowerCase() : ''));
+    const names = [idOf(edit), username, renamedFrom, email, ...earlier].flatMap((name) => name || []);
+    const joined = [...new Set(names.flatMap((name) => circles.get(name) ?? []))];
+    const circle = {
+      edits: [...joined.flatMap((each) => each.edits), edit],
+      names: [...joined.flatMap((each) => each.names), ...names],
+    };
+    for (const name of circle.names) circles.set(name, circle);
+  }
+  return [...new Set(circles.values())].map(({ edits }) => edits);
+}

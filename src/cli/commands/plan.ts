@@ -1,0 +1,90 @@
+import { pathOf } from '../../contract/address.ts';
+import { ACTIONS, KEYCLOAKS, SLICES } from '../../contract/kinds.ts';
+import type { PlanReply } from '../../contract/replies.ts';
+import { textAt } from '../../reconcile/json.ts';
+import { counted, firstFew } from '../../reconcile/text.ts';
+import { connect, type Client } from '../api/client.ts';
+import { kindsAt } from '../api/kinds.ts';
+import { DEFAULT_NAMESPACE, listPath } from '../api/lookup.ts';
+import { labelAt, readManifests, type Manifest } from '../files/manifests.ts';
+import type { Common } from '../options.ts';
+import { print, printData, tell } from '../output/terminal.ts';
+
+interface Options extends Common {
+  readonly filename?: string;
+  readonly output?: 'json';
+  readonly exitCode?: boolean;
+}
+
+const MARKS = { create: ['+', 'green'], update: ['~', 'yellow'], delete: ['-', 'red'] } as const;
+
+export async function plan(name: string, options: Options): Promise<void> {
+  const client = connect(options);
+  const proposed =
+    options.filename === undefined ? undefined : await keycloakIn(client, options.filename, name, options);
+  const path =
+    proposed?.path ?? pathOf({ kind: KEYCLOAKS, partition: options.namespace ?? DEFAULT_NAMESPACE, name });
+  const reply = await client.call<PlanReply>('POST', `plan/${path}`, {}, proposed?.content);
+  if (options.output) await printData(reply, options.output);
+  else printPlan(reply);
+  if (options.exitCode && reply.changes.length + reply.problems.length > 0) process.exitCode = 1;
+}
+
+async function keycloakIn(
+  client: Client,
+  file: string,
+  name: string,
+  { namespace }: Options,
+): Promise<Manifest> {
+  const manifests = await readManifests([file], namespace, () => kindsAt(client));
+  const [found, ...others] = manifests.filter(
+    ({ address }) => address.kind.kind === KEYCLOAKS.kind && address.name === name,
+  );
+  if (found === undefined) throw new Error(`${file} declares no Keycloak named ${name}`);
+  if (others.length > 0)
+    throw new Error(`${file} declares Keycloak ${name} in several namespaces; give a file with one`);
+
+  const unplanned: string[] = [];
+  for (const each of manifests.filter(({ address }) => address.partition === found.address.partition))
+    if (await wouldChangeUsers(client, each)) unplanned.push(labelAt(each.address));
+  if (unplanned.length > 0) {
+    throw new Error(
+      `${file} would also change ${firstFew(unplanned, 5)}, and plan takes only the Keycloak from a file; idsync diff takes them all`,
+    );
+  }
+  return found;
+}
+
+async function wouldChangeUsers(client: Client, { address, path, content }: Manifest): Promise<boolean> {
+  const { kind, container } = address.kind;
+  // A controller's own kind may ask for users too.
+  if (container === 'clusters' || kind === KEYCLOAKS.kind) return false;
+  const result = (await client.send('PUT', path, { dryRun: true }, content)).headers.get('idsync-result');
+  if (kind !== SLICES.kind || result !== 'created') return result !== 'unchanged';
+  // A new slice matters only to the actions that are waiting for it.
+  const actions = await client.list(listPath(ACTIONS, address.partition), { view: 'document' });
+  return actions.some((action) => textAt(action, 'spec', 'slice') === address.name);
+}
+
+function printPlan({ changes, problems, notes }: PlanReply): void {
+  for (const realm of new Set([...changes, ...problems].map((each) => each.realm))) {
+    print(`realm ${realm}`);
+    for (const { action, username, isClient, details } of changes.filter((each) => each.realm === realm)) {
+      const [mark, colour] = MARKS[action];
+      print({ text: `  ${mark} ${action} ${isClient ? 'client ' : ''}${username}`, colour });
+      for (const detail of details) print(`      ${detail}`);
+    }
+    for (const { username, isClient, message } of problems.filter((each) => each.realm === realm)) {
+      print({
+        text: `  ! ${username === undefined ? '' : `${isClient ? 'client ' : ''}${username}: `}${message}`,
+        colour: 'red',
+      });
+    }
+  }
+  const count = (action: string): number => changes.filter((each) => each.action === action).length;
+  const totals = `${count('create')} to create, ${count('update')} to update, ${count('delete')} to delete`;
+  print(
+    `${changes.length > 0 ? totals : 'no changes'}${problems.length > 0 ? `; ${counted(problems.length, 'problem')}` : ''}`,
+  );
+  for (const note of notes) tell(`note: ${note}`);
+}

@@ -1,0 +1,98 @@
+// Signs that a document has left the files by a slip. Each gives the reasons for which `--prune` is refused.
+import { ACTIONS, KEYCLOAKS, USERS, type KindNames } from '../../contract/kinds.ts';
+import { at, type JsonObject } from '../../reconcile/json.ts';
+import { nameInId } from '../../reconcile/names.ts';
+import { API_VERSION, isDeleting, ownerOf } from '../../reconcile/resource.ts';
+import { firstFew, quote } from '../../reconcile/text.ts';
+import type { Client } from '../api/client.ts';
+import { filesAt, textIn } from './read.ts';
+import { listPath } from '../api/lookup.ts';
+import { labelAt, manifestsOf, type FileOptions, type Input, type Manifest } from './manifests.ts';
+import { parseDocuments } from './parse.ts';
+import { clientIn } from './people.ts';
+import type { Reviewed } from '../api/review.ts';
+
+/** A file that was moved or renamed out of sight is not one that was removed. */
+export async function hiddenFrom(
+  input: Input,
+  leaving: readonly Manifest[],
+  { namespace }: FileOptions,
+  kinds: readonly KindNames[],
+): Promise<string[]> {
+  const paths = new Set(leaving.map(({ path }) => path));
+  const refusals = input.skippedFolders.map(
+    (folder) => `${folder} was skipped, and may hold what would be deleted; give -R`,
+  );
+  for (const file of input.blank)
+    refusals.push(`${file} is empty, which --prune takes for a slip; remove it`);
+  for (const unread of input.unread) {
+    for await (const file of filesAt(unread)) {
+      // Most such files are no documents at all.
+      const text = await textIn(file).catch(() => '');
+      if (!text.includes(API_VERSION)) continue;
+      const wayOn = 'and is not read; name it NAME.yaml, outside any hidden folder, or remove it';
+      try {
+        const found = await manifestsOf(parseDocuments(text, file), namespace, async () => kinds);
+        for (const { address } of found.filter(({ path }) => paths.has(path)))
+          refusals.push(`${file} still declares ${labelAt(address)}, ${wayOn}`);
+      } catch {
+        const words = new Set(text.split(/[^\w.-]+/));
+        const named = isWrittenAsOne(text) && leaving.find(({ address }) => words.has(address.name));
+        if (named) refusals.push(`${file} may still declare ${labelAt(named.address)}, ${wayOn}`);
+      }
+    }
+  }
+  return refusals;
+}
+
+/** As opposed to a README that quotes one. */
+const isWrittenAsOne = (text: string): boolean => !text.includes('```');
+
+/** A spec names another document in a field that is called after its kind, as in `slice: shop`. */
+export async function stillUsed(
+  client: Client,
+  leaving: readonly Manifest[],
+  reviewed: readonly Reviewed[],
+): Promise<string[]> {
+  const goes = new Set(leaving.map(({ address }) => labelAt(address)));
+  const refusals: string[] = [];
+  for (const { address } of leaving) {
+    const { kind, partition, name } = address;
+    const users = reviewed
+      .filter(
+        (each) => each.address.partition === partition && at(each.content, 'spec', kind.singular) === name,
+      )
+      .map((each) => labelAt(each.address));
+    // Its people hold its realms until they have gone or moved, so it cannot just be renamed.
+    const entries =
+      kind.kind === KEYCLOAKS.kind
+        ? await client.list<JsonObject>(listPath(USERS, partition), { keycloak: name })
+        : [];
+    for (const entry of entries.filter((each) => !isDeleting(each))) {
+      const owner = ownerOf(entry);
+      const label = owner
+        ? `${ACTIONS.singular}/${owner.name}`
+        : `${USERS.singular}/${nameInId(String(entry.id))}`;
+      if (!goes.has(label)) users.push(label);
+    }
+    if (users.length > 0)
+      refusals.push(
+        `${labelAt(address)} would be deleted, and ${firstFew([...new Set(users)], 3)} still ${new Set(users).size > 1 ? 'use' : 'uses'} it; keep it until they have gone or moved`,
+      );
+  }
+  return refusals;
+}
+
+/** A client goes with its document, and takes its own roles and mappers along, so a new name must not make it anew. */
+export function remadeBy(leaving: readonly Manifest[], reviewed: readonly Reviewed[]): string[] {
+  return leaving.flatMap((old) => {
+    const client = clientIn(old);
+    const isSame = (each: Reviewed): boolean =>
+      clientIn(each)?.clientId === client?.clientId && clientIn(each)?.realm === client?.realm;
+    const heir =
+      client && reviewed.find((each) => (each.result !== 'unchanged' || each.unsettled) && isSame(each));
+    return heir
+      ? `${heir.origin}: ${labelAt(heir.address)} would not get client ${quote(client.clientId)}, which goes with ${labelAt(old.address)} of namespace ${old.address.partition}; keep that name and namespace or, to have a new client, remove and purge the old one first`
+      : [];
+  });
+}

@@ -1,0 +1,153 @@
+// The facts about a key that Cosmos has: its entry, and every record that bears on whose account it is.
+import { at, textAt } from '../../reconcile/json.ts';
+import { environmentOf, isDeleting } from '../../reconcile/resource.ts';
+import { findAll, type Document, type Stores } from '../../runtime/store.ts';
+import { USER } from '../kinds.ts';
+import { secretName, type UserRef } from '../names.ts';
+import { entryOf, nobodyAt, standingRefusal, type Entry } from './entry.ts';
+import { ceilingOf, sameUser } from '../access/ceiling.ts';
+import { asOwner, claimOf, documentOf, means, type OnRecord } from './plan/ownership.ts';
+import { newRecord, patched } from './plan/patch.ts';
+import type { Context } from '../server/context.ts';
+import type { UserRecord } from './record.ts';
+import { findRecords, ofDocuments, readRecord, recordIdOfKey, type StoredRecord } from './records.ts';
+
+export interface Documents {
+  readonly entry: Entry;
+  readonly records: readonly OnRecord[];
+  /**
+   * A document asks for the account, and has yet to get it: with `movedFrom`, from an entry that is being deleted, or by
+   * being applied again while the account is retired.
+   */
+  readonly isAwaited?: boolean;
+}
+
+export interface Read extends Documents {
+  readonly stored: readonly StoredRecord[];
+}
+
+export async function readDocuments(
+  context: Context,
+  id: string,
+  document: Document | undefined,
+): Promise<Read> {
+  const { namespace, stores } = context;
+  const ownerless = recordIdOfKey(id);
+  if (ownerless !== undefined) {
+    const stored = [(await readRecord(stores, namespace, ownerless)) ?? []].flat();
+    const isAwaited = stored[0] && (await isAskedBack(stores, stored[0]));
+    return { entry: nobodyAt(id), records: stored.map(withoutDocument), stored, isAwaited };
+  }
+
+  const entry = entryOf(id, document);
+  const self = documentOf(asOwner(entry));
+  const source = entry.type === 'declared' ? entry.ceiling.movedFrom : undefined;
+  const stored = await findRecords(stores, namespace, ofDocuments(...new Set([id, self, source ?? id])));
+  const isUnread = (user: UserRef): boolean => !stored.some((record) => sameUser(record, user));
+  const spec = entry.type === 'declared' ? entry.spec : undefined;
+  const { renamedFrom } = entry.ceiling;
+  const earlier =
+    spec && source && renamedFrom && !entry.account ? { ...spec, username: renamedFrom } : undefined;
+  for (const user of [spec, entry.account, earlier]) {
+    const record = user && isUnread(user) && (await readRecord(stores, namespace, user));
+    if (record) stored.push(record);
+  }
+
+  const records: OnRecord[] = [];
+  for (const each of stored)
+    records.push({ ...withoutDocument(each), holder: await holderOf(stores, entry, each) });
+  if (entry.type !== 'deleting') return { entry, records, stored };
+
+  const own = claimOf(entry, records).account?.record;
+  const lost = own ? undefined : await lostRecord(context, entry, at(document, 'status'), records);
+  const others = own ? await namesakes(stores, namespace, own) : [];
+  const isAwaited = others.some(
+    (other) =>
+      other.type === 'declared' &&
+      other.ceiling.movedFrom === self &&
+      own &&
+      means(other, own) &&
+      !other.account &&
+      (other.verdict?.reason ?? 'Queued') === 'Queued',
+  );
+  return { entry, records: lost ? [...records, { record: lost, isLost: true }] : records, stored, isAwaited };
+}
+
+async function isAskedBack(
+  stores: Stores,
+  { life, formerOwner, username, stored }: StoredRecord,
+): Promise<boolean> {
+  const { partitionKey: namespace } = stored;
+  const isDated = life.stage === 'retired' && life.retirement.until !== undefined;
+  const document = isDated && formerOwner && (await stores.services.read(namespace, documentOf(formerOwner)));
+  if (!document || isDeleting(document) || standingRefusal(document)) return false;
+  const said = ceilingOf(document);
+  const isSame =
+    [said.username, said.renamedFrom].includes(username) &&
+    textAt(document, 'spec', 'slice') === formerOwner.slice;
+  const records = isSame ? await findRecords(stores, namespace, ofDocuments(document.id)) : [];
+  return isSame && !records.some(({ owner }) => owner && documentOf(owner) === document.id);
+}
+
+function withoutDocument({ stored: _, ...record }: StoredRecord): OnRecord {
+  return { record };
+}
+
+async function holderOf(
+  { services }: Stores,
+  entry: Entry,
+  { owner, stored }: StoredRecord,
+): Promise<OnRecord['holder']> {
+  if (owner === undefined || owner.entry === entry.id) return undefined;
+  const [holder, written] = await services.readMany(stored.partitionKey, [owner.entry, documentOf(owner)]);
+  if (owner.action === entry.action && owner.action !== undefined && !holder) return 'gone';
+  return isDeleting(holder) || isDeleting(written) ? 'leaving' : undefined;
+}
+
+/**
+ * Every entry that may declare this user, in any environment. A malformed one counts unless it plainly does not. One
+ * that was refused the name does not.
+ */
+export async function namesakes({ services }: Stores, namespace: string, user: UserRef): Promise<Entry[]> {
+  const documents = await findAll(services, {
+    partition: namespace,
+    where: [
+      ['kind', '=', USER.kind],
+      ['spec.username', 'equalsIgnoringCase', user.username],
+    ],
+  });
+  return documents
+    .map((document) => entryOf(document.id, document))
+    .filter(
+      ({ ceiling, refusal }) =>
+        !refusal &&
+        (ceiling.keycloak ?? user.keycloak) === user.keycloak &&
+        (ceiling.realm ?? user.realm) === user.realm,
+    );
+}
+
+/** Stands in for the record of the account that the entry's status tells of, after a restore of `state`. */
+async function lostRecord(
+  context: Context,
+  entry: Entry,
+  status: unknown,
+  records: readonly OnRecord[],
+): Promise<UserRecord | undefined> {
+  const { account, environment } = entry;
+  const self = documentOf(asOwner(entry));
+  const isKnown = ({ record }: OnRecord): boolean =>
+    (account !== undefined && sameUser(record, account)) ||
+    (record.formerOwner !== undefined && documentOf(record.formerOwner) === self);
+  if (!account || environment === undefined || records.some(isKnown)) return undefined;
+  const keycloak = await context.keycloak(account.keycloak);
+  const secret = textAt(keycloak, 'spec', 'connectionSecret');
+  if (secret === undefined || environmentOf(keycloak) !== environment) return undefined;
+  const name = secretName({ namespace: context.namespace, environment }, account);
+  const hadSecret = textAt(status, 'secretName') !== undefined;
+  return patched(newRecord({ ...account, environment, server: { secret } }, { stage: 'creating' }), {
+    owner: asOwner(entry),
+    credential: hadSecret
+      ? { password: 'confirmed', secret: { name, vault: textAt(status, 'vault') } }
+      : { password: 'own' },
+  });
+}

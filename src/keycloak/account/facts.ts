@@ -1,0 +1,314 @@
+// Reads all that the planner needs to know of one key. What cannot be read is a fact too, so that one failed
+// call holds back only the steps that depend on it.
+import type { Verdict } from '../../reconcile/status.ts';
+import { isOwnAccount } from '../server/connection.ts';
+import { secretName, type UserRef } from '../names.ts';
+import type { Account, Directory, Grant, ProviderLink, RealmInfo } from '../ports.ts';
+import type { Realm } from '../server/servers.ts';
+import { failed, verdictOnError, type Fault } from '../reasons.ts';
+import type { Documents } from './documents.ts';
+import type { Declared, Entry } from './entry.ts';
+import { sameRealm, sameUser } from '../access/ceiling.ts';
+import { givesWayIn } from './plan/converge.ts';
+import { mustMove, passwordWork } from './plan/credentials.ts';
+import { mustLose } from './plan/grants.ts';
+import { holdOf } from './plan/lock-out.ts';
+import { changed, claimOf, type Claim, type OnRecord } from './plan/ownership.ts';
+import type { Identity } from './plan/patch.ts';
+import { isToServer, type Sent } from './plan/steps.ts';
+import type { Context } from '../server/context.ts';
+import type { UserRecord } from './record.ts';
+import { findRecords } from './records.ts';
+import { found, serverOf, observe, silenceOf, unknown, type Found, type Observation } from './observe.ts';
+import { bannedAmong, resolveTarget, type Target } from './target.ts';
+import { readSecret, unknownVault, type Secret } from './vault.ts';
+
+export interface Facts extends Omit<Claim, 'account'>, Pick<Progress, 'forced' | 'sent' | 'refusals'> {
+  readonly now: number;
+  readonly entry: Entry;
+  readonly isAwaited?: boolean;
+  /** The key's one account. */
+  readonly known?: Known;
+  /** For an entry that declares a user, and is not refused. */
+  readonly wanted?: Reachable | { readonly type: 'unreachable'; readonly obstacle: Verdict };
+  /** Set while the account's Keycloak resource is suspended. */
+  readonly suspension?: Verdict;
+  /** Which vault the entry names, if it is valid and the app has that one. */
+  readonly keeping?: { readonly vault?: string };
+  secretName(this: void, user: UserRef & { readonly environment: string }): string;
+}
+
+export interface Known extends OnRecord {
+  readonly seen: Observation;
+  /** The realm's. Undefined if no Keycloak resource lists it. */
+  readonly deleteAfter?: number;
+  /** Set if it is on another server than its Keycloak resource now leads to. */
+  readonly move?: Verdict;
+  /** Read only where it matters. */
+  readonly secret?: Secret;
+  /** Its secret is not as idsync left it. Keycloak cannot be asked which password is right. */
+  readonly hasChangedSecret?: boolean;
+}
+
+export interface Reachable {
+  readonly type: 'reachable';
+  readonly target: Target;
+  readonly faults: readonly Fault[];
+  readonly identity: Identity;
+  readonly info: RealmInfo;
+  readonly deleteAfter?: number;
+  /** What Keycloak asks for at sign-in, if it is missing. */
+  readonly required: readonly string[];
+  /** Whoever else has the name, and their record under another. */
+  readonly namesake?: Found;
+  readonly namesakeRecord?: UserRecord;
+  readonly namesakeIsIdsync?: boolean;
+  /** Another's record has the name. */
+  readonly rival?: UserRecord;
+  /** Another account that has the email. */
+  readonly emailHolder?: Account;
+  /** Other accounts that have one of the links. */
+  readonly linkHolders?: readonly { readonly link: ProviderLink; readonly account: Account }[];
+  /** The account is an administrator's, so an action may neither take it over nor get a new way into it. */
+  readonly ban?: Fault;
+  /** Empty unless an account may have to be made. */
+  readonly destination: Destination;
+}
+
+/** Where Keycloak puts a new account. */
+interface Destination {
+  /** Undefined for the realm's own database. */
+  readonly directory?: Directory;
+  /** The directory's user filter would leave this one out. */
+  readonly isHidden?: boolean;
+  /** A provider that is not LDAP may take it instead. */
+  readonly isUnsure?: boolean;
+}
+
+/** What a run knows from its own writes. */
+interface Progress {
+  /** `idsync sync` asked for it. */
+  readonly forced: boolean;
+  readonly sent: readonly Sent[];
+  /** The fields that Keycloak has named, each time that it refused to disable the account. */
+  readonly refusals: readonly (readonly string[])[];
+  /** The id of an account that it has made, whose grants need no second look. */
+  readonly made?: string;
+  /** For a preview: the ids of the accounts that other keys will have deleted by then. */
+  readonly deleted?: ReadonlySet<string>;
+}
+
+export async function readFacts(context: Context, documents: Documents, progress: Progress): Promise<Facts> {
+  const { entry, records, isAwaited } = documents;
+  const { options, namespace } = context;
+  const { forced, sent, refusals } = progress;
+  const { account, ...claim } = claimOf(entry, records);
+  const hasVault = entry.type === 'declared' && unknownVault(options, entry.spec.vault).length === 0;
+  const early: Facts = {
+    now: options.runtime.clock.now(),
+    entry,
+    isAwaited,
+    forced,
+    sent,
+    refusals,
+    ...claim,
+    keeping: hasVault && !claim.refusal ? { vault: entry.spec.vault } : undefined,
+    secretName: (user) => secretName({ namespace, environment: user.environment }, user),
+  };
+  const facts = account ? { ...early, ...(await readKnown(context, early, account, progress)) } : early;
+  if (entry.type !== 'declared' || claim.refusal) return facts;
+  try {
+    return { ...facts, ...(await readWanted(context, facts, entry, records, progress)) };
+  } catch (error) {
+    return { ...facts, wanted: { type: 'unreachable', obstacle: verdictOnError(error) } };
+  }
+}
+
+async function readKnown(
+  context: Context,
+  facts: Facts,
+  account: OnRecord,
+  { made, refusals }: Progress,
+): Promise<Pick<Facts, 'known' | 'suspension'>> {
+  const { record } = account;
+  const isUrgent = holdOf({ ...facts, known: account }) !== undefined || record.unlockedBy !== undefined;
+  const { opened, suspension, ...realm } = await context.open(record, { ...record, isUrgent });
+  const looking = { made, takesOver: facts.takes === 'adopted', withRules: refusals.length > 0 };
+  const seen: Observation =
+    opened.type === 'closed'
+      ? { type: 'unknown', obstacle: opened.obstacle }
+      : await observe(context, facts.entry, record, opened, looking).catch(unknown);
+  // One that cannot be read waits for the next try.
+  const secret = mustMove(facts, account)
+    ? await readSecret(context.options, record).catch(() => undefined)
+    : undefined;
+  return { known: { ...account, ...realm, seen, secret }, suspension };
+}
+
+export function reachable(
+  realm: Realm,
+  { spec, environment }: Declared,
+  resolved: Pick<Reachable, 'target' | 'faults' | 'required' | 'deleteAfter'>,
+): Reachable {
+  const { keycloak, username } = spec;
+  const identity = { keycloak, realm: realm.name, username, environment, server: serverOf(realm) };
+  return { type: 'reachable', ...resolved, identity, info: realm.catalog.info, destination: {} };
+}
+
+async function readWanted(
+  context: Context,
+  facts: Facts,
+  entry: Declared,
+  records: readonly OnRecord[],
+  { made, deleted, refusals }: Progress,
+): Promise<Pick<Facts, 'wanted' | 'known'>> {
+  const { known, takes } = facts;
+  const { spec, environment } = entry;
+  if (known?.record.life.id !== undefined && !sameRealm(known.record, spec))
+    return { wanted: { type: 'unreachable', obstacle: failed(changed(known.record, spec)) } };
+  const isUrgent = facts.suspension !== undefined && known?.seen.type === 'found';
+  const { opened, deleteAfter } = await context.open(spec, { environment, isUrgent });
+  if (opened.type !== 'open') return { wanted: { type: 'unreachable', obstacle: opened.obstacle } };
+  const { realm } = opened;
+  const { api, catalog } = realm;
+  const { target, faults } = await resolveTarget(spec, catalog);
+  const wanted = reachable(realm, entry, {
+    target,
+    faults: [...faults, ...unknownVault(context.options, spec.vault)],
+    deleteAfter,
+    required: (await catalog.profileRules()).required,
+  });
+  if (known?.seen.type === 'unknown' || known?.move) return { wanted };
+
+  const ours = known?.seen.type === 'found' ? known.seen : undefined;
+  const isOthers = (account: Account | undefined): boolean =>
+    account !== undefined && account.id !== ours?.account.id && !deleted?.has(account.id);
+  const isNamed = ours && known && sameUser(known.record, spec);
+  const other = [isNamed ? undefined : await whoHas(realm, target.username)].find(isOthers);
+  const adopts = target.adopt === true && !ours;
+  const namesake =
+    other &&
+    (await found(
+      realm,
+      other,
+      () => adopts,
+      adopts && spec.identityProviders !== undefined,
+      refusals.length > 0,
+    ));
+  if (namesake?.unread) return { wanted: { type: 'unreachable', obstacle: namesake.unread } };
+  const all = (ours ?? other) ? [] : await catalog.directories();
+  const directories = all.filter(({ isOn }) => isOn);
+  // A local account would hide the directory's user of that name for good. Whoever adopts expects there to be one.
+  const obstacle = await silenceOf(realm, target.adopt && !known ? all : directories);
+  if (obstacle) return { wanted: { type: 'unreachable', obstacle } };
+  const { stores } = context.options.runtime;
+  const onRecord = other ? await findRecords(stores, context.namespace, ['userId', '=', other.id]) : [];
+  const account = ours?.account ?? other;
+  const isThird = (holder: Account | undefined): boolean => isOthers(holder) && holder?.id !== account?.id;
+
+  const { email } = target;
+  const mayClash = email && email !== account?.email && !catalog.info.duplicateEmails;
+  const emailHolder = [mayClash ? await api.findAccount('email', email) : undefined].find(isThird);
+  const linkHolders: NonNullable<Reachable['linkHolders']>[number][] = [];
+  for (const link of target.links)
+    linkHolders.push(
+      ...(await api.findByLink(link)).filter(isThird).map((holder) => ({ link, account: holder })),
+    );
+
+  const own = ours && takes !== 'adopted' ? known?.record : undefined;
+  const getsIn = own ? givesWayIn(target, own, ours?.links ?? []) : target.adopt === true;
+  const ban = account && getsIn ? await banOn(realm, entry, account, target, own) : undefined;
+  return {
+    known: known && (await withSecret(context, facts, known, target, made)),
+    wanted: {
+      ...wanted,
+      namesake,
+      namesakeRecord: onRecord.find((record) => record.keycloak === spec.keycloak && !sameUser(record, spec)),
+      namesakeIsIdsync: other && isOwnAccount(realm.connection, realm.name, other),
+      rival: records.find(({ record }) => record !== known?.record && sameUser(record, spec))?.record,
+      emailHolder,
+      linkHolders,
+      ban,
+      destination: await destinationAmong(realm, directories, target),
+    },
+  };
+}
+
+async function withSecret(
+  { options }: Context,
+  facts: Facts,
+  known: Known,
+  target: Target,
+  made: string | undefined,
+): Promise<Known> {
+  const { record, seen } = known;
+  const isSettled =
+    seen.type === 'found' &&
+    record.username === target.username &&
+    record.credential.password === 'confirmed' &&
+    record.underWay.doubtUntil === undefined &&
+    !passwordWork(target, record) &&
+    !mustMove(facts, known);
+  const secret = known.secret ?? (isSettled ? undefined : await readSecret(options, record));
+  // An outage of the vault fails nobody, and no lock-out waits for it.
+  const mayAsk =
+    isSettled &&
+    seen.account.enabled &&
+    !holdOf(facts) &&
+    !facts.sent.some(({ write }) => !isToServer(write));
+  const checked = mayAsk ? await readSecret(options, record).catch(() => undefined) : undefined;
+  const isMade = seen.type === 'found' && seen.account.id === made && !seen.directory;
+  return {
+    ...known,
+    secret,
+    hasChangedSecret: checked?.isChanged,
+    seen: isMade ? { ...seen, held: target.grants } : seen,
+  };
+}
+
+async function destinationAmong(
+  { catalog }: Realm,
+  directories: readonly Directory[],
+  target: Target,
+): Promise<Destination> {
+  const directory = directories.find(({ takesNewUsers }) => takesNewUsers);
+  const isUnsure = directories.some(({ editMode }) => editMode === undefined);
+  if (directory?.wouldHide === undefined) return { directory, isUnsure };
+  // Until the account is the directory's, Keycloak takes only the attributes of the user profile.
+  const { declared, keepsUndeclared } = await catalog.profileRules();
+  const attributes = [...(target.attributes ?? [])].filter(([name]) => declared.get(name) ?? keepsUndeclared);
+  const groups = [
+    ...target.grants.filter(({ type }) => type === 'group'),
+    ...(await catalog.defaultGroups()),
+  ];
+  return {
+    directory,
+    isHidden: directory.wouldHide({ ...target, attributes: Object.fromEntries(attributes) }, groups),
+  };
+}
+
+/** Where emails are usernames, an account from before that reads as its email, and is not found by that name. */
+async function whoHas({ api, catalog }: Realm, username: string): Promise<Account | undefined> {
+  const named = await api.findAccount('username', username);
+  if (named || !catalog.info.emailAsUsername) return named;
+  return [await api.findAccount('email', username)].find((account) => account?.username === username);
+}
+
+/** Taking over an administrator, or getting a new password or link for one, would be a way round the ban. */
+async function banOn(
+  realm: Realm,
+  { spec, ceiling, limits }: Declared,
+  account: Account,
+  target: Target,
+  own: UserRecord | undefined,
+): Promise<Fault | undefined> {
+  if (spec.allowedAdminRoles === undefined) return undefined;
+  const { api, catalog } = realm;
+  const held = [...(await api.rolesOf(account.id)), ...(await api.groupsOf(account.id))];
+  const defaults = await catalog.defaults();
+  // In a takeover, roles that are about to go count too, since taking them away can fail.
+  const stays = (grant: Grant): boolean =>
+    !defaults.includes(grant.id) &&
+    !(own && mustLose({ ceiling, target, limits, given: own.given.grants, defaults }, grant));
+  return bannedAmong(held.filter(stays), spec, catalog);
+}

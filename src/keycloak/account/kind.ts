@@ -1,0 +1,143 @@
+import { pathOf } from '../../contract/address.ts';
+import { KEYCLOAKS, SLICES, USERS, type KindNames } from '../../contract/kinds.ts';
+import type { Fact } from '../../contract/replies.ts';
+import { defineKind } from '../../kind/define.ts';
+import { isStorable } from '../../kind/find.ts';
+import type { KindContext } from '../../kind/kind.ts';
+import { at, listAt, objectAt, textAt } from '../../reconcile/json.ts';
+import { documentId } from '../../reconcile/names.ts';
+import { ownerOf } from '../../reconcile/resource.ts';
+import { quote } from '../../reconcile/text.ts';
+import type { Runtime } from '../../runtime/pass.ts';
+import { readSchedule, requestRun } from '../../runtime/records.ts';
+import { verdictOf } from '../../runtime/resources.ts';
+import type { Document, Draft, Stores } from '../../runtime/store.ts';
+import { ACTION, KEYCLOAK, USER, type UserSpec } from '../kinds.ts';
+import { keycloakKey, SLICE_LABEL } from '../names.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
+import { causeOn, fixFor, isFor } from '../reasons.ts';
+import { admitUser } from '../commands/admission.ts';
+import { historyNamed } from '../commands/people.ts';
+import { findRecords, type StoredRecord } from './records.ts';
+
+export type WithKeycloak = KindContext & { readonly keycloak: KeycloakOptions };
+
+export const userKind = defineKind<UserSpec, WithKeycloak>({
+  ...USERS,
+  ...USER,
+  pass: KEYCLOAK.kind,
+  carriesOrigin: true,
+  admit: ({ keycloak }, proposal) => admitUser(keycloak, proposal),
+  history: ({ runtime }, address, since) => historyNamed(runtime, address, since),
+  searchedBy: ['spec.username', 'spec.email'],
+  columns: (entry) => ({
+    realm: textAt(entry, 'spec', 'realm'),
+    username: textAt(entry, 'spec', 'username'),
+    ...secretIn(entry),
+  }),
+  facts: ({ runtime }, entry) => factsOfEntry(runtime.stores, entry),
+  diagnose(verdict, entry) {
+    const owner = ownerOf(entry);
+    const keycloak = documentId(KEYCLOAK.kind, textAt(entry, 'spec', 'keycloak') ?? '');
+    return {
+      ...fixFor(verdict.reason),
+      ...causeOn(entry.partitionKey, keycloak, verdict),
+      awaitsChange: isFor(verdict, 'AlreadyDeclared'),
+      echoedBy: [...(owner ? [documentId(owner.kind, owner.name)] : []), keycloak],
+    };
+  },
+  async isSynced({ runtime }, stale, record) {
+    const entry = await runtime.stores.services.read(stale.partitionKey, stale.id);
+    if (entry === undefined) return true;
+    const isSeen = record ? record.seen[entry.id] === entry._etag : !isFor(verdictOf(entry), 'Queued');
+    return isSeen && actionHasSeen(runtime.stores, entry);
+  },
+  leftBehind: accountsOf,
+  afterRemoval: ({ runtime }, entry) => auditFor(runtime, entry),
+});
+
+/** Where the status of an entry, or of its action, says that the password is. */
+export function secretIn(document: Draft): { secretName?: string; vault?: string } {
+  return { secretName: textAt(document, 'status', 'secretName'), vault: textAt(document, 'status', 'vault') };
+}
+
+/** Only an audit prunes the user of an entry or an action that is gone. */
+export async function auditFor(runtime: Runtime, entry: Document): Promise<void> {
+  const keycloak = textAt(entry, 'spec', 'keycloak') ?? '';
+  const key = keycloakKey(entry.partitionKey, keycloak);
+  if (keycloak !== '' && isStorable(key.name, key.partition))
+    await requestRun(runtime, KEYCLOAK.kind, key, { force: true });
+}
+
+/** Whether an entry's action knows of it as it is now. One whose last run did not read it has nothing to learn. */
+export async function actionHasSeen({ state }: Stores, entry: Document): Promise<boolean> {
+  const owner = ownerOf(entry);
+  if (owner?.kind !== ACTION.kind) return true;
+  const key = { partition: entry.partitionKey, name: documentId(owner.kind, owner.name) };
+  const seen = (await readSchedule(state, ACTION.kind, key))?.seen[entry.id];
+  return seen === undefined || seen === entry._etag;
+}
+
+async function recordOf(stores: Stores, entry: Document): Promise<StoredRecord | undefined> {
+  const records = await findRecords(stores, entry.partitionKey, ['entry', '=', entry.id]);
+  return records.find(({ owner, life }) => owner && life.id !== undefined);
+}
+
+/** What stays in the realm and the vault if the entry goes without its finalizer. */
+export async function accountsOf(stores: Stores, entry: Document): Promise<string[]> {
+  const record = await recordOf(stores, entry);
+  const user = `user ${quote(textAt(record ?? entry.spec, 'username') ?? '')} in realm ${quote(textAt(record ?? entry.spec, 'realm') ?? '')}`;
+  const secret = textAt(entry, 'status', 'secretName');
+  return [
+    record?.accepted.deletionPolicy === 'retain'
+      ? `${user}, who stays there and can still sign in if enabled`
+      : `${user}${secret ? ` and secret ${secret}` : ''}, until an audit prunes them`,
+  ];
+}
+
+/** A fact that names another resource of the same namespace. None without a name. */
+export function linkTo(label: string, kind: KindNames, from: Document, name: string | undefined): Fact[] {
+  return name ? [{ label, value: name, path: pathOf({ kind, partition: from.partitionKey, name }) }] : [];
+}
+
+/** What a document, however malformed, says of a person. */
+export function declaredFacts(account: unknown): Fact[] {
+  const texts = (...path: string[]): string[] =>
+    listAt(account, ...path).filter((each) => typeof each === 'string');
+  const clientRoles = Object.keys(objectAt(account, 'clientRoles')).flatMap((client) =>
+    texts('clientRoles', client).map((role) => `${role} (${client})`),
+  );
+  const hasRoles = (at(account, 'roles') ?? at(account, 'clientRoles')) !== undefined;
+  return Object.entries({
+    Email: textAt(account, 'email'),
+    'Declared roles': hasRoles ? [...texts('roles'), ...clientRoles].join(', ') || 'none' : 'not managed',
+    'Declared groups': texts('groups').join(', '),
+    'Declared links': Object.keys(objectAt(account, 'identityProviders')).join(', '),
+    Expires: textAt(account, 'expiresAt'),
+    'Declared as': at(account, 'enabled') === false && 'disabled',
+  }).flatMap(([label, value]) => (value ? { label, value } : []));
+}
+
+export async function accountFacts(stores: Stores, entry: Document): Promise<Fact[]> {
+  const inUse = await recordOf(stores, entry);
+  return [
+    { label: 'Account id', value: inUse?.life.id ?? 'none on record' },
+    ...(inUse?.lock
+      ? [
+          {
+            label: 'Locked by',
+            value: [inUse.lock.by.actor, inUse.lock.by.reason].filter(Boolean).join(': '),
+          },
+        ]
+      : []),
+    ...linkTo('Keycloak', KEYCLOAKS, entry, textAt(entry, 'spec', 'keycloak')),
+  ];
+}
+
+async function factsOfEntry(stores: Stores, entry: Document): Promise<Fact[]> {
+  return [
+    ...declaredFacts(entry.spec),
+    ...(await accountFacts(stores, entry)),
+    ...linkTo('Slice', SLICES, entry, textAt(entry, ...SLICE_LABEL)),
+  ];
+}

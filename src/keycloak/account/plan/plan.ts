@@ -1,0 +1,204 @@
+// Every choice to create, adopt, change, lock, retire or delete an account is made here, from the facts alone.
+import { at, textAt } from '../../../reconcile/json.ts';
+import { environmentChanged } from '../../../reconcile/lifecycle.ts';
+import { blocked, type Verdict } from '../../../reconcile/status.ts';
+import { quote } from '../../../reconcile/text.ts';
+import { patience, timestamp } from '../../../reconcile/time.ts';
+import { alsoFailing, besides, failed, inProgress } from '../../reasons.ts';
+import type { Declared } from '../entry.ts';
+import type { Facts, Known, Reachable } from '../facts.ts';
+import { sameUser } from '../../access/ceiling.ts';
+import { converge } from './converge.ts';
+import { establish, taking } from './establish.ts';
+import { canLock, describePlace, placeOf } from './home.ts';
+import { describeInvitation } from './invitation.ts';
+import { departure, keptUntilOf, planLeaver, removal } from './leaving.ts';
+import { expiryOf, hasExpired, heldOut, holdOf, lockSeen } from './lock-out.ts';
+import { asOwner } from './ownership.ts';
+import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
+import { describeWrite, isNotKept, note, type Plan, type Step } from './steps.ts';
+import { upkeep } from './upkeep.ts';
+
+export function planUser(facts: Facts): Plan {
+  const { steps, verdict } = planEntry(facts);
+  const plan = withoutFutile(facts, { steps: [...lockSeen(facts), ...steps], verdict });
+  return facts.suspension ? whileSuspended(facts, plan, facts.suspension) : plan;
+}
+
+function planEntry(before: Facts): Plan {
+  const { facts, steps: first } = withOwner(before);
+  const { steps, verdict } = planFor(facts);
+  return { steps: [...first, ...steps], verdict };
+}
+
+/** The record says who has the account before anything else is done. A live one moves with no look at the server. */
+function withOwner(facts: Facts): { facts: Facts; steps: Step[] } {
+  const { entry, known, takes, leftovers } = facts;
+  if (known === undefined || known.isLost || !isInUse(known.record)) return { facts, steps: [] };
+  const { record } = known;
+  const isThere = entry.type !== 'missing' && entry.type !== 'nobody';
+  const patch: Patch = {
+    ...(isThere && { owner: asOwner(entry, record.owner) }),
+    // A lock may have come between the two halves of a rename.
+    lock: record.lock ?? leftovers.find(({ lock }) => lock)?.lock,
+  };
+  const steps = takes && entry.type === 'declared' ? [taking(entry, record, takes)] : note(record, patch);
+  const owned = { ...known, record: patched(record, steps[0]?.intent) };
+  return { facts: { ...facts, known: owned, takes: undefined }, steps };
+}
+
+function planFor(facts: Facts): Plan {
+  const { entry, known, takes } = facts;
+  const isLeaver = known && !takes && !(known.record.owner && isInUse(known.record));
+  if (isLeaver) return thenAfresh(facts, planLeaver(facts, known));
+  switch (entry.type) {
+    case 'declared':
+      return planDeclared(facts, entry);
+    case 'malformed':
+      return keepUp(facts, blocked(entry.message));
+    case 'deleting': {
+      const message = 'waiting for another document to take its user';
+      if (facts.isAwaited) return keepUp(facts, inProgress('Deleting', message, 2000));
+      return known
+        ? thenAfresh(facts, departure(facts, known, entry.policy))
+        : { steps: [], verdict: undefined };
+    }
+    // A missing document asks for nothing. Pruning decides about its account, within maxPrune.
+    case 'missing':
+    case 'nobody':
+      return keepUp(facts, undefined);
+  }
+}
+
+function planDeclared(facts: Facts, entry: Declared): Plan {
+  const { known, takes, refusal, wanted } = facts;
+  const born = (!takes && known?.record.environment) || entry.environment;
+  if (born !== entry.environment)
+    return keepUp(facts, {
+      ...blocked(environmentChanged(born, entry.environment)),
+      reason: 'EnvironmentChanged',
+    });
+  // An attempt that got nowhere binds nobody.
+  const isVoid = known && known.record.life.id === undefined && known.seen.type === 'absent';
+  if (isVoid && !sameUser(known.record, entry.spec)) return thenAfresh(facts, removal(facts, known));
+  if (refusal || !wanted) return keepUp(facts, refusal);
+
+  const course = establish(facts, entry, wanted);
+  if ('refusal' in course) return keepUp(takes ? { ...facts, known: undefined } : facts, course.refusal);
+  const { steps, faults, account } = converge(facts, course);
+  const all = [...course.steps, ...steps];
+  if (faults.length > 0) return { steps: all, verdict: failed(...faults) };
+  return {
+    steps: all,
+    verdict: { ...ready(facts, course.wanted, account), after: nextLook(facts, account) },
+  };
+}
+
+/** For an entry that cannot have what it asks for: access still ends. */
+function keepUp(facts: Facts, verdict: Verdict | undefined): Plan {
+  const { known } = facts;
+  if (known === undefined) return { steps: [], verdict };
+  const { steps, verdict: obstacle } = upkeep(facts, known);
+  if (verdict === undefined) return { steps, verdict: obstacle ?? kept(facts, known) };
+  return {
+    steps,
+    verdict: obstacle ? besides(verdict, obstacle) : { after: nextLook(facts, known), ...verdict },
+  };
+}
+
+/** What follows once the key is done with an account that is leaving. */
+function thenAfresh(facts: Facts, { steps, verdict }: Plan): Plan {
+  const { entry, known } = facts;
+  if (verdict || entry.type === 'deleting' || entry.type === 'missing') return { steps, verdict };
+  const message = 'letting go of its earlier user';
+  if (entry.type !== 'nobody') return { steps, verdict: inProgress('WaitingForName', message, 0) };
+  const isGone = known === undefined || steps.some(({ done }) => done === 'drop');
+  return { steps, verdict: isGone ? undefined : kept(facts, known) };
+}
+
+/** A key with no document goes on for as long as it has a time to wait for. */
+function kept(facts: Facts, known: Known): Verdict | undefined {
+  const times = [keptUntilOf(known), expiryOf(facts)].flatMap((time = 0) =>
+    time > facts.now ? time - facts.now : [],
+  );
+  const after = Math.min(...times, nextLook(facts, known) ?? Infinity);
+  return after === Infinity
+    ? undefined
+    : { phase: 'complete', reason: 'Kept', message: 'it has no document', after };
+}
+
+/** When a write that may still land is next looked for. */
+function nextLook({ now }: Facts, { record }: Known): number | undefined {
+  const { doubtUntil = 0 } = record.underWay;
+  return doubtUntil > now
+    ? Math.min(doubtUntil - now, 10_000 + patience(doubtUntil - DOUBT, now, DOUBT))
+    : undefined;
+}
+
+/** A write that the server has accepted in this run, and not kept, is not sent again. */
+function withoutFutile({ sent }: Facts, { steps, verdict }: Plan): Plan {
+  const futile = steps.find((step) => isNotKept(sent, step));
+  if (futile?.write === undefined) return { steps, verdict };
+  // As after a step that fails, only those that end access go on.
+  const goesOn = (step: Step, index: number): boolean =>
+    index < steps.indexOf(futile) || (step.urgent === true && !isNotKept(sent, step));
+  const { realm, username } = futile.user;
+  const message = `realm ${quote(realm)} accepts but does not keep this change to user ${quote(username)}: ${describeWrite(futile.write).join(', ')}`;
+  return {
+    steps: steps.filter(goesOn),
+    verdict: alsoFailing(verdict, failed({ reason: 'NotKept', message })),
+  };
+}
+
+/** A suspension holds back edits, repairs and deletions. An unlock goes through only if it would outrun none of them. */
+function whileSuspended(before: Facts, plan: Plan, suspension: Verdict): Plan {
+  const { facts, steps: moving } =
+    before.takes && holdOf(before) ? withOwner(before) : { facts: before, steps: [] };
+  const { known, takes, refusal } = facts;
+  if (known === undefined || takes) return { steps: [], verdict: refusal ?? suspension };
+  const { life } = known.record;
+  const isOnlyUnlock = plan.steps.every(
+    ({ write, intent }) =>
+      ['enable', 'signOut', undefined].includes(write?.type) && (intent?.life ?? life).stage === life.stage,
+  );
+  const steps =
+    known.record.unlockedBy && isOnlyUnlock
+      ? plan.steps
+      : [...moving, ...lockSeen(facts), ...heldOut(facts, known)];
+  return { steps: withoutFutile(facts, { steps, verdict: undefined }).steps, verdict: refusal ?? suspension };
+}
+
+/** What the status says when all is well. `known` is as it will be. */
+function ready(facts: Facts, wanted: Reachable, known: Known): Verdict {
+  const { target, required } = wanted;
+  const { record, seen } = known;
+  const { lock, lockOut, credential } = record;
+  const { expiresAt } = facts.entry.ceiling;
+  const place = placeOf(known, wanted);
+  const account = seen.type === 'found' ? seen.account : undefined;
+  const missing = required.filter((name) => !textAt(account, name) && !at(account?.attributes, name));
+  const held = lock ? 'UserLocked' : hasExpired(facts) ? 'UserExpired' : undefined;
+  const isDisabled = account?.enabled === false;
+  const isLeftDisabled = isDisabled && !held && target.enabled !== false;
+  const parts = [
+    `user ${quote(target.username)} is ${isDisabled ? 'disabled' : 'ready'} in realm ${quote(record.realm)}`,
+    lock && 'they are locked until idsync unlock',
+    expiresAt !== undefined &&
+      `their access ${hasExpired(facts) ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
+    isLeftDisabled &&
+      (account.lockedOut || (seen.type === 'found' && seen.isBarred)
+        ? 'Keycloak locked them after failed sign-ins'
+        : lockOut?.undo === 'whenDeclared'
+          ? 'enabled is not declared'
+          : 'they were disabled in Keycloak, and stay so until idsync unlock, or until an administrator enables them'),
+    place &&
+      `they live in ${describePlace(place)}${canLock(place) ? '' : ', where idsync cannot disable them'}`,
+    describeInvitation(target, record, isDisabled),
+    target.password === 'none' && credential.password === 'own' && 'they keep their own password',
+    credential.secret &&
+      `the password is in secret ${credential.secret.name}${credential.secret.vault ? ` of vault ${credential.secret.vault}` : ''}`,
+    missing.length > 0 && `Keycloak will ask for the profile (${missing.join(', ')}) at the first sign-in`,
+  ];
+  const reason = held ?? (isLeftDisabled ? 'UserDisabled' : 'UserReady');
+  return { phase: 'complete', reason, message: parts.filter(Boolean).join('; ') };
+}

@@ -1,0 +1,182 @@
+// What a plan is made of, and how it reads.
+import { sameJson } from '../../../reconcile/json.ts';
+import type { Verdict } from '../../../reconcile/status.ts';
+import { quote } from '../../../reconcile/text.ts';
+import type { UserRef } from '../../names.ts';
+import type { Grant, Invitation, Profile, ProviderLink } from '../../ports.ts';
+import type { SecretPlace, UserRecord } from '../record.ts';
+import { nameOf, sameUser, type GrantName } from '../../access/ceiling.ts';
+import { changes, patched, type Patch } from './patch.ts';
+import type { Repair } from './profile.ts';
+
+export interface Plan {
+  readonly steps: readonly Step[];
+  /** How things stand once the steps are taken. Undefined if the key then has nothing left to do. */
+  readonly verdict: Verdict | undefined;
+}
+
+export interface ProfileChange {
+  readonly fields: Partial<Pick<Profile, 'username' | 'email' | 'firstName' | 'lastName' | 'emailVerified'>>;
+  /** No values remove the attribute. */
+  readonly attributes: readonly (readonly [string, readonly string[]])[];
+  /** Required actions to add. */
+  readonly ask: readonly string[];
+}
+
+/** A new password, or the one in a version of a secret. A plan never holds the password itself. */
+export type PasswordSource = 'new' | (SecretPlace & { readonly version: string });
+
+/** One call that changes Keycloak or Key Vault. */
+export type Write =
+  | {
+      readonly type: 'create';
+      readonly profile: Profile;
+      readonly password?: PasswordSource;
+      readonly temporary: boolean;
+      /** Where a directory's filter shows only their members. */
+      readonly groups?: readonly Grant[];
+    }
+  | { readonly type: 'disable'; readonly repairs?: readonly Repair[] }
+  | { readonly type: 'enable' | 'signOut' | 'delete' | 'removePassword' }
+  /** A directory's password cannot be removed, so it is replaced with one that nobody knows. */
+  | { readonly type: 'spoilPassword' }
+  | { readonly type: 'grant' | 'revoke'; readonly grants: readonly Grant[] }
+  | { readonly type: 'link' | 'unlink'; readonly link: ProviderLink }
+  | { readonly type: 'invite'; readonly invitation: Invitation }
+  | { readonly type: 'update'; readonly change: ProfileChange }
+  | { readonly type: 'setPassword'; readonly temporary: boolean }
+  /** `place` is for a move. Else it is where the record has the secret. */
+  | { readonly type: 'storeSecret'; readonly password: PasswordSource; readonly place?: SecretPlace }
+  | { readonly type: 'deleteSecret'; readonly place?: SecretPlace };
+
+export interface Step {
+  /** Whose record and account it is about. */
+  readonly user: UserRef;
+  /** Stored before the write, so that a crash cannot lose it: a whole new record, or a change to the one that there is. */
+  readonly record?: UserRecord;
+  readonly intent?: Patch;
+  readonly write?: Write;
+  /** Put in the record after the write. `drop` removes the record. */
+  readonly done?: Patch | 'drop';
+  /** After it, the realm has the password that was last stored, so that secret's version is recorded. */
+  readonly confirmsSecret?: boolean;
+  /** What to do instead of going on, if the server refuses the write. */
+  readonly ifRefused?: readonly Step[];
+  /** It ends access, so it is tried even if an earlier step has failed. */
+  readonly urgent?: boolean;
+  /** It is taken only once the server has been seen to keep all the writes before it. */
+  readonly waits?: boolean;
+  /** For a step whose point is not its write. */
+  readonly note?: { readonly reason: string; readonly message: string; readonly history?: readonly string[] };
+}
+
+/** A step that only changes the record, unless the record says so already. */
+export function note(record: UserRecord, intent: Patch, more?: Partial<Step>): Step[] {
+  return changes(record, intent) ? [{ user: record, intent, ...more }] : [];
+}
+
+/** The record once these steps are taken, if they do not drop it. */
+export function recordAfter(record: UserRecord, steps: readonly Step[]): UserRecord {
+  return steps
+    .filter(({ user }) => sameUser(user, record))
+    .reduce(
+      (before, { intent, done, ...step }) =>
+        patched(step.record ?? before, intent, typeof done === 'object' ? done : undefined),
+      record,
+    );
+}
+
+/** A write that the server, or the vault, has accepted. */
+export interface Sent {
+  readonly user: UserRef;
+  readonly write: Write;
+}
+
+/** Keycloak accepts some things that it does not keep. Once could be somebody else's edit; twice is not. */
+export function isNotKept(sent: readonly Sent[], { user, write }: Step): boolean {
+  return sent.filter((each) => sameUser(each.user, user) && sameJson(each.write, write)).length >= 2;
+}
+
+export function isToServer({ type }: Write): boolean {
+  return type !== 'storeSecret' && type !== 'deleteSecret';
+}
+
+export function describeGrant(grant: Grant): string {
+  return describeName(nameOf(grant));
+}
+
+export function describeName({ type, name, client = '' }: GrantName): string {
+  return type === 'clientRole' ? `role ${quote(name)} of client ${quote(client)}` : `${type} ${quote(name)}`;
+}
+
+export function describeRepair({ name, from, to }: Repair): string {
+  const shown = (values: readonly string[]): string => values.map(quote).join(', ') || 'nothing';
+  return `set ${name} to ${shown(to)}, since the realm refuses ${shown(from)}`;
+}
+
+export function changedFields({ fields, attributes, ask }: ProfileChange): string[] {
+  return [
+    ...Object.entries(fields).flatMap(([field, value]) => (value === undefined ? [] : field)),
+    ...attributes.map(([name]) => `attribute ${quote(name)}`),
+    ...ask.map((action) => `required action ${quote(action)}`),
+  ];
+}
+
+/** The lines that `idsync plan` prints for a write. */
+export function describeWrite(write: Write): string[] {
+  switch (write.type) {
+    case 'create': {
+      const { attributes, requiredActions: ask = [], username: _, enabled: __, ...fields } = write.profile;
+      const change = { fields, attributes: Object.entries(attributes), ask };
+      const state = write.profile.enabled ? '' : ' disabled and';
+      return [
+        `create,${state} with ${write.password ? 'a' : 'no'} password`,
+        ...describeWrite({ type: 'update', change }),
+        ...describeWrite({ type: 'grant', grants: write.groups ?? [] }),
+      ];
+    }
+    case 'update': {
+      const { fields, attributes, ask } = write.change;
+      return [
+        ...Object.entries(fields).flatMap(([field, value]) =>
+          value === undefined ? [] : `set ${field} to ${JSON.stringify(value)}`,
+        ),
+        ...attributes.map(
+          ([name, values]) => `${values.length > 0 ? 'set' : 'remove'} attribute ${quote(name)}`,
+        ),
+        ...ask.map((action) => `ask for required action ${quote(action)}`),
+      ];
+    }
+    case 'grant':
+    case 'revoke':
+      return write.grants.map(
+        (each) => `${write.type === 'grant' ? 'add' : 'remove'} ${describeGrant(each)}`,
+      );
+    case 'link':
+    case 'unlink':
+      return [`${write.type} ${quote(write.link.userId)} of identity provider ${quote(write.link.alias)}`];
+    case 'invite':
+      return [`send an invitation to ${write.invitation.actions.map(quote).join(', ')}`];
+    case 'disable':
+      return ['disable', ...(write.repairs ?? []).map(describeRepair)];
+    case 'storeSecret':
+      return [write.place ? `copy the secret to ${describeSecret(write.place)}` : 'store the secret'];
+    case 'deleteSecret':
+      return [`delete the secret${write.place ? ` ${describeSecret(write.place)}` : ''}`];
+    default:
+      return [PLAIN[write.type]];
+  }
+}
+
+function describeSecret({ name, vault }: SecretPlace): string {
+  return `${name} in ${vault ? `vault ${quote(vault)}` : 'the shared vault'}`;
+}
+
+const PLAIN = {
+  enable: 'enable',
+  signOut: 'sign out',
+  delete: 'delete',
+  setPassword: 'set a password',
+  removePassword: 'remove the password',
+  spoilPassword: 'replace the password with one that nobody knows',
+};

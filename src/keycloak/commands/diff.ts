@@ -1,0 +1,166 @@
+// What documents that have been applied or deleted in a rehearsal would do to people. Actions get a run of their real
+// pass, which writes only to the rehearsal. Entries are only planned.
+import pMap from 'p-map';
+import type { Diff, DiffRequest } from '../../contract/batches.ts';
+import { at, textAt } from '../../reconcile/json.ts';
+import { documentId, nameInId } from '../../reconcile/names.ts';
+import { isDeleting } from '../../reconcile/resource.ts';
+import { RETRYING } from '../../reconcile/status.ts';
+import { childrenOf } from '../../runtime/janitor-client.ts';
+import type { Runtime } from '../../runtime/pass.ts';
+import { requestRun } from '../../runtime/records.ts';
+import { parseResource, verdictOf } from '../../runtime/resources.ts';
+import { runKey } from '../../runtime/runner.ts';
+import { findAll, findByIds, type Clause, type Store, type Stores } from '../../runtime/store.ts';
+import { REFUSALS } from '../action/rules.ts';
+import { sliceVerdict } from '../action/slice.ts';
+import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from '../kinds.ts';
+import { actionPass } from '../passes.ts';
+import { outlookOf } from '../realm/preview.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
+import { isFor, type Reason } from '../reasons.ts';
+import { forecast, type Forecast } from '../account/forecast.ts';
+import { documentOf } from '../account/plan/ownership.ts';
+import { requestContext, type Context } from '../server/context.ts';
+import { forecastWorkloads } from '../client/forecast.ts';
+
+/** Far from the 230 s after which Azure drops a request. */
+export const REQUEST_BUDGET = 30_000;
+
+/** The realm could not be read, so more may happen there than is shown. */
+const UNSEEN: Reason[] = [RETRYING, 'ConnectionFailed', 'RealmForbidden'];
+
+type Part = Partial<Forecast & Pick<Diff, 'next'>>;
+
+/** `options` has the rehearsal, and `stored` is what the caller sees of the containers as they really are. */
+export async function consequences(
+  options: KeycloakOptions,
+  stored: Stores,
+  namespace: string,
+  { plan, declared = [] }: DiffRequest,
+): Promise<Diff> {
+  const { runtime } = options;
+  const deadline = runtime.clock.now() + REQUEST_BUDGET;
+  const context = requestContext(options, namespace);
+  const idsOf = ({ kind }: { kind: string }): string[] =>
+    plan.filter((id) => id.startsWith(documentId(kind, '')));
+
+  const parts: Part[] = [];
+  for (const id of idsOf(KEYCLOAK)) parts.push(await ofKeycloak(context, stored.services, id, declared));
+  for (const id of idsOf(SLICE)) parts.push(await ofSlice(context, id));
+
+  const concurrency = runtime.settings.maxConcurrentReconciles;
+  const actions = await pMap(idsOf(ACTION), (id) => runAction(runtime, namespace, id), { concurrency });
+  const owners = new Map(actions.flatMap(({ id, entries }) => entries.map((entry) => [entry, id])));
+  const { left, ...entries } = await forecast(
+    context,
+    [...new Set([...idsOf(USER), ...owners.keys()])],
+    deadline,
+  );
+  const { left: late, ...workloads } = await forecastWorkloads(context, idsOf(WORKLOAD), deadline);
+  const next = new Set([...left, ...late].map((id) => owners.get(id) ?? id));
+  parts.push(...actions.filter(({ id }) => !next.has(id)), entries, workloads, { next: [...next] });
+
+  const problems = parts.flatMap((part) => part.problems ?? []);
+  const before = await findByIds(
+    stored.services,
+    [...new Set(problems.flatMap(({ document }) => document ?? []))],
+    namespace,
+  );
+  const reasons = new Map<string | undefined, string | undefined>(
+    before.map((each) => [each.id, verdictOf(each)?.reason]),
+  );
+  return {
+    changes: parts
+      .flatMap(({ changes = [] }) => changes)
+      .map(({ keycloak: _, touches: __, ...change }) => change),
+    problems: problems
+      // A deletion that waits for another document to take its user is shown as that one's change.
+      .filter(({ reason }) => reason !== 'Deleting')
+      .map(({ reason, ...problem }) => ({
+        ...problem,
+        unknown: isFor({ reason }, ...UNSEEN) || undefined,
+        already: (reason !== undefined && reasons.get(problem.document) === reason) || undefined,
+      })),
+    notes: [...context.suspended].map(
+      (name) =>
+        `Keycloak ${name} is suspended, so until spec.suspend is removed its people can only be locked out`,
+    ),
+    next: parts.flatMap((part) => part.next ?? []),
+  };
+}
+
+async function ofSlice(context: Context, id: string): Promise<Part> {
+  const slice = await context.read(id);
+  const { phase, reason, message = '' } = (slice && (await sliceVerdict(context, slice))) ?? {};
+  return {
+    problems: phase === 'blocked' ? [{ realm: '', document: id, message, reason }] : [],
+    next: await actionsWith(context, ['spec.slice', '=', nameInId(id)]),
+  };
+}
+
+/** Its pruning, and the documents that it may free, fail or move. What has only drifted is no consequence of it. */
+async function ofKeycloak(
+  context: Context,
+  stored: Store<'services'>,
+  id: string,
+  declared: NonNullable<DiffRequest['declared']>,
+): Promise<Part> {
+  const { namespace } = context;
+  const { services } = context.options.runtime.stores;
+  const document = await services.read(namespace, id);
+  const parsed = document && parseResource(KEYCLOAK, document);
+  if (!parsed?.ok || isDeleting(document)) return {};
+  const { name, spec } = parsed.value;
+
+  const slices = await findAll(services, { partition: namespace, where: [['kind', '=', SLICE.kind]] });
+  const users = new Set(
+    declared.map(({ slice, ...user }) => {
+      const place = slice === undefined ? user : slices.find((each) => nameInId(each.id) === slice)?.spec;
+      return JSON.stringify([at(place, 'keycloak'), at(place, 'realm'), user.username]);
+    }),
+  );
+  const subject = { ...parsed.value, mode: 'live' } as const;
+  const isDeclared = (realm: string, username: string): boolean =>
+    users.has(JSON.stringify([name, realm, username]));
+  const { changes, problems, inventory, toPlan } = await outlookOf(context, subject, { isDeclared });
+  const hasMoved =
+    textAt(await stored.read(namespace, id), 'spec', 'connectionSecret') !== spec.connectionSecret;
+  const entries = [
+    ...toPlan,
+    ...(hasMoved ? [...inventory.entries.keys(), ...inventory.workloads.keys()] : []),
+  ];
+  const next = [
+    ...entries.map((entry) => documentOf({ entry, action: inventory.entries.get(entry)?.action })),
+    ...(await actionsWith(context, ['status.phase', '=', 'blocked'])),
+  ];
+  return { changes, problems, next };
+}
+
+async function actionsWith({ stores, namespace }: Context, clause: Clause<'services'>): Promise<string[]> {
+  const where = [clause, ['kind', '=', ACTION.kind] as const];
+  return (await findAll(stores.services, { partition: namespace, where })).map(({ id }) => id);
+}
+
+/** Gives the action's entries as it leaves them, and its refusal. Any other failure is its entry's. */
+async function runAction(
+  runtime: Runtime,
+  partition: string,
+  id: string,
+): Promise<Part & { id: string; entries: string[] }> {
+  const { services } = runtime.stores;
+  const [pass, key] = [actionPass(runtime), { partition, name: id }];
+  await requestRun(runtime, pass.name, key, { force: false });
+  await runKey(runtime, pass, key, []);
+  const action = await services.read(partition, id);
+  const { phase, reason = '', message = '' } = (action && verdictOf(action)) ?? {};
+  const entries = await childrenOf(services, partition, { kind: ACTION.kind, name: nameInId(id) });
+  // An entry that says the same is planned, and tells of it.
+  const isEcho = entries.some((entry) => verdictOf(entry)?.message === message);
+  const isRefused = phase === 'blocked' || isFor({ reason }, ...REFUSALS, RETRYING);
+  return {
+    id,
+    entries: entries.map((entry) => entry.id),
+    problems: isRefused && !isEcho ? [{ realm: '', document: id, message, reason }] : [],
+  };
+}
