@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { startKeycloak } from '../scripts/keycloak-server.js';
 import { keyVault } from '../src/adapters/key-vault.ts';
 import { claimId } from '../src/keycloak/realm/claims.ts';
-import { withGiven } from '../src/keycloak/account/plan/grants.ts';
+import { nameOf } from '../src/keycloak/access/grants.ts';
 import { newRecord, patched } from '../src/keycloak/account/plan/patch.ts';
 import { saveRecord } from '../src/keycloak/account/records.ts';
 import { withFinalizer } from '../src/reconcile/resource.ts';
@@ -146,10 +146,10 @@ async function seedUsers(rig, count) {
         home: { type: 'local' },
         accepted: { deleteAfter: 7 * 86_400_000 },
         given: {
-          grants: withGiven(
-            [],
-            roles.filter(({ name }) => user.roles.includes(name)),
-          ),
+          grants: roles
+            .filter(({ name }) => user.roles.includes(name))
+            .map((role) => ({ ...nameOf(role), id: role.id }))
+            .sort((a, b) => (a.name < b.name ? -1 : 1)),
         },
       });
       await saveRecord(stores.state, 'default', undefined, record);

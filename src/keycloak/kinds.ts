@@ -221,11 +221,11 @@ const userSpec = z
     allowedAdminRoles: z
       .strictObject({ roles: z.array(label), clientRoles })
       .optional()
-      .describe("Refuses every administrative role but these. An action sets it from its slice's lists."),
+      .describe('Refuses every administrative role but these.'),
     sliceLimits: z
       .strictObject(sliceLimitsShape)
       .optional()
-      .describe('What idsync gave beyond these is taken back. An action sets it from its slice.'),
+      .describe('What idsync gave beyond these is taken back, unless the entry lists it.'),
   })
   .superRefine(checkAccount);
 

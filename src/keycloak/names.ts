@@ -36,3 +36,11 @@ export function secretName(
     digest(environment, namespace, keycloak, realm, username.toLowerCase()),
   );
 }
+
+export function sameRealm(a: Omit<UserRef, 'username'>, b: Omit<UserRef, 'username'>): boolean {
+  return a.keycloak === b.keycloak && a.realm === b.realm;
+}
+
+export function sameUser(a: UserRef, b: UserRef): boolean {
+  return sameRealm(a, b) && a.username === b.username;
+}

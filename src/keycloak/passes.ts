@@ -1,26 +1,28 @@
 // The two passes, and which change wakes which of their keys.
 import { textAt } from '../reconcile/json.ts';
 import { documentId, nameInId } from '../reconcile/names.ts';
-import { generationOf, isDeleting } from '../reconcile/resource.ts';
+import { environmentOf, generationOf, isDeleting } from '../reconcile/resource.ts';
 import { keyText, type Key, type Wake } from '../reconcile/wakes.ts';
 import { controller } from '../runtime/controller.ts';
+import { digest } from '../runtime/digest.ts';
 import { sweep, SWEEP } from '../runtime/history.ts';
 import { versionOf } from '../runtime/inputs.ts';
 import type { Pass, Runtime } from '../runtime/pass.ts';
-import { nameSchema, verdictOf } from '../runtime/resources.ts';
-import { findAll, type Document } from '../runtime/store.ts';
+import { nameSchema, specHash, verdictOf } from '../runtime/resources.ts';
+import { findAll, scan, type Document } from '../runtime/store.ts';
 import { ownKey } from '../runtime/watch.ts';
+import { ceilingOf } from './access/ceiling.ts';
+import { reconcileUser } from './account/pass.ts';
+import { SOURCES } from './account/sources.ts';
 import { actionHandler } from './action/pass.ts';
 import { isOurAction } from './action/rules.ts';
 import { reconcileSlice } from './action/slice.ts';
+import { reconcileWorkload } from './client/pass.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
-import { newServers, type KeycloakOptions } from './server/servers.ts';
 import { isFor } from './reasons.ts';
-import { reconcileUser } from './account/pass.ts';
-import { ceilingOf } from './access/ceiling.ts';
-import { reconcileWorkload } from './client/pass.ts';
+import { newServers, type KeycloakOptions } from './server/servers.ts';
 
 export type { KeycloakOptions };
 
@@ -55,6 +57,21 @@ export function actionPass(runtime: Runtime): Pass<'services'> {
   };
 }
 
+const WATCHED = SOURCES.flatMap(({ watches }) => watches ?? []);
+
+/** A source's status is nothing to those who hold it. */
+function fingerprint(document: Document): string {
+  return WATCHED.some(({ kind }) => kind === document.kind)
+    ? digest(
+        document._rid,
+        generationOf(document),
+        specHash(document),
+        environmentOf(document),
+        isDeleting(document),
+      )
+    : document._etag;
+}
+
 /** Its keys are KeycloakUsers, accounts with no owner, workloads, slices, Keycloak resources, and the sweep of the history. Each takes a lease. */
 function keycloakPass(options: KeycloakOptions): Pass<'services'> {
   const { runtime, identities } = options;
@@ -67,6 +84,18 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       name.startsWith(documentId(each.kind, '')),
     )?.kind;
     return kind ?? (await runtime.stores.services.read(partition, name))?.kind;
+  }
+
+  /** The keys of the entries that a source of access bears on. */
+  async function holderWakes(document: Document): Promise<Wake[]> {
+    const wakes: Wake[] = [];
+    const version = versionOf(document, { fingerprint });
+    for (const { entriesOf } of WATCHED.filter(({ kind }) => kind === document.kind)) {
+      const where = [entriesOf(document), ['kind', '=', USER.kind] as const];
+      for await (const entry of scan(runtime.stores.services, { partition: document.partitionKey, where }))
+        wakes.push({ key: ownKey(entry), type: 'changed', version, lane: `sources ${laneOf(entry)}` });
+    }
+    return wakes;
   }
 
   /** The workload's own key or, for an identity, those of the workloads that use it. */
@@ -90,20 +119,21 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
 
   return {
     ...base,
-    filter: [['kind', 'in', [KEYCLOAK.kind, USER.kind, WORKLOAD.kind, SLICE.kind, identities.kind]]],
+    filter: [['kind', 'in', [KEYCLOAK, USER, WORKLOAD, identities, ...WATCHED].map(({ kind }) => kind)]],
+    fingerprint,
     hasLanes: true,
     exclusive: () => true,
-    wakes(document) {
+    async wakes(document) {
       const { partitionKey: namespace, kind } = document;
       if (kind === WORKLOAD.kind || kind === identities.kind) return workloadWakes(document);
-      const version = versionOf(document, base);
+      const version = versionOf(document, { fingerprint });
       const own = { key: ownKey(document), type: 'changed', version } as const;
       const verdict = verdictOf(document);
       if (kind === KEYCLOAK.kind)
         return [{ ...own, lane: `${namespace}/${document.id}`, last: verdict && !isDeleting(document) }];
-      if (kind === SLICE.kind)
-        return isOurAction(document) ? [{ ...own, lane: `slices ${laneOf(document)}` }] : [];
-      if (kind !== USER.kind) return [];
+      if (kind === SLICE.kind && isOurAction(document))
+        return [{ ...own, lane: `slices ${laneOf(document)}` }, ...(await holderWakes(document))];
+      if (kind !== USER.kind) return holderWakes(document);
 
       const keycloak = textAt(document, 'spec', 'keycloak');
       const wakes: Wake[] = [{ ...own, lane: laneOf(document) }];

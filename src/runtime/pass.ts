@@ -46,7 +46,7 @@ export interface Run<C extends Watched> {
   /** Long work should stop here and return `continue`. */
   readonly deadline: number;
   /** Has the key run again at this time or sooner, however this run ends: no backoff or block outlasts it. */
-  dueBy(time: number): void;
+  dueBy(this: void, time: number): void;
   /** Names what the key depends on outside Cosmos, so that a hint about one of them finds it. Until then, the last names stand. */
   watch(subjects: readonly string[]): void;
 

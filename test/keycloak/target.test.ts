@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { effective } from '../../src/keycloak/access/effective.ts';
 import { resolveTarget } from '../../src/keycloak/account/target.ts';
 
 const management = { id: 'management', name: 'realm-management' };
@@ -20,7 +21,9 @@ function resolve(spec, info = {}) {
     profileRules: async () => ({ declared: new Map([['team', true]]), keepsUndeclared: false }),
     requiredActions: async () => ['CONFIGURE_TOTP'],
   };
-  return resolveTarget({ username: 'Alice', ...spec }, catalog);
+  const limits = { type: 'entry', lists: {}, adminRoles: spec.allowedAdminRoles } as const;
+  const access = effective([{ document: 'alice', grants: spec, limits }], {}, 0);
+  return resolveTarget({ username: 'Alice', ...spec }, access, catalog);
 }
 
 const none = { allowedAdminRoles: { roles: [], clientRoles: {} } };

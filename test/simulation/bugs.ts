@@ -16,9 +16,9 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'no-max-prune': [['realm/prune-plan.ts', 'candidates.length + clients.length > realm.maxPrune', 'false']],
   'no-prune-after': [['realm/prune-plan.ts', 'parseDuration(realm.pruneAfter)', '0']],
   'never-prune': [['realm/prune.ts', 'const each of plan.remove', 'const each of []']],
-  'ignore-disabled': [['account/plan/lock-out.ts', 'if (facts.entry.ceiling.lockOut)', 'if (false)']],
+  'ignore-disabled': [['account/plan/lock-out.ts', 'if (facts.access.isDisabled)', 'if (false)']],
   'ignore-lock': [['account/plan/lock-out.ts', 'facts.known?.record.lock ||', '']],
-  'ignore-expiry': [['account/plan/lock-out.ts', '(expiryOf(facts) ?? Infinity) <= facts.now', 'false']],
+  'ignore-expiry': [['access/effective.ts', '(expiresAt ?? Infinity) <= now', 'false']],
   'tell-afterwards': [['account/ledger.ts', 'this.journalOf(user).pending(line.record)', '[]']],
 
   // One account, one owner.
@@ -36,7 +36,7 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'no-delete-after': [['account/plan/leaving.ts', 'isDated && grace === 0', 'isDated']],
   'delete-adopted': [['account/plan/leaving.ts', "!record.isAdopted || policy === 'delete'", 'true']],
   'ignore-retain': [['account/plan/leaving.ts', "if (policy === 'retain')", 'if (false)']],
-  'revoke-renamed': [['account/plan/grants.ts', '(isFree ? [earlier] : [])', '[]']],
+  'revoke-renamed': [['access/given.ts', '(isFree ? [earlier] : [])', '[]']],
   'delete-from-directory': [['account/plan/home.ts', 'return home.made &&', 'return true ||']],
 
   // Access ends when asked, and stays ended.
@@ -54,8 +54,8 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'keep-old-sessions': [['account/plan/credentials.ts', '(owesSignOut ? [signOut] : [])', '[]']],
 
   // Nothing is given that nobody allowed.
-  'allow-unlisted': [['access/ceiling.ts', 'each === ANY) === true', 'each === ANY) !== false']],
-  'withdraw-unlisted': [['access/ceiling.ts', 'listFor(limits, grant) !== undefined &&', '']],
+  'allow-unlisted': [['access/limits.ts', 'each === ANY) === true', 'each === ANY) !== false']],
+  'withdraw-unlisted': [['access/limits.ts', 'listFor(limits, grant) !== undefined &&', '']],
 };
 
 /** Those that a run with workloads shows. */

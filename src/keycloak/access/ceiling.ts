@@ -1,13 +1,12 @@
-// The most access that the documents leave a user. It can be read from a document that is wrong in other ways.
-import { at, isObject, listAt, type JsonObject } from '../../reconcile/json.ts';
+// The most access that a document leaves its user. It can be read from a document that is wrong in other ways.
+import { at, isObject, type JsonObject } from '../../reconcile/json.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { parseTime } from '../../reconcile/time.ts';
-import { ACTION, ANY, USER, type SliceLimits } from '../kinds.ts';
-import type { UserRef } from '../names.ts';
-import type { Grant } from '../ports.ts';
+import { ACTION, USER } from '../kinds.ts';
+import type { Lists } from './grants.ts';
 
 /** What a document says of access. Whatever it leaves out, or says unreadably, is undefined. */
-export interface Ceiling {
+export interface Ceiling extends Lists {
   readonly keycloak?: string;
   readonly realm?: string;
   readonly username?: string;
@@ -16,23 +15,9 @@ export interface Ceiling {
   readonly movedFrom?: string;
   readonly lockOut: boolean;
   readonly expiresAt?: number;
-  readonly roles?: string[];
-  readonly clientRoles?: Record<string, string[]>;
-  readonly groups?: string[];
+
   /** Their aliases. */
   readonly identityProviders?: string[];
-}
-
-/** A role or a group as documents name it, which outlives its id. */
-export interface GrantName {
-  readonly type: Grant['type'];
-  readonly name: string;
-  readonly client?: string;
-}
-
-export function nameOf(grant: Grant): GrantName {
-  const { type, name } = grant;
-  return grant.type === 'clientRole' ? { type, name, client: grant.client.name } : { type, name };
 }
 
 // Brokers send every value as text.
@@ -93,54 +78,4 @@ export function readCeiling(fields: unknown): Ceiling {
 function sourceId(movedFrom = ''): string | undefined {
   const [, kind, name = ''] = /^(user|action)\/([a-z0-9._-]{1,200})$/.exec(movedFrom) ?? [];
   return kind && documentId((kind === 'user' ? USER : ACTION).kind, name);
-}
-
-/** All the roles and groups that the lists name. */
-export function namesIn({ roles = [], clientRoles = {}, groups = [] }: Partial<Ceiling>): GrantName[] {
-  return [
-    ...roles.map((name) => ({ type: 'role', name }) as const),
-    ...Object.entries(clientRoles).flatMap(([client, names]) =>
-      names.map((name) => ({ type: 'clientRole', name, client }) as const),
-    ),
-    ...groups.map((name) => ({ type: 'group', name }) as const),
-  ];
-}
-
-export function sameRealm(a: Omit<UserRef, 'username'>, b: Omit<UserRef, 'username'>): boolean {
-  return a.keycloak === b.keycloak && a.realm === b.realm;
-}
-
-export function sameUser(a: UserRef, b: UserRef): boolean {
-  return sameRealm(a, b) && a.username === b.username;
-}
-
-export function manages({ roles, clientRoles, groups }: Ceiling, type: Grant['type']): boolean {
-  return { role: roles, clientRole: clientRoles, group: groups }[type] !== undefined;
-}
-
-/** Whether the document lists this kind of grant, and leaves this one out. */
-export function leavesOut(ceiling: Ceiling, { type, name, client = '' }: GrantName): boolean {
-  const listed = {
-    role: ceiling.roles,
-    clientRole: listAt(ceiling.clientRoles, client),
-    group: ceiling.groups,
-  };
-  return manages(ceiling, type) && !listed[type]?.includes(name);
-}
-
-/** The slice's list for this kind of grant. Undefined if it has none. */
-function listFor(limits: SliceLimits, { type, client = '' }: GrantName): readonly unknown[] | undefined {
-  const { allowedRoles, allowedClientRoles: byClient, allowedGroups } = limits;
-  if (type !== 'clientRole') return type === 'role' ? allowedRoles : allowedGroups;
-  return isObject(byClient) ? [...listAt(byClient, client), ...listAt(byClient, ANY)] : byClient;
-}
-
-/** A list that is left out lets nothing be asked for. */
-export function sliceAllows(limits: SliceLimits, grant: GrantName): boolean {
-  return listFor(limits, grant)?.some((each) => each === grant.name || each === ANY) === true;
-}
-
-/** Nor does it take anything away. */
-export function sliceWithdraws(limits: SliceLimits | undefined, grant: GrantName): boolean {
-  return limits !== undefined && listFor(limits, grant) !== undefined && !sliceAllows(limits, grant);
 }

@@ -2,13 +2,13 @@
 import { at, textAt } from '../../reconcile/json.ts';
 import { environmentOf, isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Document, type Stores } from '../../runtime/store.ts';
+import { ceilingOf } from '../access/ceiling.ts';
 import { USER } from '../kinds.ts';
-import { secretName, type UserRef } from '../names.ts';
+import { sameUser, secretName, type UserRef } from '../names.ts';
+import type { Context } from '../server/context.ts';
 import { entryOf, nobodyAt, standingRefusal, type Entry } from './entry.ts';
-import { ceilingOf, sameUser } from '../access/ceiling.ts';
 import { asOwner, claimOf, documentOf, means, type OnRecord } from './plan/ownership.ts';
 import { newRecord, patched } from './plan/patch.ts';
-import type { Context } from '../server/context.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords, ofDocuments, readRecord, recordIdOfKey, type StoredRecord } from './records.ts';
 

@@ -8,10 +8,11 @@ import { originOf } from '../../runtime/origin.ts';
 import type { Run } from '../../runtime/pass.ts';
 import { parseResource, specHash, verdictOf } from '../../runtime/resources.ts';
 import type { Document } from '../../runtime/store.ts';
-import { ACTION, sliceLimitsSchema, USER, type SliceLimits, type UserSpec } from '../kinds.ts';
+import { readCeiling, type Ceiling } from '../access/ceiling.ts';
+import type { Limits } from '../access/limits.ts';
+import { ACTION, sliceLimitsSchema, USER, type UserSpec } from '../kinds.ts';
 import { SLICE_LABEL, type UserRef } from '../names.ts';
 import { isFor } from '../reasons.ts';
-import { readCeiling, type Ceiling } from '../access/ceiling.ts';
 
 export type Entry = {
   readonly id: string;
@@ -22,7 +23,8 @@ export type Entry = {
   /** Who asked for it as it is now, if that came through the API. */
   readonly origin?: Origin;
   readonly ceiling: Ceiling;
-  readonly limits?: SliceLimits;
+  /** Those that it states itself. They count only if no action owns it. */
+  readonly ownLimits?: Limits;
   /** What its status says of the spec as it is now. */
   readonly verdict?: Verdict;
   /** It was refused another's name, and has not been edited since. */
@@ -54,7 +56,7 @@ export function entryOf(id: string, document: Document | undefined): Entry {
   const owner = ownerOf(document);
   const action = owner?.kind === ACTION.kind ? owner.name : undefined;
   const verdict = verdictOf(document);
-  const limits = at(document, 'spec', 'sliceLimits') ?? (action === undefined ? undefined : {});
+
   // A status of format 1 names no account, but shows that there was one.
   const hadAccount = verdict?.phase === 'complete' || textAt(document, 'status', 'secretName') !== undefined;
   const account = at(document, 'status', 'account') ?? (hadAccount ? document.spec : undefined);
@@ -65,7 +67,7 @@ export function entryOf(id: string, document: Document | undefined): Entry {
     slice: action && textAt(document, ...SLICE_LABEL),
     origin: originOf(document),
     ceiling: readCeiling(document.spec),
-    limits: limits === undefined ? undefined : sliceLimitsSchema.safeParse(limits).data,
+    ownLimits: limitsIn(document.spec),
     refusal: standingRefusal(document),
     verdict,
     account: account === undefined ? undefined : userRefSchema.safeParse(account).data,
@@ -83,11 +85,18 @@ export function entryOf(id: string, document: Document | undefined): Entry {
   const parsed = parseResource(USER, document);
   if (!parsed.ok) return { ...common, type: 'malformed', message: parsed.message };
   const { spec, environment } = parsed.value;
-  // An action's entry is under the ban even if somebody has taken the field out.
-  const allowedAdminRoles =
-    spec.allowedAdminRoles ?? (action === undefined ? undefined : { roles: [], clientRoles: {} });
   const username = spec.username.toLowerCase();
-  return { ...common, type: 'declared', environment, spec: { ...spec, username, allowedAdminRoles } };
+  return { ...common, type: 'declared', environment, spec: { ...spec, username } };
+}
+
+function limitsIn(spec: unknown): Limits | undefined {
+  const [lists, adminRoles] = [at(spec, 'sliceLimits'), at(spec, 'allowedAdminRoles')];
+  if ((lists ?? adminRoles) === undefined) return undefined;
+  return {
+    type: 'entry',
+    lists: sliceLimitsSchema.safeParse(lists).data ?? {},
+    adminRoles: adminRoles === undefined ? undefined : readCeiling(adminRoles),
+  };
 }
 
 /** For the key of an account that has no owner. */

@@ -1,31 +1,22 @@
-// Reads all that the planner needs to know of one key. What cannot be read is a fact too, so that one failed
-// call holds back only the steps that depend on it.
+// All that the planner knows of one key. What could not be read is a fact too.
 import type { Verdict } from '../../reconcile/status.ts';
-import { isOwnAccount } from '../server/connection.ts';
-import { secretName, type UserRef } from '../names.ts';
-import type { Account, Directory, Grant, ProviderLink, RealmInfo } from '../ports.ts';
-import type { Realm } from '../server/servers.ts';
-import { failed, verdictOnError, type Fault } from '../reasons.ts';
-import type { Documents } from './documents.ts';
-import type { Declared, Entry } from './entry.ts';
-import { sameRealm, sameUser } from '../access/ceiling.ts';
-import { givesWayIn } from './plan/converge.ts';
-import { mustMove, passwordWork } from './plan/credentials.ts';
-import { mustLose } from './plan/grants.ts';
-import { holdOf } from './plan/lock-out.ts';
-import { changed, claimOf, type Claim, type OnRecord } from './plan/ownership.ts';
+import type { Access } from '../access/effective.ts';
+import type { UserRef } from '../names.ts';
+import type { Account, Directory, Grant, ProfileRules, ProviderLink, RealmInfo } from '../ports.ts';
+import type { Fault } from '../reasons.ts';
+import type { Entry } from './entry.ts';
+import type { Claim, OnRecord } from './plan/ownership.ts';
 import type { Identity } from './plan/patch.ts';
-import { isToServer, type Sent } from './plan/steps.ts';
-import type { Context } from '../server/context.ts';
+import type { Sent } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
-import { findRecords } from './records.ts';
-import { found, serverOf, observe, silenceOf, unknown, type Found, type Observation } from './observe.ts';
-import { bannedAmong, resolveTarget, type Target } from './target.ts';
-import { readSecret, unknownVault, type Secret } from './vault.ts';
+import type { Target } from './target.ts';
+import type { Secret } from './vault.ts';
 
 export interface Facts extends Omit<Claim, 'account'>, Pick<Progress, 'forced' | 'sent' | 'refusals'> {
   readonly now: number;
   readonly entry: Entry;
+  /** What its sources say that the account should hold. */
+  readonly access: Access;
   readonly isAwaited?: boolean;
   /** The key's one account. */
   readonly known?: Known;
@@ -76,7 +67,7 @@ export interface Reachable {
 }
 
 /** Where Keycloak puts a new account. */
-interface Destination {
+export interface Destination {
   /** Undefined for the realm's own database. */
   readonly directory?: Directory;
   /** The directory's user filter would leave this one out. */
@@ -85,8 +76,46 @@ interface Destination {
   readonly isUnsure?: boolean;
 }
 
+export interface Found extends DirectoryState {
+  readonly type: 'found';
+  readonly account: Account;
+  readonly server: UserRecord['server'];
+  /** Its grants, of the types that matter. */
+  readonly held: readonly Grant[];
+  readonly defaults: readonly string[];
+  /** Read only if the entry declares links, or idsync has made any. */
+  readonly links?: readonly ProviderLink[];
+  /** The ids of the administrative grants that idsync gave, and that the entry may no longer have. */
+  readonly banned?: readonly string[];
+  /** It reads as disabled, and that may be only for its failed sign-ins. */
+  readonly isBarred?: boolean;
+  /** Read only once Keycloak has refused its profile. */
+  readonly rules?: ProfileRules;
+}
+
+export type Observation =
+  | Found
+  | { readonly type: 'absent'; readonly namesakeCanSignIn: boolean }
+  | { readonly type: 'noRealm'; readonly obstacle: Verdict }
+  | { readonly type: 'unknown'; readonly obstacle: Verdict };
+
+/**
+ * Whether what Keycloak shows of a directory's account can be believed. While a directory is down, Keycloak shows
+ * its users as disabled and finds none by name. And it goes on showing from its cache a user who has left.
+ */
+export interface DirectoryState {
+  /** Undefined for a local account. */
+  readonly directory?: Directory;
+  /** Why the account could not be read in full, or what was read may not be so. */
+  readonly unread?: Verdict;
+  /** The directory cannot be asked, so Keycloak shows the account as disabled, and stores no change to it. */
+  readonly isSilent?: boolean;
+  /** The directory no longer has the account. */
+  readonly hasLeft?: boolean;
+}
+
 /** What a run knows from its own writes. */
-interface Progress {
+export interface Progress {
   /** `idsync sync` asked for it. */
   readonly forced: boolean;
   readonly sent: readonly Sent[];
@@ -96,219 +125,4 @@ interface Progress {
   readonly made?: string;
   /** For a preview: the ids of the accounts that other keys will have deleted by then. */
   readonly deleted?: ReadonlySet<string>;
-}
-
-export async function readFacts(context: Context, documents: Documents, progress: Progress): Promise<Facts> {
-  const { entry, records, isAwaited } = documents;
-  const { options, namespace } = context;
-  const { forced, sent, refusals } = progress;
-  const { account, ...claim } = claimOf(entry, records);
-  const hasVault = entry.type === 'declared' && unknownVault(options, entry.spec.vault).length === 0;
-  const early: Facts = {
-    now: options.runtime.clock.now(),
-    entry,
-    isAwaited,
-    forced,
-    sent,
-    refusals,
-    ...claim,
-    keeping: hasVault && !claim.refusal ? { vault: entry.spec.vault } : undefined,
-    secretName: (user) => secretName({ namespace, environment: user.environment }, user),
-  };
-  const facts = account ? { ...early, ...(await readKnown(context, early, account, progress)) } : early;
-  if (entry.type !== 'declared' || claim.refusal) return facts;
-  try {
-    return { ...facts, ...(await readWanted(context, facts, entry, records, progress)) };
-  } catch (error) {
-    return { ...facts, wanted: { type: 'unreachable', obstacle: verdictOnError(error) } };
-  }
-}
-
-async function readKnown(
-  context: Context,
-  facts: Facts,
-  account: OnRecord,
-  { made, refusals }: Progress,
-): Promise<Pick<Facts, 'known' | 'suspension'>> {
-  const { record } = account;
-  const isUrgent = holdOf({ ...facts, known: account }) !== undefined || record.unlockedBy !== undefined;
-  const { opened, suspension, ...realm } = await context.open(record, { ...record, isUrgent });
-  const looking = { made, takesOver: facts.takes === 'adopted', withRules: refusals.length > 0 };
-  const seen: Observation =
-    opened.type === 'closed'
-      ? { type: 'unknown', obstacle: opened.obstacle }
-      : await observe(context, facts.entry, record, opened, looking).catch(unknown);
-  // One that cannot be read waits for the next try.
-  const secret = mustMove(facts, account)
-    ? await readSecret(context.options, record).catch(() => undefined)
-    : undefined;
-  return { known: { ...account, ...realm, seen, secret }, suspension };
-}
-
-export function reachable(
-  realm: Realm,
-  { spec, environment }: Declared,
-  resolved: Pick<Reachable, 'target' | 'faults' | 'required' | 'deleteAfter'>,
-): Reachable {
-  const { keycloak, username } = spec;
-  const identity = { keycloak, realm: realm.name, username, environment, server: serverOf(realm) };
-  return { type: 'reachable', ...resolved, identity, info: realm.catalog.info, destination: {} };
-}
-
-async function readWanted(
-  context: Context,
-  facts: Facts,
-  entry: Declared,
-  records: readonly OnRecord[],
-  { made, deleted, refusals }: Progress,
-): Promise<Pick<Facts, 'wanted' | 'known'>> {
-  const { known, takes } = facts;
-  const { spec, environment } = entry;
-  if (known?.record.life.id !== undefined && !sameRealm(known.record, spec))
-    return { wanted: { type: 'unreachable', obstacle: failed(changed(known.record, spec)) } };
-  const isUrgent = facts.suspension !== undefined && known?.seen.type === 'found';
-  const { opened, deleteAfter } = await context.open(spec, { environment, isUrgent });
-  if (opened.type !== 'open') return { wanted: { type: 'unreachable', obstacle: opened.obstacle } };
-  const { realm } = opened;
-  const { api, catalog } = realm;
-  const { target, faults } = await resolveTarget(spec, catalog);
-  const wanted = reachable(realm, entry, {
-    target,
-    faults: [...faults, ...unknownVault(context.options, spec.vault)],
-    deleteAfter,
-    required: (await catalog.profileRules()).required,
-  });
-  if (known?.seen.type === 'unknown' || known?.move) return { wanted };
-
-  const ours = known?.seen.type === 'found' ? known.seen : undefined;
-  const isOthers = (account: Account | undefined): boolean =>
-    account !== undefined && account.id !== ours?.account.id && !deleted?.has(account.id);
-  const isNamed = ours && known && sameUser(known.record, spec);
-  const other = [isNamed ? undefined : await whoHas(realm, target.username)].find(isOthers);
-  const adopts = target.adopt === true && !ours;
-  const namesake =
-    other &&
-    (await found(
-      realm,
-      other,
-      () => adopts,
-      adopts && spec.identityProviders !== undefined,
-      refusals.length > 0,
-    ));
-  if (namesake?.unread) return { wanted: { type: 'unreachable', obstacle: namesake.unread } };
-  const all = (ours ?? other) ? [] : await catalog.directories();
-  const directories = all.filter(({ isOn }) => isOn);
-  // A local account would hide the directory's user of that name for good. Whoever adopts expects there to be one.
-  const obstacle = await silenceOf(realm, target.adopt && !known ? all : directories);
-  if (obstacle) return { wanted: { type: 'unreachable', obstacle } };
-  const { stores } = context.options.runtime;
-  const onRecord = other ? await findRecords(stores, context.namespace, ['userId', '=', other.id]) : [];
-  const account = ours?.account ?? other;
-  const isThird = (holder: Account | undefined): boolean => isOthers(holder) && holder?.id !== account?.id;
-
-  const { email } = target;
-  const mayClash = email && email !== account?.email && !catalog.info.duplicateEmails;
-  const emailHolder = [mayClash ? await api.findAccount('email', email) : undefined].find(isThird);
-  const linkHolders: NonNullable<Reachable['linkHolders']>[number][] = [];
-  for (const link of target.links)
-    linkHolders.push(
-      ...(await api.findByLink(link)).filter(isThird).map((holder) => ({ link, account: holder })),
-    );
-
-  const own = ours && takes !== 'adopted' ? known?.record : undefined;
-  const getsIn = own ? givesWayIn(target, own, ours?.links ?? []) : target.adopt === true;
-  const ban = account && getsIn ? await banOn(realm, entry, account, target, own) : undefined;
-  return {
-    known: known && (await withSecret(context, facts, known, target, made)),
-    wanted: {
-      ...wanted,
-      namesake,
-      namesakeRecord: onRecord.find((record) => record.keycloak === spec.keycloak && !sameUser(record, spec)),
-      namesakeIsIdsync: other && isOwnAccount(realm.connection, realm.name, other),
-      rival: records.find(({ record }) => record !== known?.record && sameUser(record, spec))?.record,
-      emailHolder,
-      linkHolders,
-      ban,
-      destination: await destinationAmong(realm, directories, target),
-    },
-  };
-}
-
-async function withSecret(
-  { options }: Context,
-  facts: Facts,
-  known: Known,
-  target: Target,
-  made: string | undefined,
-): Promise<Known> {
-  const { record, seen } = known;
-  const isSettled =
-    seen.type === 'found' &&
-    record.username === target.username &&
-    record.credential.password === 'confirmed' &&
-    record.underWay.doubtUntil === undefined &&
-    !passwordWork(target, record) &&
-    !mustMove(facts, known);
-  const secret = known.secret ?? (isSettled ? undefined : await readSecret(options, record));
-  // An outage of the vault fails nobody, and no lock-out waits for it.
-  const mayAsk =
-    isSettled &&
-    seen.account.enabled &&
-    !holdOf(facts) &&
-    !facts.sent.some(({ write }) => !isToServer(write));
-  const checked = mayAsk ? await readSecret(options, record).catch(() => undefined) : undefined;
-  const isMade = seen.type === 'found' && seen.account.id === made && !seen.directory;
-  return {
-    ...known,
-    secret,
-    hasChangedSecret: checked?.isChanged,
-    seen: isMade ? { ...seen, held: target.grants } : seen,
-  };
-}
-
-async function destinationAmong(
-  { catalog }: Realm,
-  directories: readonly Directory[],
-  target: Target,
-): Promise<Destination> {
-  const directory = directories.find(({ takesNewUsers }) => takesNewUsers);
-  const isUnsure = directories.some(({ editMode }) => editMode === undefined);
-  if (directory?.wouldHide === undefined) return { directory, isUnsure };
-  // Until the account is the directory's, Keycloak takes only the attributes of the user profile.
-  const { declared, keepsUndeclared } = await catalog.profileRules();
-  const attributes = [...(target.attributes ?? [])].filter(([name]) => declared.get(name) ?? keepsUndeclared);
-  const groups = [
-    ...target.grants.filter(({ type }) => type === 'group'),
-    ...(await catalog.defaultGroups()),
-  ];
-  return {
-    directory,
-    isHidden: directory.wouldHide({ ...target, attributes: Object.fromEntries(attributes) }, groups),
-  };
-}
-
-/** Where emails are usernames, an account from before that reads as its email, and is not found by that name. */
-async function whoHas({ api, catalog }: Realm, username: string): Promise<Account | undefined> {
-  const named = await api.findAccount('username', username);
-  if (named || !catalog.info.emailAsUsername) return named;
-  return [await api.findAccount('email', username)].find((account) => account?.username === username);
-}
-
-/** Taking over an administrator, or getting a new password or link for one, would be a way round the ban. */
-async function banOn(
-  realm: Realm,
-  { spec, ceiling, limits }: Declared,
-  account: Account,
-  target: Target,
-  own: UserRecord | undefined,
-): Promise<Fault | undefined> {
-  if (spec.allowedAdminRoles === undefined) return undefined;
-  const { api, catalog } = realm;
-  const held = [...(await api.rolesOf(account.id)), ...(await api.groupsOf(account.id))];
-  const defaults = await catalog.defaults();
-  // In a takeover, roles that are about to go count too, since taking them away can fail.
-  const stays = (grant: Grant): boolean =>
-    !defaults.includes(grant.id) &&
-    !(own && mustLose({ ceiling, target, limits, given: own.given.grants, defaults }, grant));
-  return bannedAmong(held.filter(stays), spec, catalog);
 }

@@ -4,11 +4,13 @@ import { EFFECTS, type Diff, type Effect } from '../../contract/batches.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import { USER } from '../kinds.ts';
+import { sameUser } from '../names.ts';
 import { isFor } from '../reasons.ts';
+import type { Context } from '../server/context.ts';
 import { readDocuments, type Documents } from './documents.ts';
 import { nobodyAt } from './entry.ts';
-import { readFacts, type Facts } from './facts.ts';
-import { sameUser } from '../access/ceiling.ts';
+import type { Facts, Found } from './facts.ts';
+import { readFacts } from './observe.ts';
 import { LEFT } from './plan/leaving.ts';
 import { asOwner, documentOf } from './plan/ownership.ts';
 import { planUser } from './plan/plan.ts';
@@ -21,10 +23,8 @@ import {
   type Plan,
   type Step,
 } from './plan/steps.ts';
-import type { Context } from '../server/context.ts';
 import type { UserRecord } from './record.ts';
 import { keyOf } from './records.ts';
-import type { Found } from './observe.ts';
 
 export type Change = Diff['changes'][number] & {
   readonly keycloak: string;

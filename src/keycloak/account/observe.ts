@@ -1,245 +1,243 @@
-// What the server shows of the account that a record stands for.
-import { RETRYING, type Verdict } from '../../reconcile/status.ts';
-import { quote } from '../../reconcile/text.ts';
-import type { Account, Directory, Grant, ProfileRules, ProviderLink, RealmApi } from '../ports.ts';
-import type { Manager, Opened, Realm } from '../server/servers.ts';
-import { failed, inProgress, verdictOnError } from '../reasons.ts';
-import type { Entry } from './entry.ts';
-import { manages, sameUser, sliceWithdraws } from '../access/ceiling.ts';
-import { givenAs } from './plan/grants.ts';
-import { directoryOf, isOurAttempt, isSamePerson } from './plan/home.ts';
-import { newRecord } from './plan/patch.ts';
+// Reads all that the planner needs to know of one key. What cannot be read is a fact too, so that one failed
+// call holds back only the steps that depend on it.
+import { effective, type Access } from '../access/effective.ts';
+import { mustLose } from '../access/given.ts';
+import { adminRolesIn } from '../access/limits.ts';
+import { sameRealm, sameUser, secretName } from '../names.ts';
+import type { Account, Directory, Grant } from '../ports.ts';
+import { failed, verdictOnError, type Fault } from '../reasons.ts';
+import { isOwnAccount } from '../server/connection.ts';
 import type { Context } from '../server/context.ts';
+import type { Realm } from '../server/servers.ts';
+import type { Documents } from './documents.ts';
+import type { Declared } from './entry.ts';
+import type { Destination, Facts, Known, Observation, Progress, Reachable } from './facts.ts';
+import { found, lookUp, serverOf, silenceOf, unknown } from './lookup.ts';
+import { givesWayIn } from './plan/converge.ts';
+import { mustMove, passwordWork } from './plan/credentials.ts';
+import { holdOf } from './plan/lock-out.ts';
+import { changed, claimOf, type OnRecord } from './plan/ownership.ts';
+import { isToServer } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
-import { bannedAmong } from './target.ts';
+import { readSources } from './sources.ts';
+import { bannedAmong, resolveTarget, type Target } from './target.ts';
+import { readSecret, unknownVault } from './vault.ts';
 
-export interface Found extends DirectoryState {
-  readonly type: 'found';
-  readonly account: Account;
-  readonly server: UserRecord['server'];
-  /** Its grants, of the types that matter. */
-  readonly held: readonly Grant[];
-  readonly defaults: readonly string[];
-  /** Read only if the entry declares links, or idsync has made any. */
-  readonly links?: readonly ProviderLink[];
-  /** The ids of the administrative grants that idsync gave, and that the entry may no longer have. */
-  readonly banned?: readonly string[];
-  /** It reads as disabled, and that may be only for its failed sign-ins. */
-  readonly isBarred?: boolean;
-  /** Read only once Keycloak has refused its profile. */
-  readonly rules?: ProfileRules;
+export async function readFacts(context: Context, documents: Documents, progress: Progress): Promise<Facts> {
+  const { entry, records, isAwaited } = documents;
+  const { options, namespace } = context;
+  const { forced, sent, refusals } = progress;
+  const { account, ...claim } = claimOf(entry, records);
+  const now = options.runtime.clock.now();
+  const sources = await readSources(context, { entry, record: account?.record });
+  const hasVault = entry.type === 'declared' && unknownVault(options, entry.spec.vault).length === 0;
+  const early: Facts = {
+    now,
+    entry,
+    access: effective(sources, account?.record.accepted ?? {}, now),
+    isAwaited,
+    forced,
+    sent,
+    refusals,
+    ...claim,
+    keeping: hasVault && !claim.refusal ? { vault: entry.spec.vault } : undefined,
+    secretName: (user) => secretName({ namespace, environment: user.environment }, user),
+  };
+  const facts = account ? { ...early, ...(await readKnown(context, early, account, progress)) } : early;
+  if (entry.type !== 'declared' || claim.refusal) return facts;
+  try {
+    return { ...facts, ...(await readWanted(context, facts, entry, records, progress)) };
+  } catch (error) {
+    return { ...facts, wanted: { type: 'unreachable', obstacle: verdictOnError(error) } };
+  }
 }
 
-export type Observation =
-  | Found
-  | { readonly type: 'absent'; readonly namesakeCanSignIn: boolean }
-  | { readonly type: 'noRealm'; readonly obstacle: Verdict }
-  | { readonly type: 'unknown'; readonly obstacle: Verdict };
-
-interface Looking {
-  /** The id of an account that this run has made. */
-  readonly made?: string;
-  /** It is about to be adopted, so all that it has matters. */
-  readonly takesOver?: boolean;
-  readonly withRules?: boolean;
-}
-
-export function serverOf({ connectionSecret, connection, key }: Realm): UserRecord['server'] {
-  return { secret: connectionSecret, url: connection.url, realmKey: key };
-}
-
-/** The record under which a stranger is locked or pruned. */
-export function strangerRecord(
-  { name: keycloak, environment }: Pick<Manager, 'name' | 'environment'>,
-  realm: Realm,
-  { id, username }: Account,
-): UserRecord {
-  const user = { keycloak, realm: realm.name, username: username.toLowerCase() };
-  return newRecord({ ...user, environment, server: serverOf(realm) }, { stage: 'stranger', id });
-}
-
-export async function observe(
+async function readKnown(
   context: Context,
-  entry: Entry,
-  record: UserRecord,
-  opened: Exclude<Opened, { type: 'closed' }>,
-  looking: Looking,
-): Promise<Observation> {
-  if (opened.type === 'missing') {
-    if (record.life.id !== undefined && (await opened.api.account(record.life.id)))
-      throw new Error(`Keycloak denies that realm ${quote(record.realm)} exists, and shows its users`);
-    return { type: 'noRealm', obstacle: opened.obstacle };
-  }
-  const seen = await look(context, entry, record, opened, looking).catch(unknown);
-  if (seen.type === 'found' || record.home?.type === 'local') return seen;
-
-  // An account is absent only if the directory that it may be in says so.
-  const all = await opened.realm.catalog.directories();
-  const own = all.filter(({ id }) => id === directoryOf(record)?.id);
-  const obstacle = await silenceOf(opened.realm, own.length > 0 ? own : all.filter(({ isOn }) => isOn));
-  return obstacle ? { type: 'unknown', obstacle } : seen;
+  facts: Facts,
+  account: OnRecord,
+  { made, refusals }: Progress,
+): Promise<Pick<Facts, 'known' | 'suspension'>> {
+  const { record } = account;
+  const isUrgent = holdOf({ ...facts, known: account }) !== undefined || record.unlockedBy !== undefined;
+  const { opened, suspension, ...realm } = await context.open(record, { ...record, isUrgent });
+  const looking = { made, takesOver: facts.takes === 'adopted', withRules: refusals.length > 0 };
+  const seen: Observation =
+    opened.type === 'closed'
+      ? { type: 'unknown', obstacle: opened.obstacle }
+      : await lookUp(context, facts, record, opened, looking).catch(unknown);
+  // One that cannot be read waits for the next try.
+  const secret = mustMove(facts, account)
+    ? await readSecret(context.options, record).catch(() => undefined)
+    : undefined;
+  return { known: { ...account, ...realm, seen, secret }, suspension };
 }
 
-export function unknown(error: unknown): Observation {
-  return { type: 'unknown', obstacle: verdictOnError(error) };
+export function reachable(
+  realm: Realm,
+  { spec, environment }: Declared,
+  resolved: Pick<Reachable, 'target' | 'faults' | 'required' | 'deleteAfter'>,
+): Reachable {
+  const { keycloak, username } = spec;
+  const identity = { keycloak, realm: realm.name, username, environment, server: serverOf(realm) };
+  return { type: 'reachable', ...resolved, identity, info: realm.catalog.info, destination: {} };
 }
 
-/** The record's account: by Keycloak's id, by its name, or by its directory's id. */
-async function search(api: RealmApi, record: UserRecord): Promise<{ account?: Account; namesake?: Account }> {
-  const recorded = record.life.id === undefined ? undefined : await api.account(record.life.id);
-  // Without import, Keycloak's id is only the name.
-  if (recorded && isSamePerson(record, recorded) !== false) return { account: recorded };
-  const namesake = await api.findAccount('username', record.username);
-  const isOurs =
-    namesake &&
-    (isSamePerson(record, namesake) ?? (namesake.id === record.life.id || isOurAttempt(record, namesake)));
-  if (isOurs) return { account: namesake };
-  const entryId = directoryOf(record)?.entryId;
-  const moved = entryId === undefined ? undefined : await api.findByEntry(entryId);
-  return { account: moved && isSamePerson(record, moved) ? moved : undefined, namesake };
-}
-
-async function look(
+async function readWanted(
   context: Context,
-  entry: Entry,
-  record: UserRecord,
-  opened: Extract<Opened, { realm: Realm }>,
-  { made, takesOver = false, withRules = false }: Looking,
-): Promise<Observation> {
-  const { api, catalog } = opened.realm;
-  const isAnothers = async ({ id }: Account): Promise<boolean> =>
-    (await findRecords(context.stores, undefined, ['userId', '=', id])).some(
-      (other) =>
-        other.stored.partitionKey !== context.namespace ||
-        !(sameUser(other, record) || (other.owner && other.owner.entry === record.owner?.entry)),
-    );
-  const { account, namesake } = await search(api, record);
-  if (account === undefined) {
-    const isWanted = entry.type === 'declared' && sameUser(record, entry.spec);
-    const mayBeOurs =
-      namesake?.enabled &&
-      // An attempt that got nowhere has set no password.
-      (record.life.id !== undefined || record.underWay.creationAt === undefined) &&
-      !isWanted &&
-      isSamePerson(record, namesake) !== false &&
-      !(await isAnothers(namesake));
-    // A copy of an account that had a password would have a way to sign in.
-    const canSignIn =
-      mayBeOurs &&
-      (record.credential.password !== 'confirmed' ||
-        namesake.link !== undefined ||
-        (await api.hasCredentials(namesake.id)));
-    return { type: 'absent', namesakeCanSignIn: canSignIn === true };
-  }
-  // The realm's next manager may have adopted the account.
-  if (opened.type === 'unmanaged' && (await isAnothers(account)))
-    return { type: 'absent', namesakeCanSignIn: false };
-
-  const { ceiling, limits } = entry;
-  const { given, accepted } = record;
-  const spec = entry.type === 'declared' ? entry.spec : undefined;
-  const matters = (type: Grant['type']): boolean =>
-    takesOver ||
-    manages(ceiling, type) ||
-    given.grants.some(
-      (each) => each.type === type && (spec?.allowedAdminRoles ?? sliceWithdraws(limits, each)),
-    );
-  const isOver =
-    (account.id === made && account.link === undefined) ||
-    entry.type === 'missing' ||
-    entry.type === 'nobody' ||
-    (entry.type === 'deleting' && (entry.policy ?? accepted.deletionPolicy) !== 'retain');
-  const hasLinks = ceiling.identityProviders !== undefined || given.links.length > 0;
-  const withLinks = hasLinks && (!isOver || account.id === made);
-  const seen = await found(opened.realm, account, isOver ? () => false : matters, withLinks, withRules);
-  const banned: string[] = [];
-  for (const grant of seen.held.filter((each) => givenAs(given.grants, each))) {
-    if (spec && (await bannedAmong([grant], spec, catalog))) banned.push(grant.id);
-  }
-  const mayBeBarred = !account.enabled && !record.lockOut && catalog.info.countsFailedSignIns;
-  return { ...seen, banned, isBarred: mayBeBarred && (await api.isBarred(account.id).catch(() => true)) };
-}
-
-/** Reads the account's grants, of the types that matter. */
-export async function found(
-  realm: Realm,
-  account: Account,
-  matters: (type: Grant['type']) => boolean,
-  withLinks: boolean,
-  withRules: boolean,
-): Promise<Found> {
+  facts: Facts,
+  entry: Declared,
+  records: readonly OnRecord[],
+  { made, deleted, refusals }: Progress,
+): Promise<Pick<Facts, 'wanted' | 'known'>> {
+  const { known, takes } = facts;
+  const { spec, environment } = entry;
+  if (known?.record.life.id !== undefined && !sameRealm(known.record, spec))
+    return { wanted: { type: 'unreachable', obstacle: failed(changed(known.record, spec)) } };
+  const isUrgent = facts.suspension !== undefined && known?.seen.type === 'found';
+  const { opened, deleteAfter } = await context.open(spec, { environment, isUrgent });
+  if (opened.type !== 'open') return { wanted: { type: 'unreachable', obstacle: opened.obstacle } };
+  const { realm } = opened;
   const { api, catalog } = realm;
-  const held: Grant[] = [];
-  const defaults = [catalog.info.defaultRoleId ?? ''];
-  const seen = {
-    type: 'found',
-    account,
-    server: serverOf(realm),
-    rules: withRules ? await catalog.profileRules() : undefined,
-    ...(await directoryStateOf(realm, account)),
-  } as const;
-  if (seen.unread) return { ...seen, held, defaults };
-  const errors: unknown[] = [];
-  async function readGroups(): Promise<Grant[]> {
-    const groups = await api.groupsOf(account.id);
-    if (groups.length > 0) defaults.push(...(await catalog.defaultGroups()).map(({ id }) => id));
-    return groups;
-  }
-  const orNone = (error: unknown): never[] => (errors.push(error), []);
-  if (matters('role') || matters('clientRole')) held.push(...(await api.rolesOf(account.id).catch(orNone)));
-  if (matters('group')) held.push(...(await readGroups().catch(orNone)));
-  const links = withLinks ? await api.linksOf(account.id).catch(orNone) : undefined;
-  const unread = errors.map(verdictOnError)[0];
-  return { ...seen, held, defaults, links, unread };
-}
+  const { target, faults } = await resolveTarget(spec, facts.access, catalog);
+  const wanted = reachable(realm, entry, {
+    target,
+    faults: [...faults, ...unknownVault(context.options, spec.vault)],
+    deleteAfter,
+    required: (await catalog.profileRules()).required,
+  });
+  if (known?.seen.type === 'unknown' || known?.move) return { wanted };
 
-/**
- * Whether what Keycloak shows of a directory's account can be believed. While a directory is down, Keycloak shows
- * its users as disabled and finds none by name. And it goes on showing from its cache a user who has left.
- */
-interface DirectoryState {
-  /** Undefined for a local account. */
-  readonly directory?: Directory;
-  /** Why the account could not be read in full, or what was read may not be so. */
-  readonly unread?: Verdict;
-  /** The directory cannot be asked, so Keycloak shows the account as disabled, and stores no change to it. */
-  readonly isSilent?: boolean;
-  /** The directory no longer has the account. */
-  readonly hasLeft?: boolean;
-}
+  const ours = known?.seen.type === 'found' ? known.seen : undefined;
+  const isOthers = (account: Account | undefined): boolean =>
+    account !== undefined && account.id !== ours?.account.id && !deleted?.has(account.id);
+  const isNamed = ours && known && sameUser(known.record, spec);
+  const other = [isNamed ? undefined : await whoHas(realm, target.username)].find(isOthers);
+  const adopts = target.adopt === true && !ours;
+  const namesake =
+    other &&
+    (await found(
+      realm,
+      other,
+      () => adopts,
+      adopts && spec.identityProviders !== undefined,
+      refusals.length > 0,
+    ));
+  if (namesake?.unread) return { wanted: { type: 'unreachable', obstacle: namesake.unread } };
+  const all = (ours ?? other) ? [] : await catalog.directories();
+  const directories = all.filter(({ isOn }) => isOn);
+  // A local account would hide the directory's user of that name for good. Whoever adopts expects there to be one.
+  const obstacle = await silenceOf(realm, target.adopt && !known ? all : directories);
+  if (obstacle) return { wanted: { type: 'unreachable', obstacle } };
+  const { stores } = context.options.runtime;
+  const onRecord = other ? await findRecords(stores, context.namespace, ['userId', '=', other.id]) : [];
+  const account = ours?.account ?? other;
+  const isThird = (holder: Account | undefined): boolean => isOthers(holder) && holder?.id !== account?.id;
 
-export async function directoryStateOf(
-  realm: Realm,
-  { id, username, link }: Account,
-): Promise<DirectoryState> {
-  if (link === undefined) return {};
-  const { api, catalog } = realm;
-  const directory = (await catalog.directories()).find((each) => each.id === link.directory);
-  if (directory === undefined)
-    throw new Error(
-      `user ${quote(username)} is from a directory that realm ${quote(realm.name)} does not list`,
+  const { email } = target;
+  const mayClash = email && email !== account?.email && !catalog.info.duplicateEmails;
+  const emailHolder = [mayClash ? await api.findAccount('email', email) : undefined].find(isThird);
+  const linkHolders: NonNullable<Reachable['linkHolders']>[number][] = [];
+  for (const link of target.links)
+    linkHolders.push(
+      ...(await api.findByLink(link)).filter(isThird).map((holder) => ({ link, account: holder })),
     );
-  if (directory.isOn && (directory.editMode === undefined || (await api.isInDirectory(id))))
-    return { directory };
-  const unread = await silenceOf(realm, [directory]);
-  // The directory may have come back in between.
-  if (unread || (await api.isInDirectory(id))) return { directory, unread, isSilent: unread !== undefined };
-  const message = `user ${quote(username)} has left directory ${quote(directory.name)}`;
-  return { directory, hasLeft: true, unread: failed({ reason: 'AccountGone', message }) };
+
+  const own = ours && takes !== 'adopted' ? known?.record : undefined;
+  const getsIn = own ? givesWayIn(target, own, ours?.links ?? []) : target.adopt === true;
+  const ban = account && getsIn ? await banOn(realm, facts.access, account, target, own) : undefined;
+  return {
+    known: known && (await withSecret(context, facts, known, target, made)),
+    wanted: {
+      ...wanted,
+      namesake,
+      namesakeRecord: onRecord.find((record) => record.keycloak === spec.keycloak && !sameUser(record, spec)),
+      namesakeIsIdsync: other && isOwnAccount(realm.connection, realm.name, other),
+      rival: records.find(({ record }) => record !== known?.record && sameUser(record, spec))?.record,
+      emailHolder,
+      linkHolders,
+      ban,
+      destination: await destinationAmong(realm, directories, target),
+    },
+  };
 }
 
-/** Why one of these directories cannot be asked, if that is so. */
-export async function silenceOf(
-  realm: Realm,
+async function withSecret(
+  { options }: Context,
+  facts: Facts,
+  known: Known,
+  target: Target,
+  made: string | undefined,
+): Promise<Known> {
+  const { record, seen } = known;
+  const isSettled =
+    seen.type === 'found' &&
+    record.username === target.username &&
+    record.credential.password === 'confirmed' &&
+    record.underWay.doubtUntil === undefined &&
+    !passwordWork(target, record) &&
+    !mustMove(facts, known);
+  const secret = known.secret ?? (isSettled ? undefined : await readSecret(options, record));
+  // An outage of the vault fails nobody, and no lock-out waits for it.
+  const mayAsk =
+    isSettled &&
+    seen.account.enabled &&
+    !holdOf(facts) &&
+    !facts.sent.some(({ write }) => !isToServer(write));
+  const checked = mayAsk ? await readSecret(options, record).catch(() => undefined) : undefined;
+  const isMade = seen.type === 'found' && seen.account.id === made && !seen.directory;
+  return {
+    ...known,
+    secret,
+    hasChangedSecret: checked?.isChanged,
+    seen: isMade ? { ...seen, held: target.grants } : seen,
+  };
+}
+
+async function destinationAmong(
+  { catalog }: Realm,
   directories: readonly Directory[],
-): Promise<Verdict | undefined> {
-  for (const directory of directories) {
-    const which = `directory ${quote(directory.name)} of realm ${quote(realm.name)}`;
-    const message = `${which} is switched off, so its users cannot be changed`;
-    if (!directory.isOn) return failed({ reason: 'DirectoryOff', message });
-    if (directory.editMode !== undefined && !(await realm.api.answers(directory)))
-      return inProgress(RETRYING, `${which} does not answer`, 'backoff');
-  }
-  return undefined;
+  target: Target,
+): Promise<Destination> {
+  const directory = directories.find(({ takesNewUsers }) => takesNewUsers);
+  const isUnsure = directories.some(({ editMode }) => editMode === undefined);
+  if (directory?.wouldHide === undefined) return { directory, isUnsure };
+  // Until the account is the directory's, Keycloak takes only the attributes of the user profile.
+  const { declared, keepsUndeclared } = await catalog.profileRules();
+  const attributes = [...(target.attributes ?? [])].filter(([name]) => declared.get(name) ?? keepsUndeclared);
+  const groups = [
+    ...target.grants.filter(({ type }) => type === 'group'),
+    ...(await catalog.defaultGroups()),
+  ];
+  return {
+    directory,
+    isHidden: directory.wouldHide({ ...target, attributes: Object.fromEntries(attributes) }, groups),
+  };
+}
+
+/** Where emails are usernames, an account from before that reads as its email, and is not found by that name. */
+async function whoHas({ api, catalog }: Realm, username: string): Promise<Account | undefined> {
+  const named = await api.findAccount('username', username);
+  if (named || !catalog.info.emailAsUsername) return named;
+  return [await api.findAccount('email', username)].find((account) => account?.username === username);
+}
+
+/** Taking over an administrator, or getting a new password or link for one, would be a way round the ban. */
+async function banOn(
+  realm: Realm,
+  access: Access,
+  account: Account,
+  target: Target,
+  own: UserRecord | undefined,
+): Promise<Fault | undefined> {
+  if (adminRolesIn(access.limits) === undefined) return undefined;
+  const { api, catalog } = realm;
+  const held = [...(await api.rolesOf(account.id)), ...(await api.groupsOf(account.id))];
+  const defaults = await catalog.defaults();
+  // In a takeover, roles that are about to go count too, since taking them away can fail.
+  const stays = (grant: Grant): boolean =>
+    !defaults.includes(grant.id) &&
+    !(own && mustLose({ access, target, given: own.given.grants, defaults }, grant));
+  return bannedAmong(held.filter(stays), () => adminRolesIn(access.limits), catalog);
 }

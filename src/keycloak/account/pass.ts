@@ -10,20 +10,19 @@ import type { Run } from '../../runtime/pass.ts';
 import { report } from '../../runtime/report.ts';
 import { release } from '../../runtime/scoped-client.ts';
 import { save } from '../../runtime/store.ts';
-import type { KeycloakOptions, Servers } from '../server/servers.ts';
+import { sameUser } from '../names.ts';
 import { alsoFailing, isFor } from '../reasons.ts';
-import { apply, type Job } from './send.ts';
+import { beginRun } from '../server/context.ts';
+import type { KeycloakOptions, Servers } from '../server/servers.ts';
 import { readDocuments, type Read } from './documents.ts';
 import { rememberRefusal, standingRefusal, type Entry } from './entry.ts';
-import { readFacts } from './facts.ts';
 import { Ledger } from './ledger.ts';
-import { sameUser } from '../access/ceiling.ts';
-import { expiryOf } from './plan/lock-out.ts';
+import { readFacts } from './observe.ts';
 import { originOfStep } from './plan/origins.ts';
 import { claimOf, type OnRecord } from './plan/ownership.ts';
 import { planUser } from './plan/plan.ts';
-import { beginRun } from '../server/context.ts';
 import { storeUpgrades } from './records.ts';
+import { apply, type Job } from './send.ts';
 
 /** How often in one run a profile is repaired anew, for a lock-out that Keycloak goes on refusing. */
 const MAX_REFUSALS = 4;
@@ -50,11 +49,8 @@ export async function reconcileUser(
       document = await save(run.store, document, withFinalizer(document));
     await rememberRefusal(run, document, refusal);
 
-    const expiry = expiryOf({ entry, known: account }) ?? 0;
-    if (expiry > clock.now()) run.dueBy(expiry);
-
     const ledger = new Ledger(runtime, key.partition, holdLease, read);
-    const verdict = await settle(read, run.forced, {
+    const verdict = await settle(read, run, {
       context,
       ledger,
       progress: { sent: [], refusals: [] },
@@ -85,10 +81,15 @@ export async function reconcileUser(
   }
 }
 
-async function settle(read: Read, forced: boolean, job: Job): Promise<Verdict | undefined> {
+async function settle(
+  read: Read,
+  { forced, dueBy }: Run<'services'>,
+  job: Job,
+): Promise<Verdict | undefined> {
   const { ledger, progress } = job;
   for (;;) {
     const facts = await readFacts(job.context, { ...read, records: ledger.records }, { forced, ...progress });
+    if (facts.access.changesAt) dueBy(facts.access.changesAt);
     const { steps, verdict } = planUser(facts);
     const refusals = progress.refusals.length;
     const applied = await apply(job, steps, (step) => originOfStep(facts, step));

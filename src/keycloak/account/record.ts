@@ -1,6 +1,8 @@
 // What idsync knows of one account. The record is in `state`, where no writer of entries can lose or forge it.
 import * as z from 'zod';
 import { originSchema } from '../../contract/history.ts';
+import type { GivenGrant } from '../access/given.ts';
+import { sliceLimitsSchema } from '../kinds.ts';
 import { EDIT_MODES } from '../ports.ts';
 
 export const VERSION = 3;
@@ -95,9 +97,11 @@ const credentialSchema = z.object({
   copies: z.array(placeSchema).optional(),
 });
 
-/** What the last valid document said, for when a document is missing or malformed. */
+/** What the documents last said while they were valid, for when one is missing or malformed. */
 const acceptedSchema = z.object({
   expiresAt: z.number().optional(),
+  /** The lists of its slice. */
+  limits: sliceLimitsSchema.optional(),
   deletionPolicy: z.enum(['delete', 'retain']).optional(),
   /** The realm's. */
   deleteAfter: z.number().optional(),
@@ -105,12 +109,12 @@ const acceptedSchema = z.object({
   replacement: z.object({ keycloak: z.string(), realm: z.string(), username: z.string() }).optional(),
 });
 
-/** A role or a group as a document named it. Its id outlives a rename, and its name an import. */
-export const givenGrantSchema = z.object({
+export const givenGrantSchema: z.ZodType<GivenGrant> = z.object({
   type: z.enum(['role', 'clientRole', 'group']),
   name: z.string(),
   client: z.string().optional(),
   id: z.string().optional(),
+  isLent: z.boolean().optional(),
 });
 
 /** What idsync gave, and so may take back. */
@@ -173,4 +177,3 @@ export type Home = z.infer<typeof homeSchema>;
 export type LockOut = z.infer<typeof lockOutSchema>;
 export type Credential = z.infer<typeof credentialSchema>;
 export type SecretPlace = z.infer<typeof placeSchema>;
-export type GivenGrant = z.infer<typeof givenGrantSchema>;

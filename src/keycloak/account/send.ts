@@ -4,25 +4,26 @@ import { isConflict } from '../../reconcile/errors.ts';
 import { canonical } from '../../reconcile/json.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
+import { sameUser } from '../names.ts';
 import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
-import type { Realm } from '../server/servers.ts';
 import { failed, verdictOnError, type Fault } from '../reasons.ts';
-import type { Ledger } from './ledger.ts';
+import type { Context } from '../server/context.ts';
+import type { Realm } from '../server/servers.ts';
+import { Ledger } from './ledger.ts';
 import { generatePassword } from './password.ts';
-import { sameUser } from '../access/ceiling.ts';
 import { directoryOf } from './plan/home.ts';
 import { otherUser } from './plan/ownership.ts';
-import { OWN_FIELDS, withChange, type Repair } from './plan/profile.ts';
+import { OWN_FIELDS, withChange } from './plan/profile.ts';
 import {
   describeWrite,
   isToServer,
   type PasswordSource,
   type ProfileChange,
+  type Repair,
   type Sent,
   type Step,
   type Write,
 } from './plan/steps.ts';
-import type { Context } from '../server/context.ts';
 import type { UserRecord } from './record.ts';
 import { passwordIn, vaultNamed } from './vault.ts';
 

@@ -1,12 +1,13 @@
 // Turns the names in an entry into the realm's own things, and says which of them it cannot have.
-import { at } from '../../reconcile/json.ts';
 import { quote } from '../../reconcile/text.ts';
 import { parseDuration } from '../../reconcile/time.ts';
+import { adminRolesWith, type Access } from '../access/effective.ts';
+import { describeGrant, listsOf, nameOf, sameName, type GrantName } from '../access/grants.ts';
+import { onlyListed, type Limits } from '../access/limits.ts';
 import type { AccountSpec, UserSpec } from '../kinds.ts';
 import type { Grant, Invitation, NamedGroup, ProviderLink } from '../ports.ts';
-import { lacking, resolveRoles, type Catalog } from '../server/catalog.ts';
 import type { Fault, Reason } from '../reasons.ts';
-import { describeGrant } from './plan/steps.ts';
+import { lacking, resolveRoles, type Catalog } from '../server/catalog.ts';
 
 /** What an account should be. An undefined field is not managed. */
 export interface Target extends Pick<
@@ -26,18 +27,24 @@ export interface Target extends Pick<
   readonly inviteRevision?: string;
 }
 
-type AdminRoles = NonNullable<UserSpec['allowedAdminRoles']>;
-
 /** The target holds all that can be had. Each thing that cannot is left out of it, and is a fault. */
 export async function resolveTarget(
-  spec: UserSpec,
+  declared: UserSpec,
+  access: Access,
   catalog: Catalog,
 ): Promise<{ target: Target; faults: Fault[] }> {
   const { info } = catalog;
-  const { roles: asked, faults } = await resolveRoles(spec, catalog);
+  const spec = withinSlice(declared, access.limits);
+  const lists = listsOf([...access.grants, ...access.withheld]);
+  // A client with no roles listed must exist too.
+  const clients = Object.fromEntries(Object.keys(access.lists.clientRoles ?? {}).map((name) => [name, []]));
+  const { roles: asked, faults } = await resolveRoles(
+    { ...lists, clientRoles: { ...clients, ...lists.clientRoles } },
+    catalog,
+  );
   const unknown = (reason: Reason, thing: string): [] => (faults.push(lacking(catalog, reason, thing)), []);
 
-  for (const path of spec.groups ?? []) {
+  for (const path of lists.groups) {
     const groups = await catalog.groupsAt(path);
     if (groups.length === 0) unknown('UnknownGroup', `group ${quote(path)}`);
     else if (groups.length > 1) faults.push(ambiguous(path, groups));
@@ -46,7 +53,7 @@ export async function resolveTarget(
 
   const grants = new Map<string, Grant>();
   for (const grant of asked) {
-    const banned = await bannedAmong([grant], spec, catalog);
+    const banned = await bannedAmong([grant], (name) => adminRolesWith(access, name), catalog);
     if (banned) faults.push(banned);
     else grants.set(grant.id, grant);
   }
@@ -114,6 +121,16 @@ export async function resolveTarget(
   return { target, faults };
 }
 
+/** The action takes these out of its entry too, but the slice's edit may get here first. */
+function withinSlice(spec: UserSpec, limits: Limits | undefined): UserSpec {
+  const { allowedAttributes, allowedIdentityProviders } = limits?.type === 'slice' ? limits.lists : {};
+  return {
+    ...spec,
+    attributes: onlyListed(spec.attributes, allowedAttributes),
+    identityProviders: onlyListed(spec.identityProviders, allowedIdentityProviders),
+  };
+}
+
 /** Set if the realm would not keep this attribute. */
 export async function whyDropped(name: string, catalog: Catalog): Promise<Fault | undefined> {
   const { info } = catalog;
@@ -135,14 +152,15 @@ function ambiguous(path: string, groups: readonly NamedGroup[]): Fault {
   return { reason: 'AmbiguousGroup', message: `${quote(path)} is the path of ${places.join(' and of ')}` };
 }
 
-/** The first administrative role that these grants give, however indirectly, and that the entry may not have. */
+/** The first administrative role that these grants give, however indirectly, and that is not allowed. With no list, any is. */
 export async function bannedAmong(
   grants: readonly Grant[],
-  { allowedAdminRoles: allowed }: UserSpec,
+  allowedWith: (grant: GrantName) => readonly GrantName[] | undefined,
   catalog: Catalog,
 ): Promise<Fault | undefined> {
-  if (allowed === undefined) return undefined;
   for (const root of grants) {
+    const allowed = allowedWith(nameOf(root));
+    if (allowed === undefined) continue;
     // Iterating a Map visits what is added on the way, and a cycle of composites adds nothing new.
     const reached = new Map([[root.id, root]]);
     for (const grant of reached.values()) {
@@ -170,7 +188,6 @@ function isAdministrative(grant: Grant, realm: string): boolean {
   return realm === 'master' || (grant.type === 'clientRole' && grant.client.name === 'realm-management');
 }
 
-function isListed(grant: Grant, allowed: AdminRoles): boolean {
-  const names = grant.type === 'clientRole' ? at(allowed.clientRoles, grant.client.name) : allowed.roles;
-  return Array.isArray(names) && names.includes(grant.name);
+function isListed(grant: Grant, allowed: readonly GrantName[]): boolean {
+  return allowed.some((each) => sameName(each, nameOf(grant)));
 }

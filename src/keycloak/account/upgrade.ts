@@ -5,8 +5,11 @@ import { originSchema } from '../../contract/history.ts';
 import { at } from '../../reconcile/json.ts';
 import { findAll, findByIds, type Document, type Stores } from '../../runtime/store.ts';
 import { validate } from '../../runtime/validation.ts';
+import { ceilingOf } from '../access/ceiling.ts';
+import { namesIn } from '../access/grants.ts';
+import type { SliceLimits } from '../kinds.ts';
+import { sameUser } from '../names.ts';
 import { entryOf, type Entry } from './entry.ts';
-import { ceilingOf, namesIn, sameUser } from '../access/ceiling.ts';
 import { keptAt, placesOf } from './plan/credentials.ts';
 import { documentOf } from './plan/ownership.ts';
 import {
@@ -128,7 +131,7 @@ export async function upgraded(
   return documents.map((each) => records.get(each) ?? parsed(recordSchema, each));
 }
 
-interface Context {
+interface Surroundings {
   readonly entry: Entry;
   /** The username in the document that people write. */
   readonly named: string | undefined;
@@ -137,7 +140,7 @@ interface Context {
   readonly writtenAt: number;
 }
 
-function fromOlder(old: Older, context: Context): UserRecord {
+function fromOlder(old: Older, context: Surroundings): UserRecord {
   const shared = sharedSchema.parse(old);
   const { entry } = context;
   const { life, isOwned, renameTo, credential = credentialOf(old) } = standingOf(old, context);
@@ -162,6 +165,7 @@ function fromOlder(old: Older, context: Context): UserRecord {
     credential,
     accepted: {
       expiresAt: life.stage === 'released' ? undefined : old.expiresAt,
+      limits: old.action === undefined ? undefined : limitsCopiedTo(entry),
       deletionPolicy: old.retain ? 'retain' : undefined,
       deleteAfter: old.deleteAfter,
       replacement: isReplaced ? entry.spec : undefined,
@@ -184,6 +188,17 @@ function fromOlder(old: Older, context: Context): UserRecord {
   });
 }
 
+/** Both formats copied a slice's limits into its entries. Format 1 copied only the roles. */
+function limitsCopiedTo({ ownLimits }: Entry): SliceLimits | undefined {
+  if (ownLimits?.type !== 'entry') return undefined;
+  const { roles = [], clientRoles = {} } = ownLimits.adminRoles ?? {};
+  return {
+    ...(roles.length > 0 && { allowedRoles: roles }),
+    ...(Object.keys(clientRoles).length > 0 && { allowedClientRoles: clientRoles }),
+    ...ownLimits.lists,
+  };
+}
+
 interface Standing {
   readonly life: Life;
   readonly isOwned: boolean;
@@ -191,7 +206,7 @@ interface Standing {
   readonly credential?: Credential;
 }
 
-function standingOf(old: Older, context: Context): Standing {
+function standingOf(old: Older, context: Surroundings): Standing {
   const { stage, userId: id, retain, retiredAt, condemnedBy: by } = old;
   const { entry, named, others } = context;
   const isNamed = (record: Older | Document): boolean =>
@@ -275,7 +290,7 @@ function credentialOf({ secret: name, vault, strayVaults, ...old }: Older): Cred
 }
 
 /** Neither format recorded who had disabled an account. Where it may have been an administrator, only `unlock` enables it. */
-function lockOutOf(old: Older, { entry, writtenAt }: Context): LockOut | undefined {
+function lockOutOf(old: Older, { entry, writtenAt }: Surroundings): LockOut | undefined {
   const { lockOut, enableOnce, stage } = old;
   // So that the upgrade signs nobody out. The first look takes it off an account that is enabled.
   const unknown = stage === 'active' ? ({ progress: 'begun', undo: 'never' } as const) : undefined;

@@ -1,10 +1,10 @@
 // Which vault a name stands for, and what that vault holds of a user's secret.
 import { textAt } from '../../reconcile/json.ts';
 import { quote } from '../../reconcile/text.ts';
-import { ConnectionError, type Vault } from '../ports.ts';
-import type { KeycloakOptions } from '../server/servers.ts';
-import type { Fault } from '../reasons.ts';
 import { json } from '../access/ceiling.ts';
+import { ConnectionError, type Vault } from '../ports.ts';
+import type { Fault } from '../reasons.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
 import type { PasswordSource } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
 

@@ -17,14 +17,15 @@ import { originOf, withOrigin } from '../../runtime/origin.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { verdictOf, withVerdict } from '../../runtime/resources.ts';
 import { save, untilNoConflict, type Document, type Draft } from '../../runtime/store.ts';
+import type { Ceiling } from '../access/ceiling.ts';
+import type { Policy } from '../account/entry.ts';
+import type { Owner, UserRecord } from '../account/record.ts';
+import { findRecords } from '../account/records.ts';
 import { ACTION, SLICE, USER, type UserSpec } from '../kinds.ts';
 import { SLICE_LABEL } from '../names.ts';
 import { WORKING } from '../realm/progress.ts';
-import type { Policy } from '../account/entry.ts';
-import type { Ceiling } from '../access/ceiling.ts';
-import type { Owner, UserRecord } from '../account/record.ts';
-import { findRecords } from '../account/records.ts';
-import { isAmong, keeping, queued, withPolicy } from './rules.ts';
+import { isFor } from '../reasons.ts';
+import { isAmong, keeping, queued, withinAnySlice, withPolicy } from './rules.ts';
 
 type Owned = UserRecord & { readonly owner: Owner };
 type Action = Omit<Remains, 'document'>;
@@ -67,9 +68,13 @@ async function originOfEdit(
 ): Promise<Origin | undefined> {
   const isSeen = entry !== undefined && document !== undefined && verdictOf(document) !== undefined;
   if (!isSeen || slice === undefined || sameJson(entry.spec, spec)) return originOf(document);
-  const fields = ['keycloak', 'realm', 'sliceLimits', 'emailVerified', 'adopt', 'vault'];
-  const isSlices = fields.some((field) => !sameJson(at(entry.spec, field), at(spec, field)));
-  return originOf(isSlices ? await client.get({ kind: SLICE.kind, name: slice }) : document);
+  const stated = await client.get({ kind: SLICE.kind, name: slice });
+  const before = USER.spec.safeParse(entry.spec).data;
+  const isSlices =
+    isFor(verdictOf(document), 'NotAllowed') ||
+    ['keycloak', 'realm'].some((field) => at(entry.spec, field) !== at(spec, field)) ||
+    (before !== undefined && !sameJson(withinAnySlice(before, stated?.spec), before));
+  return originOf(isSlices ? stated : document);
 }
 
 /** Asks for the entry's deletion. The action's policy may be newer than the entry's, so it goes along. */

@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import { objectAt, type JsonObject } from '../../reconcile/json.ts';
 import { invalid, unknownField, validate, type Problem, type Validated } from '../../runtime/validation.ts';
-import { accountShape, checkAccount, type AccountSpec } from '../kinds.ts';
-import type { Policy } from '../account/entry.ts';
 import { flag, json, list, word } from '../access/ceiling.ts';
+import type { Policy } from '../account/entry.ts';
+import { accountShape, checkAccount, type AccountSpec } from '../kinds.ts';
 
 const ROOT = ['spec', 'params'];
 

@@ -10,16 +10,16 @@ import type { Handler, Remains, RunContext } from '../../runtime/handler.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { parseResource, specHash, verdictOf, type Shape } from '../../runtime/resources.ts';
 import type { Document, Draft } from '../../runtime/store.ts';
-import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
-import { entryName, SLICE_LABEL } from '../names.ts';
-import { notListed } from '../server/servers.ts';
-import { inProgress } from '../reasons.ts';
+import { readCeiling } from '../access/ceiling.ts';
 import { rememberRefusal, standingRefusal } from '../account/entry.ts';
 import { secretIn } from '../account/kind.ts';
-import { readCeiling, sameRealm } from '../access/ceiling.ts';
 import { changed } from '../account/plan/ownership.ts';
 import { isInUse } from '../account/plan/patch.ts';
 import { wakeEntry } from '../account/records.ts';
+import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
+import { entryName, sameRealm, SLICE_LABEL } from '../names.ts';
+import { inProgress } from '../reasons.ts';
+import { notListed } from '../server/servers.ts';
 import { declare, discard, entryFor, markModified, recover } from './entries.ts';
 import { sliceKind } from './kind.ts';
 import { deletionPolicyOf, parseParams } from './params.ts';
@@ -134,7 +134,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
       const moves =
         named === own || (at(asked, 'keycloak') === before.keycloak && at(asked, 'realm') === before.realm);
       const [label, slice] = moves ? [named, asked] : [own, await sliceSpec(own)];
-      const listed = withListsOf(before, ceiling, account?.given.grants ?? []);
+      const listed = withListsOf(before, ceiling, account);
       const narrowed = withPolicy(
         withinCeiling(withinAnySlice(listed, slice), ceiling),
         deletionPolicyOf(spec),

@@ -1,8 +1,14 @@
 // What an action's entry should say, and what the action says of itself.
-import { isObject, sameJson, textAt, type JsonObject } from '../../reconcile/json.ts';
+import { textAt, type JsonObject } from '../../reconcile/json.ts';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { parseTime, timestamp } from '../../reconcile/time.ts';
+import type { Ceiling } from '../access/ceiling.ts';
+import type { GivenGrant } from '../access/given.ts';
+import { leavesOut, sameName, type GrantName } from '../access/grants.ts';
+import { onlyListed, sliceAllows, sliceWithdraws } from '../access/limits.ts';
+import type { Policy } from '../account/entry.ts';
+import type { UserRecord } from '../account/record.ts';
 import {
   SERVICE_TYPE,
   SLICE,
@@ -13,9 +19,6 @@ import {
   type UserSpec,
 } from '../kinds.ts';
 import { HOPELESS, isFor, type Reason } from '../reasons.ts';
-import type { Policy } from '../account/entry.ts';
-import { leavesOut, sliceAllows, sliceWithdraws, type Ceiling, type GrantName } from '../access/ceiling.ts';
-import type { GivenGrant } from '../account/record.ts';
 
 /** With these an action may fail by itself, and then does until a document changes. With any other, its entry has. */
 export const REFUSALS: Reason[] = ['BadParams', 'NotAllowed', 'AccountChanged', 'AlreadyDeclared'];
@@ -73,50 +76,22 @@ export function keeping<T extends Pick<Ceiling, 'roles' | 'clientRoles' | 'group
   };
 }
 
-/** An entry without what the slice's lists leave out, and under its ban on administrative roles. */
+/** An entry without what the slice leaves out, so that it does not come back by itself when the slice allows it again. */
 export function withinSlice(spec: UserSpec, slice: SliceLimits & Partial<SliceSpec>): UserSpec {
-  const { allowedRoles, allowedClientRoles, allowedGroups, allowedAttributes, allowedIdentityProviders } =
-    slice;
-  const lists = {
-    allowedRoles,
-    allowedClientRoles,
-    allowedGroups,
-    allowedAttributes,
-    allowedIdentityProviders,
-  };
   return {
     ...keeping(spec, (grant) => !sliceWithdraws(slice, grant)),
-    attributes: only(spec.attributes, allowedAttributes),
-    identityProviders: only(spec.identityProviders, allowedIdentityProviders),
+    attributes: onlyListed(spec.attributes, slice.allowedAttributes),
+    identityProviders: onlyListed(spec.identityProviders, slice.allowedIdentityProviders),
     emailVerified: slice.allowEmailVerified ? spec.emailVerified : undefined,
     adopt: slice.allowAdopt ? spec.adopt : undefined,
     vault: slice.vault,
-    allowedAdminRoles: {
-      roles: allowedRoles ?? [],
-      clientRoles: isObject(allowedClientRoles) ? allowedClientRoles : {},
-    },
-    sliceLimits: sameJson(lists, {}) ? undefined : lists,
   };
 }
 
-function only<T>(
-  map: Record<string, T> | undefined,
-  names: readonly string[] | undefined,
-): Record<string, T> | undefined {
-  return map && Object.fromEntries(Object.entries(map).filter(([name]) => names?.includes(name) ?? true));
-}
-
-/** Likewise for a slice that may be missing or malformed. Where its lists cannot be read, the last known stand. */
+/** Likewise for a slice that may be missing or malformed. Only the lists that can be read count then. */
 export function withinAnySlice(spec: UserSpec, slice: unknown): UserSpec {
-  if (slice === undefined) return spec;
   const readable = sliceLimitsSchema.safeParse(slice).data;
-  const partial = {
-    ...spec.sliceLimits,
-    ...readable,
-    allowEmailVerified: true,
-    allowAdopt: true,
-    vault: spec.vault,
-  };
+  const partial = { ...readable, allowEmailVerified: true, allowAdopt: true, vault: spec.vault };
   return withinSlice(spec, SLICE.spec.safeParse(slice).data ?? partial);
 }
 
@@ -126,14 +101,15 @@ export function withinCeiling(spec: UserSpec, ceiling: Ceiling): UserSpec {
   const isSooner = expiresAt < (parseTime(spec.expiresAt ?? '') ?? Infinity);
   return {
     ...keeping(spec, (grant) => !leavesOut(ceiling, grant)),
-    identityProviders: only(spec.identityProviders, identityProviders),
+    identityProviders: onlyListed(spec.identityProviders, identityProviders),
     ...(lockOut && { enabled: false }),
     ...(isSooner && { expiresAt: timestamp(expiresAt) }),
   };
 }
 
 /** An entry takes nothing away by a list that it lacks. So it gets the action's, if that drops what idsync gave. */
-export function withListsOf(spec: UserSpec, ceiling: Ceiling, given: readonly GivenGrant[]): UserSpec {
+export function withListsOf(spec: UserSpec, ceiling: Ceiling, record: UserRecord | undefined): UserSpec {
+  const given = record?.given.grants ?? [];
   const dropped = given.filter((grant) => leavesOut(ceiling, grant)).map(({ type }) => type);
   const { roles, clientRoles, groups } = keeping(ceiling, (grant) => isAmong(given, grant));
   return {
@@ -141,12 +117,13 @@ export function withListsOf(spec: UserSpec, ceiling: Ceiling, given: readonly Gi
     roles: spec.roles ?? (dropped.includes('role') ? roles : undefined),
     clientRoles: spec.clientRoles ?? (dropped.includes('clientRole') ? clientRoles : undefined),
     groups:
-      spec.groups ?? (dropped.includes('group') && spec.sliceLimits?.allowedGroups ? groups : undefined),
+      spec.groups ??
+      (dropped.includes('group') && record?.accepted.limits?.allowedGroups ? groups : undefined),
   };
 }
 
 export function isAmong(given: readonly GivenGrant[], grant: GrantName): boolean {
-  return given.some(({ id: _, ...each }) => sameJson(each, grant));
+  return given.some((each) => sameName(each, grant));
 }
 
 /** Pruning goes by the entry, so that must have the policy that the action last stated. */

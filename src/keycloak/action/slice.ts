@@ -10,13 +10,13 @@ import type { Run } from '../../runtime/pass.ts';
 import { report } from '../../runtime/report.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
 import type { Document, Draft } from '../../runtime/store.ts';
-import { ANY, SLICE, type SliceSpec } from '../kinds.ts';
-import { lacking, resolveRoles, type Catalog } from '../server/catalog.ts';
-import type { KeycloakOptions, Servers } from '../server/servers.ts';
-import { failed, isMisplaced, type Fault } from '../reasons.ts';
-import { beginRun, type Context } from '../server/context.ts';
 import { whyDropped } from '../account/target.ts';
 import { unknownVault } from '../account/vault.ts';
+import { ANY, SLICE, type SliceSpec } from '../kinds.ts';
+import { failed, isMisplaced, type Fault } from '../reasons.ts';
+import { lacking, resolveRoles, type Catalog } from '../server/catalog.ts';
+import { beginRun, type Context } from '../server/context.ts';
+import type { KeycloakOptions, Servers } from '../server/servers.ts';
 import { isOurAction } from './rules.ts';
 
 /** Nothing else tells the key of a slice that was removed outright. */

@@ -7,13 +7,14 @@ import { environmentOf, hasFinalizer, isDeleting } from '../../reconcile/resourc
 import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { nameSchema, parseResource } from '../../runtime/resources.ts';
 import type { Draft } from '../../runtime/store.ts';
+import { readCeiling, type Ceiling } from '../access/ceiling.ts';
+import { effective, type Access } from '../access/effective.ts';
 import { WORKLOAD, type WorkloadSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
-import { resolveRoles } from '../server/catalog.ts';
-import { realmIn, type Opened, type Realm } from '../server/servers.ts';
 import { isMisplaced, verdictOnError, type Fault } from '../reasons.ts';
-import { readCeiling, type Ceiling } from '../access/ceiling.ts';
+import { resolveRoles } from '../server/catalog.ts';
 import type { Context } from '../server/context.ts';
+import { realmIn, type Opened, type Realm } from '../server/servers.ts';
 import { SERVICE_ACCOUNT, type Standing, type WorkloadClient } from './ports.ts';
 import { clientsOf, holderOf, viaOf, type StoredClient } from './record.ts';
 
@@ -76,6 +77,7 @@ export interface Unreached {
 export interface Facts {
   readonly now: number;
   readonly workload: Workload;
+  readonly access: Access;
   /** Undefined if it has no document. */
   readonly identity: Standing | undefined;
   readonly places: readonly Place[];
@@ -140,8 +142,11 @@ export async function readFacts(context: Context, id: string, document: Draft | 
       (error: unknown) => ({ obstacle: verdictOnError(error) }),
     );
   }
+  const now = runtime.clock.now();
+  const owner = { lockOut: false, isValid: workload.type === 'declared' };
   return {
-    now: runtime.clock.now(),
+    now,
+    access: effective([{ document: id, grants: workload.ceiling, owner }], {}, now),
     workload: workload.type === 'declared' ? { ...workload, home: await homeOf(workload.spec) } : workload,
     identity,
     places: seen.filter((each) => 'realm' in each),

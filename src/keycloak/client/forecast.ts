@@ -2,8 +2,8 @@
 import type { Effect } from '../../contract/batches.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { isDeleting } from '../../reconcile/resource.ts';
-import { WORKLOAD } from '../kinds.ts';
 import { forecastOf, readUntil, type Change, type Forecast, type Foreseen } from '../account/forecast.ts';
+import { WORKLOAD } from '../kinds.ts';
 import type { Context } from '../server/context.ts';
 import { readFacts, type Facts, type Place } from './facts.ts';
 import { clientIdOf, describeWrite, planRetirements, planWorkload, type Step, type Write } from './plan.ts';

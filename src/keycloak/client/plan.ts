@@ -3,14 +3,13 @@ import { sameJson } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
+import { mustLose, renamedAmong, takesBack, withGiven, type Allowance } from '../access/given.ts';
+import { describeGrant } from '../access/grants.ts';
+import { DELETE_AFTER, REALM_GONE_AFTER } from '../account/plan/leaving.ts';
 import type { WorkloadSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
 import { besides, failed, inProgress, isFor, type Fault } from '../reasons.ts';
-import { leavesOut } from '../access/ceiling.ts';
-import { mustLose, renamedAmong, withGiven, type Allowance } from '../account/plan/grants.ts';
-import { DELETE_AFTER, REALM_GONE_AFTER } from '../account/plan/leaving.ts';
-import { describeGrant } from '../account/plan/steps.ts';
-import type { Facts, Place, Unreached, Desired } from './facts.ts';
+import type { Desired, Facts, Place, Unreached } from './facts.ts';
 import type { Trust } from './ports.ts';
 import type { ClientRecord, StoredClient } from './record.ts';
 
@@ -110,9 +109,9 @@ function disabling(place: Place): Step[] {
   return place.client?.enabled || place.client?.principalId ? [{ type: 'disable', place }] : [];
 }
 
-function allowanceOf({ workload }: Facts, { records }: Place, desired?: Desired): Allowance {
+function allowanceOf({ access }: Facts, { records }: Place, desired?: Desired): Allowance {
   const given = records.flatMap(({ record }) => record.given ?? []);
-  return { ceiling: workload.ceiling, given, target: desired && { grants: desired.roles } };
+  return { access, given, target: desired && { grants: desired.roles } };
 }
 
 function withdrawals(
@@ -174,9 +173,7 @@ function converge(
   const held = place.records.find(({ record }) => record.resource)?.record.resource;
   const claimed = identity?.resource ?? (identity && held);
   const resource = !isAnothers && (trust || holds(place, claimed)) ? claimed : undefined;
-  const given = withGiven(allowance.given, desired.roles).filter(
-    (each) => !leavesOut(workload.ceiling, each),
-  );
+  const given = withGiven(allowance, place.grants).filter((each) => !takesBack(facts.access, each, each));
   const record = { ...recordAt(place, workload.id, client?.clientId ?? spec.clientId), resource, given };
 
   // A service account is made with the realm's defaults, which nobody may sign in with meanwhile.

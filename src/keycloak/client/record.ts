@@ -4,8 +4,8 @@ import { originSchema } from '../../contract/history.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { digest } from '../../runtime/digest.ts';
 import { findAll, save, type Document, type Store } from '../../runtime/store.ts';
-import { WORKLOAD } from '../kinds.ts';
 import { givenGrantSchema, type UserRecord } from '../account/record.ts';
+import { WORKLOAD } from '../kinds.ts';
 
 export const CLIENT = 'client';
 

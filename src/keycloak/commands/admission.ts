@@ -6,15 +6,17 @@ import { documentId, nameInId } from '../../reconcile/names.ts';
 import { environmentOf } from '../../reconcile/resource.ts';
 import { counted, quote } from '../../reconcile/text.ts';
 import type { Draft } from '../../runtime/store.ts';
-import { SLICE, USER } from '../kinds.ts';
-import type { KeycloakOptions } from '../server/servers.ts';
-import { entryOf } from '../account/entry.ts';
-import { ceilingOf, readCeiling, sameRealm, type Ceiling } from '../access/ceiling.ts';
+import { ceilingOf, readCeiling, type Ceiling } from '../access/ceiling.ts';
+import { effective } from '../access/effective.ts';
+import { nobodyAt } from '../account/entry.ts';
+import { lookUp, unknown } from '../account/lookup.ts';
 import { changed, documentOf, means } from '../account/plan/ownership.ts';
 import { isInUse } from '../account/plan/patch.ts';
-import { requestContext } from '../server/context.ts';
 import { findRecords, ofDocuments, type StoredRecord } from '../account/records.ts';
-import { observe, unknown } from '../account/observe.ts';
+import { SLICE, USER } from '../kinds.ts';
+import { sameRealm } from '../names.ts';
+import { requestContext } from '../server/context.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
 
 /** For an entry or an action. It reads nothing unless the edit is about who the user is. */
 export async function admitUser(
@@ -76,7 +78,13 @@ async function nameOnServer(options: KeycloakOptions, record: StoredRecord): Pro
   const context = requestContext(options, record.stored.partitionKey);
   const { opened } = await context.open(record, record);
   if (opened.type === 'closed' || opened.type === 'missing') return undefined;
-  const seen = await observe(context, entryOf('', undefined), record, opened, {}).catch(unknown);
+  const seen = await lookUp(
+    context,
+    { entry: nobodyAt(''), access: effective([], {}, 0) },
+    record,
+    opened,
+    {},
+  ).catch(unknown);
   return seen.type === 'found' ? seen.account.username : undefined;
 }
 

@@ -12,17 +12,17 @@ import { requestRun } from '../../runtime/records.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
 import { runKey } from '../../runtime/runner.ts';
 import { findAll, findByIds, type Clause, type Store, type Stores } from '../../runtime/store.ts';
+import { forecast, type Forecast } from '../account/forecast.ts';
+import { documentOf } from '../account/plan/ownership.ts';
 import { REFUSALS } from '../action/rules.ts';
 import { sliceVerdict } from '../action/slice.ts';
+import { forecastWorkloads } from '../client/forecast.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { actionPass } from '../passes.ts';
 import { outlookOf } from '../realm/preview.ts';
-import type { KeycloakOptions } from '../server/servers.ts';
 import { isFor, type Reason } from '../reasons.ts';
-import { forecast, type Forecast } from '../account/forecast.ts';
-import { documentOf } from '../account/plan/ownership.ts';
 import { requestContext, type Context } from '../server/context.ts';
-import { forecastWorkloads } from '../client/forecast.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
 
 /** Far from the 230 s after which Azure drops a request. */
 export const REQUEST_BUDGET = 30_000;

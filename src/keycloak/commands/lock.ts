@@ -11,11 +11,11 @@ import type { Runtime } from '../../runtime/pass.ts';
 import { readSchedule } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { runKey } from '../../runtime/runner.ts';
+import type { UserRecord } from '../account/record.ts';
+import { findRecords, keyOf, readRecord, saveRecord, wakeEntry } from '../account/records.ts';
 import { KEYCLOAK } from '../kinds.ts';
 import { HOPELESS, isFor } from '../reasons.ts';
 import type { Lockable } from './people.ts';
-import type { UserRecord } from '../account/record.ts';
-import { findRecords, keyOf, readRecord, saveRecord, wakeEntry } from '../account/records.ts';
 
 type Verb = 'lock' | 'unlock';
 

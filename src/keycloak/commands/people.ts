@@ -12,12 +12,8 @@ import { aboutUsername, after, happeningsIn } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { parseResource } from '../../runtime/resources.ts';
 import { findAll, findByIds, type Clause, type Document, type Stores } from '../../runtime/store.ts';
-import { isOwnAccount } from '../server/connection.ts';
-import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
-import type { KeycloakOptions } from '../server/servers.ts';
-import { sameUser } from '../access/ceiling.ts';
+import { strangerRecord } from '../account/lookup.ts';
 import { retirementOf } from '../account/plan/patch.ts';
-import { requestContext } from '../server/context.ts';
 import type { UserRecord } from '../account/record.ts';
 import {
   findRecords,
@@ -28,7 +24,11 @@ import {
   RETIRED,
   type StoredRecord,
 } from '../account/records.ts';
-import { strangerRecord } from '../account/observe.ts';
+import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
+import { sameUser } from '../names.ts';
+import { isOwnAccount } from '../server/connection.ts';
+import { requestContext } from '../server/context.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
 
 /** An account, an entry that has none, or both. */
 export interface Person {

@@ -6,11 +6,11 @@ import { nameInId } from '../../reconcile/names.ts';
 import { timestamp } from '../../reconcile/time.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import type { Clause, Document, Stores } from '../../runtime/store.ts';
-import { WORKLOAD } from '../kinds.ts';
 import { subjectOf } from '../account/journal.ts';
 import { retirementOf } from '../account/plan/patch.ts';
 import { mark, parseRecords, recordId, RETIRED, wakeEntry, type StoredRecord } from '../account/records.ts';
 import { CLIENT, parseClient, replaceClients, type StoredClient } from '../client/record.ts';
+import { WORKLOAD } from '../kinds.ts';
 
 export interface Retiree {
   readonly shown: Retired;

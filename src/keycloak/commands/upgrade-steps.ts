@@ -6,9 +6,10 @@ import { at, listAt } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { firstFew, quote } from '../../reconcile/text.ts';
 import { findAll, scan, type Document, type Stores } from '../../runtime/store.ts';
+import { ceilingOf } from '../access/ceiling.ts';
+import { namesIn } from '../access/grants.ts';
 import { isOurAction } from '../action/rules.ts';
 import { ACTION, KEYCLOAK, SLICE } from '../kinds.ts';
-import { ceilingOf, namesIn } from '../access/ceiling.ts';
 
 const FIELDS = { allowedRoles: 'role', allowedClientRoles: 'clientRole' };
 

@@ -8,56 +8,25 @@ import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { firstFew, quote, truncate } from '../../reconcile/text.ts';
 import { jitter } from '../../reconcile/time.ts';
 import { scheduleSweep } from '../../runtime/history.ts';
-import type { Runtime } from '../../runtime/pass.ts';
 import { requestRun } from '../../runtime/records.ts';
 import { isReady } from '../../runtime/resources.ts';
-import type { Scope } from '../../runtime/scoped-client.ts';
 import type { Document } from '../../runtime/store.ts';
+import { keyOf } from '../account/records.ts';
 import { isSliceStale } from '../action/slice.ts';
-import { ACTION, KEYCLOAK, type KeycloakSpec } from '../kinds.ts';
+import { hasDrifted } from '../client/forecast.ts';
+import { ACTION, KEYCLOAK } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { isFor, verdictOnError } from '../reasons.ts';
-import { newContext } from '../server/context.ts';
-import { keyOf } from '../account/records.ts';
-import { hasDrifted } from '../client/forecast.ts';
 import { newMemo } from '../server/catalog.ts';
+import { newContext } from '../server/context.ts';
+import { closed, moveFrom, realmIn, type Manager, type Opened } from '../server/servers.ts';
 import { releaseClaims } from './claims.ts';
 import { searchForDrift, type Check } from './drift.ts';
 import { declaredIn, takeInventory, type Inventory } from './inventory.ts';
 import { namesThatFit, type Progress, type RealmReport } from './progress.ts';
 import { namesWaiting } from './prune-plan.ts';
 import { dropAbandoned, prune, readPrunePlan, rulesFor } from './prune.ts';
-import {
-  closed,
-  moveFrom,
-  realmIn,
-  type KeycloakOptions,
-  type Manager,
-  type Opened,
-  type Servers,
-} from '../server/servers.ts';
-
-/** A Keycloak resource. For one that is gone or malformed, `spec` is the last good one. */
-export interface Subject extends Scope {
-  readonly name: string;
-  readonly spec: KeycloakSpec;
-  readonly mode: 'live' | 'deleting' | 'gone';
-}
-
-export interface Audit extends Subject {
-  readonly options: KeycloakOptions;
-  readonly runtime: Runtime;
-  readonly servers: Servers;
-  readonly deadline: number;
-  holdLease(this: void): Promise<void>;
-  /** Throws `ConflictError` if the resource no longer says what this run read. */
-  confirmSpec(): Promise<void>;
-  /** Has these entries' keys run. */
-  wake(ids: Iterable<string>): Promise<void>;
-  /** Says that an entry has been woken some other way. The audit is not over until that has run. */
-  woke(): void;
-  event(reason: string, message: string): void;
-}
+import type { Audit, Subject } from './subject.ts';
 
 const REALMS_AT_ONCE = 10;
 

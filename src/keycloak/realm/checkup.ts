@@ -13,14 +13,14 @@ import { readSchedule } from '../../runtime/records.ts';
 import { parseResource } from '../../runtime/resources.ts';
 import { findAll, type Document } from '../../runtime/store.ts';
 import { ownKey } from '../../runtime/watch.ts';
-import { readConnection, type Connection } from '../server/connection.ts';
+import type { ClientApi } from '../client/ports.ts';
 import { KEYCLOAK, WORKLOAD } from '../kinds.ts';
 import { ConnectionError, RefusedError, type RealmApi } from '../ports.ts';
 import { causeOn } from '../reasons.ts';
-import type { ClientApi } from '../client/ports.ts';
+import { readConnection, type Connection } from '../server/connection.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
 import { entriesOf } from './inventory.ts';
 import { progressOf } from './progress.ts';
-import type { KeycloakOptions } from '../server/servers.ts';
 
 /** One check for the connection secret, and one for each realm or, unless `thorough`, for the first. */
 export async function checkKeycloak(

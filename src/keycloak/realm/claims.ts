@@ -4,10 +4,10 @@ import { digest } from '../../runtime/digest.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { requestRun } from '../../runtime/records.ts';
 import { findAll, untilNoConflict, type Document, type Store } from '../../runtime/store.ts';
-import type { Connection } from '../server/connection.ts';
 import { KEYCLOAK } from '../kinds.ts';
 import { keycloakKey } from '../names.ts';
 import type { RealmInfo } from '../ports.ts';
+import type { Connection } from '../server/connection.ts';
 
 const PARTITION = 'claims';
 

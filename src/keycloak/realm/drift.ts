@@ -4,25 +4,28 @@ import pMap from 'p-map';
 import type { Verdict } from '../../reconcile/status.ts';
 import { parseDuration } from '../../reconcile/time.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
+import { effective, type Access } from '../access/effective.ts';
+import { manages, mustLose } from '../access/given.ts';
+import { nobodyAt, type Declared } from '../account/entry.ts';
+import type { Reachable } from '../account/facts.ts';
+import { directoryStateOf, serverOf, silenceOf } from '../account/lookup.ts';
+import { reachable } from '../account/observe.ts';
+import { linksToLose, missingLinks } from '../account/plan/grants.ts';
+import { directoryOf, isSamePerson } from '../account/plan/home.ts';
+import { planUser } from '../account/plan/plan.ts';
+import type { UserRecord } from '../account/record.ts';
+import { keyOf, recordId } from '../account/records.ts';
+import { readSources } from '../account/sources.ts';
+import { resolveTarget } from '../account/target.ts';
+import { readSecret } from '../account/vault.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { secretName } from '../names.ts';
 import { RefusedError, type Account, type Grant } from '../ports.ts';
 import { isFor } from '../reasons.ts';
-import { nobodyAt, type Declared } from '../account/entry.ts';
-import { reachable, type Reachable } from '../account/facts.ts';
-import { manages } from '../access/ceiling.ts';
-import { linksToLose, missingLinks, mustLose } from '../account/plan/grants.ts';
-import { directoryOf, isSamePerson } from '../account/plan/home.ts';
-import { planUser } from '../account/plan/plan.ts';
-import type { Context } from '../server/context.ts';
-import type { UserRecord } from '../account/record.ts';
-import { keyOf, recordId } from '../account/records.ts';
-import { serverOf, silenceOf, directoryStateOf } from '../account/observe.ts';
-import { resolveTarget } from '../account/target.ts';
-import { readSecret } from '../account/vault.ts';
 import { allGroups, allRoles } from '../server/catalog.ts';
-import { namesTaken, type Inventory } from './inventory.ts';
+import type { Context } from '../server/context.ts';
 import type { Realm } from '../server/servers.ts';
+import { namesTaken, type Inventory } from './inventory.ts';
 
 /** The search of one realm, in two parts, since only the second can be resumed. */
 interface DriftSearch {
@@ -48,7 +51,7 @@ export async function searchForDrift(
   inventory: Inventory,
 ): Promise<DriftSearch> {
   const now = context.options.runtime.clock.now();
-  const { members: all, drifted } = await membersOf(realm, scope, inventory);
+  const { members: all, drifted } = await membersOf(context, realm, scope, inventory, now);
   const ownerless = [...inventory.records.values()]
     .filter(
       (record) => record.realm === realm.name && !record.owner && !inventory.unsettled.has(keyOf(record)),
@@ -94,14 +97,17 @@ export async function searchForDrift(
 interface Member {
   readonly entry: Declared;
   readonly record: UserRecord;
+  readonly access: Access;
   readonly wanted: Reachable;
 }
 
 /** The realm's complete entries, and the ids of those among them that cannot be. */
 async function membersOf(
+  context: Context,
   realm: Realm,
   { environment }: Scope,
   inventory: Inventory,
+  now: number,
 ): Promise<{ members: Member[]; drifted: string[] }> {
   const members: Member[] = [];
   const drifted: string[] = [];
@@ -109,7 +115,8 @@ async function membersOf(
     if (entry.type !== 'declared' || entry.spec.realm !== realm.name || inventory.unsettled.has(entry.id))
       continue;
     const record = inventory.records.get(recordId(entry.spec));
-    const resolved = await resolveTarget(entry.spec, realm.catalog);
+    const access = effective(await readSources(context, { entry, record }), record?.accepted ?? {}, now);
+    const resolved = await resolveTarget(entry.spec, access, realm.catalog);
     const { required } = await realm.catalog.profileRules();
     if (record?.owner?.entry !== entry.id || entry.environment !== environment || resolved.faults.length > 0)
       drifted.push(entry.id);
@@ -117,6 +124,7 @@ async function membersOf(
       members.push({
         entry,
         record,
+        access,
         wanted: reachable(realm, entry, { ...resolved, required }),
       });
   }
@@ -138,7 +146,7 @@ async function hasDrifted(
   realm: Realm,
   { namespace }: Scope,
   rules: RealmSpec,
-  { record, entry, wanted }: Recorded,
+  { record, entry, access, wanted }: Recorded,
   account: Account | undefined,
   now: number,
 ): Promise<boolean> {
@@ -150,6 +158,7 @@ async function hasDrifted(
   const { steps, verdict } = planUser({
     now,
     entry: entry ?? nobodyAt(keyOf(record)),
+    access: access ?? effective([], record.accepted, now),
     known: { record, seen, deleteAfter: parseDuration(rules.deleteAfter) },
     leftovers: [],
     keeping: entry?.spec,
@@ -204,16 +213,12 @@ async function checkListing(
 async function grantChecks(realm: Realm, members: readonly Member[], mayList: boolean): Promise<Check[]> {
   const { api, catalog } = realm;
   const managing = (...types: Grant['type'][]): Member[] =>
-    members.filter(({ entry }) => types.some((type) => manages(entry.ceiling, type)));
+    members.filter(({ access, record }) => types.some((type) => manages(access, record.given.grants, type)));
   const [withRoles, withGroups] = [managing('role', 'clientRole'), managing('group')];
   const defaults = withGroups.length > 0 ? await catalog.defaults() : [catalog.info.defaultRoleId ?? ''];
 
-  function differs(
-    { entry: { ceiling, limits }, record, wanted: { target } }: Member,
-    grant: Grant,
-    has: boolean,
-  ): boolean {
-    if (has) return mustLose({ ceiling, target, limits, given: record.given.grants, defaults }, grant);
+  function differs({ access, record, wanted: { target } }: Member, grant: Grant, has: boolean): boolean {
+    if (has) return mustLose({ access, target, given: record.given.grants, defaults }, grant);
     return target.grants.some(({ id }) => id === grant.id);
   }
   const byGrant = (among: readonly Member[], grant: Grant): Check => ({
@@ -260,13 +265,13 @@ async function grantChecks(realm: Realm, members: readonly Member[], mayList: bo
 function linkChecks({ api }: Realm, members: readonly Member[]): Check[] {
   return members
     .filter(({ record }) => record.given.links.length > 0)
-    .map(({ entry, record, wanted }) => ({
+    .map(({ entry, record, access, wanted }) => ({
       key: `links of ${entry.id}`,
       async run() {
         const held = await api.linksOf(record.life.id ?? '').catch(unlessGone);
         const off = held && [
           ...missingLinks(wanted.target.links, held),
-          ...linksToLose(held, record, entry.ceiling, entry.limits),
+          ...linksToLose(held, record, access),
         ];
         return off?.length === 0 ? [] : [entry.id];
       },

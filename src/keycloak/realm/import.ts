@@ -9,21 +9,23 @@ import { quote } from '../../reconcile/text.ts';
 import { nameSchema } from '../../runtime/resources.ts';
 import { findAll, findByIds, type Stores } from '../../runtime/store.ts';
 import { validate } from '../../runtime/validation.ts';
-import { isOwnAccount } from '../server/connection.ts';
+import { effective } from '../access/effective.ts';
+import { silenceOf } from '../account/lookup.ts';
+import { brokenFields, repairsOf } from '../account/plan/profile.ts';
+import { describeRepair } from '../account/plan/steps.ts';
+import { resolveTarget } from '../account/target.ts';
 import { REQUEST_BUDGET } from '../commands/diff.ts';
 import { KEYCLOAK, USER, type KeycloakSpec } from '../kinds.ts';
 import { userDigest, type UserRef } from '../names.ts';
 import { RefusedError, type Account, type Grant, type ProviderLink } from '../ports.ts';
-import { brokenFields, repairsOf } from '../account/plan/profile.ts';
-import { describeRepair } from '../account/plan/steps.ts';
-import { requestContext } from '../server/context.ts';
-import { silenceOf } from '../account/observe.ts';
-import { resolveTarget } from '../account/target.ts';
-import { managerOf, type Subject } from './audit.ts';
 import { allGroups, allRoles, type Catalog } from '../server/catalog.ts';
+import { isOwnAccount } from '../server/connection.ts';
+import { requestContext } from '../server/context.ts';
+import type { KeycloakOptions, Realm } from '../server/servers.ts';
+import { managerOf } from './audit.ts';
 import { namesTaken, takeInventory } from './inventory.ts';
 import { unclaimed } from './prune.ts';
-import type { KeycloakOptions, Realm } from '../server/servers.ts';
+import type { Subject } from './subject.ts';
 
 const AT_ONCE = { concurrency: 8 };
 /** With more roles or groups than this, each user is read instead, since that can stop and go on. */
@@ -218,7 +220,9 @@ async function specOf(
 ): Promise<{ spec?: JsonObject; remarks: string[] }> {
   async function faultOf(fields: JsonObject): Promise<string | undefined> {
     const parsed = validate(USER.spec, { ...user, ...fields });
-    return parsed.ok ? (await resolveTarget(parsed.value, catalog)).faults[0]?.message : parsed.message;
+    if (!parsed.ok) return parsed.message;
+    const access = effective([{ document: '', grants: parsed.value }], {}, 0);
+    return (await resolveTarget(parsed.value, access, catalog)).faults[0]?.message;
   }
   const fatal = await faultOf({});
   if (fatal) return { remarks: [fatal] };

@@ -4,16 +4,16 @@ import { documentId } from '../../reconcile/names.ts';
 import { isReady } from '../../runtime/resources.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
 import { scan, type Document, type Filter, type Stores } from '../../runtime/store.ts';
-import { ACTION, SLICE, USER, WORKLOAD } from '../kinds.ts';
-import { isFor } from '../reasons.ts';
 import { entryOf, type Entry } from '../account/entry.ts';
-import { sameUser } from '../access/ceiling.ts';
 import { isOwn } from '../account/plan/ownership.ts';
 import { isInUse } from '../account/plan/patch.ts';
 import type { UserRecord } from '../account/record.ts';
 import { keyOf, recordId } from '../account/records.ts';
 import { upgraded } from '../account/upgrade.ts';
 import { CLIENT, parseClient, type StoredClient } from '../client/record.ts';
+import { ACTION, SLICE, USER, WORKLOAD } from '../kinds.ts';
+import { sameUser } from '../names.ts';
+import { isFor } from '../reasons.ts';
 
 type Subject = Scope & { readonly name: string };
 

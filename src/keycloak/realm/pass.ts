@@ -13,13 +13,14 @@ import type { Runtime } from '../../runtime/pass.ts';
 import { scheduleOf, wakeReaders } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { findAll, scan, type Clause, type Document, type Filter, type Store } from '../../runtime/store.ts';
-import { KEYCLOAK, SLICE, USER, WORKLOAD, type KeycloakSpec } from '../kinds.ts';
-import { keycloakKey } from '../names.ts';
-import { inProgress, isFor } from '../reasons.ts';
 import { keptUntilOf } from '../account/plan/leaving.ts';
 import { parseRecords, wakeEntry } from '../account/records.ts';
 import { CLIENT, isWorkloadId, parseClient, viaOf } from '../client/record.ts';
-import { continueAudit, type Audit, type Subject } from './audit.ts';
+import { KEYCLOAK, SLICE, USER, WORKLOAD, type KeycloakSpec } from '../kinds.ts';
+import { keycloakKey } from '../names.ts';
+import { inProgress, isFor } from '../reasons.ts';
+import type { KeycloakOptions, Servers } from '../server/servers.ts';
+import { continueAudit } from './audit.ts';
 import { releaseClaims } from './claims.ts';
 import { entriesOf, recordsOf } from './inventory.ts';
 import {
@@ -31,7 +32,7 @@ import {
   type Tallies,
   type Tally,
 } from './progress.ts';
-import type { KeycloakOptions, Servers } from '../server/servers.ts';
+import type { Audit, Subject } from './subject.ts';
 
 const SUSPENDED: Verdict = {
   phase: 'blocked',

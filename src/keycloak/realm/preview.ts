@@ -6,21 +6,22 @@ import type { Resource } from '../../reconcile/resource.ts';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Draft } from '../../runtime/store.ts';
-import type { KeycloakSpec, RealmSpec } from '../kinds.ts';
-import { ConnectionError, type Account } from '../ports.ts';
-import { isFor } from '../reasons.ts';
 import { forecast, forecastPruned, type Forecast } from '../account/forecast.ts';
 import { patched } from '../account/plan/patch.ts';
-import { requestContext, type Context } from '../server/context.ts';
 import { keyOf } from '../account/records.ts';
 import { forecastStray, forecastWorkloads } from '../client/forecast.ts';
 import { isWorkloadId } from '../client/record.ts';
-import { managerOf, realmsToAudit, unlessMoved, type Subject } from './audit.ts';
+import type { KeycloakSpec, RealmSpec } from '../kinds.ts';
+import { ConnectionError, type Account } from '../ports.ts';
+import { isFor } from '../reasons.ts';
+import { requestContext, type Context } from '../server/context.ts';
+import { realmIn, type KeycloakOptions, type Realm } from '../server/servers.ts';
+import { managerOf, realmsToAudit, unlessMoved } from './audit.ts';
 import { searchForDrift } from './drift.ts';
 import { declaredIn, takeInventory, type Inventory } from './inventory.ts';
 import { namesWaiting, pruneMark, type PrunePlan } from './prune-plan.ts';
 import { deleteAfterIn, isClaimed, prunedStranger, readPrunePlan, rulesFor } from './prune.ts';
-import { realmIn, type KeycloakOptions, type Realm } from '../server/servers.ts';
+import type { Subject } from './subject.ts';
 
 /** `document` is the resource's, which need not be stored. */
 export async function preview(

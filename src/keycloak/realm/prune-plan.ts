@@ -1,12 +1,12 @@
 // Which undeclared accounts an audit deletes.
 import { parseDuration } from '../../reconcile/time.ts';
-import type { RealmSpec } from '../kinds.ts';
-import type { Account } from '../ports.ts';
 import { disowned, fateOf, RELEASED } from '../account/plan/leaving.ts';
 import { byIdsync } from '../account/plan/origins.ts';
 import type { Patch } from '../account/plan/patch.ts';
 import type { UserRecord } from '../account/record.ts';
 import type { StoredClient } from '../client/record.ts';
+import type { RealmSpec } from '../kinds.ts';
+import type { Account } from '../ports.ts';
 
 /** An account that no document declares. One that idsync made has a record; a stranger has none. */
 export type Undeclared = {

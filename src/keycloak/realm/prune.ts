@@ -6,19 +6,19 @@ import { quote } from '../../reconcile/text.ts';
 import { parseDuration } from '../../reconcile/time.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { save, scan, type Document, type Stores } from '../../runtime/store.ts';
-import { isOwnAccount } from '../server/connection.ts';
-import { ACTION, realmSchema, SLICE, USER, type RealmSpec } from '../kinds.ts';
-import type { Account } from '../ports.ts';
-import { isFor, isMisplaced } from '../reasons.ts';
-import { namesakes } from '../account/documents.ts';
 import { ceilingOf } from '../access/ceiling.ts';
+import { namesakes } from '../account/documents.ts';
+import { strangerRecord } from '../account/lookup.ts';
 import { directoryOf } from '../account/plan/home.ts';
 import { patched, retirementOf } from '../account/plan/patch.ts';
 import type { UserRecord } from '../account/record.ts';
 import { keyOf, mark, readRecord, saveRecord } from '../account/records.ts';
-import { strangerRecord } from '../account/observe.ts';
-import type { Audit, Subject } from './audit.ts';
+import { ACTION, realmSchema, SLICE, USER, type RealmSpec } from '../kinds.ts';
+import type { Account } from '../ports.ts';
+import { isFor, isMisplaced } from '../reasons.ts';
 import { newMemo } from '../server/catalog.ts';
+import { isOwnAccount } from '../server/connection.ts';
+import type { Opened, Realm } from '../server/servers.ts';
 import { keptIn, strangersIn } from './claims.ts';
 import type { Inventory } from './inventory.ts';
 import {
@@ -29,7 +29,7 @@ import {
   type PrunePlan,
   type Undeclared,
 } from './prune-plan.ts';
-import type { Opened, Realm } from '../server/servers.ts';
+import type { Audit, Subject } from './subject.ts';
 
 /** With the accounts that names in `keep` have matched, for the realm's claim. */
 type Pruning = PrunePlan & { readonly kept: ReturnType<typeof keptIn> };

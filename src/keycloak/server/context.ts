@@ -9,8 +9,10 @@ import type { Key } from '../../reconcile/wakes.ts';
 import type { Run } from '../../runtime/pass.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
 import type { Document, Draft, Stores } from '../../runtime/store.ts';
+import type { UserRecord } from '../account/record.ts';
 import { KEYCLOAK } from '../kinds.ts';
 import type { UserRef } from '../names.ts';
+import { inProgress, isFor } from '../reasons.ts';
 import { newMemo } from './catalog.ts';
 import {
   closed,
@@ -23,8 +25,6 @@ import {
   type Opened,
   type Servers,
 } from './servers.ts';
-import { inProgress, isFor } from '../reasons.ts';
-import type { UserRecord } from '../account/record.ts';
 
 /** The way to a namespace's documents and realms, for one run or one request. */
 export interface Context {
@@ -32,6 +32,7 @@ export interface Context {
   readonly stores: Stores;
   readonly namespace: string;
   readonly openRealm: Open;
+  /** Reads each document once. */
   read(this: void, id: string): Promise<Draft | undefined>;
   keycloak(name: string): Promise<Draft | undefined>;
   open(place: Place, via: Via): Promise<Route>;
@@ -93,11 +94,12 @@ export function newContext(
   options: KeycloakOptions,
   namespace: string,
   openRealm: Open,
-  read: Context['read'],
+  readAnew: Context['read'],
 ): Context {
   const { stores, settings } = options.runtime;
   const once = newMemo();
-  const keycloak: Context['keycloak'] = (name) => once(name, () => read(documentId(KEYCLOAK.kind, name)));
+  const read: Context['read'] = (id) => once(id, () => readAnew(id));
+  const keycloak: Context['keycloak'] = (name) => read(documentId(KEYCLOAK.kind, name));
 
   async function open(place: Place, via: Via): Promise<Route> {
     const document = await keycloak(place.keycloak);

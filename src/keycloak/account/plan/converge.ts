@@ -1,12 +1,12 @@
 // The steps that make an entry's own account what the entry says. What gives access comes last.
 import { canonical, union } from '../../../reconcile/json.ts';
 import { quote } from '../../../reconcile/text.ts';
+import { takesBack, withGiven, type GivenGrant } from '../../access/given.ts';
 import type { Grant, ProviderLink } from '../../ports.ts';
 import { isFor, type Fault } from '../../reasons.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
-import type { GivenGrant, UserRecord } from '../record.ts';
+import type { UserRecord } from '../record.ts';
 import type { Target } from '../target.ts';
-import { leavesOut, sliceWithdraws } from '../../access/ceiling.ts';
 import {
   credentialSteps,
   dropLeftovers,
@@ -18,7 +18,7 @@ import {
   wantsPassword,
 } from './credentials.ts';
 import type { Established } from './establish.ts';
-import { freeLinks, linkSteps, mayKeepLink, missingLinks, withGiven } from './grants.ts';
+import { freeLinks, linkSteps, mayKeepLink, missingLinks } from './grants.ts';
 import { canGrant, canLock, canTakePassword, homeIn, keeps, partOf, placeOf, traitsOf } from './home.ts';
 import { inviteSteps, isInviteDue } from './invitation.ts';
 import { enabling, holdOf, lockOutFault } from './lock-out.ts';
@@ -68,7 +68,7 @@ export function converge(facts: Facts, { wanted, account: before }: Established)
     ...target,
     requiredActions: target.requiredActions.filter((action) => keeps(place, action)),
   };
-  const change = profileChange(target, user.given, seen.account, entry.limits);
+  const change = profileChange(target, user.given, seen.account, facts.access.limits?.lists);
   const profile = profileSteps(facts, user, change && partOf(place, change, true), storable);
   // A document that asks for what it cannot have lets nobody in. An unlock does.
   const staysOut = isHeld || (wanted.faults.length > 0 && !user.unlockedBy);
@@ -158,7 +158,10 @@ function remembered(facts: Facts, known: Known, target: Target): Patch {
   return {
     accepted: { ...acceptedBy(facts, known).accepted, replacement: undefined },
     given: {
-      grants: withGiven(grants, target.grants),
+      grants: withGiven(
+        { access: facts.access, given: grants, target },
+        known.seen.type === 'found' ? known.seen.held : [],
+      ),
       attributes: union(attributes, [...(target.attributes?.keys() ?? [])]),
       links: union(
         links,
@@ -170,20 +173,17 @@ function remembered(facts: Facts, known: Known, target: Target): Patch {
 
 /** What has been taken back is forgotten, but not while a write that would put it back may still land. */
 function settled(
-  { entry, now }: Facts,
+  { access, now }: Facts,
   { given, underWay }: UserRecord,
   target: Target,
   unkept: string | undefined,
 ): Patch {
-  const { ceiling, limits } = entry;
   const isSure = (underWay.doubtUntil ?? 0) <= now;
   const isWanted = ({ id }: GivenGrant): boolean => target.grants.some((grant) => grant.id === id);
   const kept = isSure && {
-    grants: given.grants.filter(
-      (each) => isWanted(each) || !(leavesOut(ceiling, each) || sliceWithdraws(limits, each)),
-    ),
-    attributes: given.attributes.filter((name) => keepsAttribute(name, target, limits)),
-    links: given.links.filter((alias) => mayKeepLink(alias, ceiling, limits)),
+    grants: given.grants.filter((each) => isWanted(each) || !takesBack(access, each, each)),
+    attributes: given.attributes.filter((name) => keepsAttribute(name, target, access.limits?.lists)),
+    links: given.links.filter((alias) => mayKeepLink(alias, access)),
   };
   return {
     life: { stage: 'live' },

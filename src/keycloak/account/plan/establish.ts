@@ -2,12 +2,12 @@
 import { at, sameJson } from '../../../reconcile/json.ts';
 import type { Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
+import { describeGrant } from '../../access/grants.ts';
+import { sameRealm } from '../../names.ts';
 import { failed, inProgress, type Fault } from '../../reasons.ts';
 import type { Declared } from '../entry.ts';
-import type { Facts, Known, Reachable } from '../facts.ts';
+import type { Facts, Found, Known, Reachable } from '../facts.ts';
 import type { UserRecord } from '../record.ts';
-import type { Found } from '../observe.ts';
-import { sameRealm } from '../../access/ceiling.ts';
 import { withinLimits } from './grants.ts';
 import {
   beyondPlace,
@@ -25,7 +25,7 @@ import { namesakeIn } from './leaving.ts';
 import { holdOf } from './lock-out.ts';
 import { asOwner, changed, nameTaken, notOurs, ownerName, type Claim } from './ownership.ts';
 import { newRecord, patched } from './patch.ts';
-import { describeGrant, note, recordAfter, type Step } from './steps.ts';
+import { note, recordAfter, type Step } from './steps.ts';
 import { withdrawals } from './upkeep.ts';
 
 export interface Established {
@@ -52,10 +52,10 @@ export function establish(
 
   const { account } = way;
   const isHeld = holdOf({ ...facts, known: account }) !== undefined;
-  const wanted = withinLimits(entry, asked, account);
+  const wanted = withinLimits(facts.access, asked, account);
   const faults = [
     ...wanted.faults,
-    ...beyondPlace(entry, wanted, account, isHeld),
+    ...beyondPlace(entry, facts.access, wanted, account, isHeld),
     ...inviteFaults(wanted, account),
   ];
   // An account that is in use gets what it can, and one that is to be locked out is taken over for that.

@@ -1,17 +1,18 @@
 // Where an account lives, and what idsync can and may do to it there.
 import { quote } from '../../../reconcile/text.ts';
+import type { Access } from '../../access/effective.ts';
+import { describeGrant } from '../../access/grants.ts';
 import type { Account, Directory, Grant, Profile } from '../../ports.ts';
 import type { Fault } from '../../reasons.ts';
 import type { Declared } from '../entry.ts';
-import type { Known, Reachable } from '../facts.ts';
+import type { Found, Known, Reachable } from '../facts.ts';
 import type { Home, UserRecord } from '../record.ts';
-import type { Found } from '../observe.ts';
 import type { Target } from '../target.ts';
 import { passwordWork } from './credentials.ts';
 import { choosesPassword, isInviteDue } from './invitation.ts';
 import { newRecord, type Patch } from './patch.ts';
 import { profileChange } from './profile.ts';
-import { changedFields, describeGrant, type ProfileChange } from './steps.ts';
+import { changedFields, type ProfileChange } from './steps.ts';
 
 /** Undefined is the realm's own database. */
 type Place = Directory | undefined;
@@ -166,7 +167,13 @@ export function placeOf({ seen }: Known, { destination }: Reachable): Place {
 }
 
 /** What an entry asks for that its account's directory cannot do. It is known before anything is changed. */
-export function beyondPlace(entry: Declared, wanted: Reachable, known: Known, isHeld: boolean): Fault[] {
+export function beyondPlace(
+  entry: Declared,
+  access: Access,
+  wanted: Reachable,
+  known: Known,
+  isHeld: boolean,
+): Fault[] {
   const directory = placeOf(known, wanted);
   if (directory === undefined) return [];
   const { target } = wanted;
@@ -174,7 +181,7 @@ export function beyondPlace(entry: Declared, wanted: Reachable, known: Known, is
   const found = known.seen.type === 'found' ? known.seen : undefined;
   const record = found ? known.record : newRecord(known.record, { stage: 'creating' });
   const account = found?.account ?? { username, attributes: {} };
-  const change = profileChange(target, record.given, account, entry.limits);
+  const change = profileChange(target, record.given, account, access.limits?.lists);
   const work = passwordWork(target, record);
 
   const impossible = [

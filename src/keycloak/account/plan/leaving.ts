@@ -10,17 +10,7 @@ import type { Facts, Known } from '../facts.ts';
 import type { Life, Retirement, UserRecord } from '../record.ts';
 import { deleteSecrets, tidying } from './credentials.ts';
 import { canLock, describePlace, directoryOf, located, mayDelete } from './home.ts';
-import {
-  enabling,
-  eviction,
-  expiryOf,
-  hasExpired,
-  hasSignedOut,
-  heldOut,
-  lockOut,
-  lockOutFault,
-  staysOpen,
-} from './lock-out.ts';
+import { enabling, eviction, hasSignedOut, heldOut, lockOut, lockOutFault, staysOpen } from './lock-out.ts';
 import { patched, retirementOf, type Patch } from './patch.ts';
 import { isToServer, note, recordAfter, type Plan, type Step } from './steps.ts';
 import { withdrawals } from './upkeep.ts';
@@ -97,7 +87,7 @@ export function departure(facts: Facts, known: Known, asked: Policy | undefined)
   const intent = {
     ...located(user, seen),
     ...fate,
-    ...(isRetained && { accepted: { expiresAt: expiryOf(facts) } }),
+    ...(isRetained && { accepted: { expiresAt: facts.access.expiresAt } }),
   };
   const leaver = { ...known, record: patched(before, intent) };
   const { steps, verdict } = planLeaver(facts, leaver, { isNews: true });
@@ -178,7 +168,7 @@ function whileRetired(
 function whileFree(facts: Facts, known: Known): Plan {
   const { record: user, seen } = known;
   if (seen.type !== 'found') return { steps: [], verdict: namesakeIn(known) };
-  const isExpired = hasExpired(facts);
+  const isExpired = facts.access.hasExpired;
   const isHeld = user.lock !== undefined || isExpired;
   const enabled = !isHeld && user.unlockedBy ? enabling(known, undefined) : { steps: [], faults: [] };
   const faults = [...enabled.faults, ...(isHeld ? [lockOutFault(known) ?? []].flat() : [])];

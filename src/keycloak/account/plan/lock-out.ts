@@ -1,32 +1,20 @@
 // Why an account must be disabled, the steps that stop it from signing in as far as its home allows, and who may enable it.
 import { quote } from '../../../reconcile/text.ts';
+import { sameUser } from '../../names.ts';
 import type { Fault } from '../../reasons.ts';
-import type { Facts, Known } from '../facts.ts';
+import type { Facts, Found, Known } from '../facts.ts';
 import type { LockOut, UserRecord } from '../record.ts';
-import type { Found } from '../observe.ts';
-import { sameUser } from '../../access/ceiling.ts';
 import { canLock, cannotLockOut, canSetPassword, located, losesLock } from './home.ts';
 import type { Patch } from './patch.ts';
 import { repairsOf } from './profile.ts';
 import { note, type Step } from './steps.ts';
 
-type Subject = Pick<Facts, 'entry' | 'now'> & { readonly known?: Pick<Known, 'record'> };
+type Subject = Pick<Facts, 'access'> & { readonly known?: Pick<Known, 'record'> };
 
 /** What would undo the lock-out. Undefined if nothing holds the account. */
 export function holdOf(facts: Subject): Exclude<LockOut['undo'], 'never'> | undefined {
-  if (facts.entry.ceiling.lockOut) return 'whenDeclared';
-  return facts.known?.record.lock || hasExpired(facts) ? 'whenOver' : undefined;
-}
-
-/** A document that is missing or malformed takes no date back. */
-export function expiryOf({ entry, known }: Omit<Subject, 'now'>): number | undefined {
-  return (
-    entry.ceiling.expiresAt ?? (entry.type === 'declared' ? undefined : known?.record.accepted.expiresAt)
-  );
-}
-
-export function hasExpired(facts: Subject): boolean {
-  return (expiryOf(facts) ?? Infinity) <= facts.now;
+  if (facts.access.isDisabled) return 'whenDeclared';
+  return facts.known?.record.lock || facts.access.hasExpired ? 'whenOver' : undefined;
 }
 
 /** The lock-out that a hold calls for. */

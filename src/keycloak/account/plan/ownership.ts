@@ -4,12 +4,12 @@ import { documentId, nameInId } from '../../../reconcile/names.ts';
 import type { Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { timestamp } from '../../../reconcile/time.ts';
+import type { Ceiling } from '../../access/ceiling.ts';
 import { ACTION } from '../../kinds.ts';
-import type { UserRef } from '../../names.ts';
+import { sameRealm, sameUser, type UserRef } from '../../names.ts';
 import { failed, inProgress, type Fault } from '../../reasons.ts';
 import type { Declared, Entry } from '../entry.ts';
 import type { Owner, UserRecord } from '../record.ts';
-import { sameRealm, sameUser, type Ceiling } from '../../access/ceiling.ts';
 import { isInUse, retirementOf } from './patch.ts';
 
 /** A record that bears on an entry. */

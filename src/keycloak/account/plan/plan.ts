@@ -4,16 +4,16 @@ import { environmentChanged } from '../../../reconcile/lifecycle.ts';
 import { blocked, type Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { patience, timestamp } from '../../../reconcile/time.ts';
+import { sameUser } from '../../names.ts';
 import { alsoFailing, besides, failed, inProgress } from '../../reasons.ts';
 import type { Declared } from '../entry.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
-import { sameUser } from '../../access/ceiling.ts';
 import { converge } from './converge.ts';
 import { establish, taking } from './establish.ts';
 import { canLock, describePlace, placeOf } from './home.ts';
 import { describeInvitation } from './invitation.ts';
 import { departure, keptUntilOf, planLeaver, removal } from './leaving.ts';
-import { expiryOf, hasExpired, heldOut, holdOf, lockSeen } from './lock-out.ts';
+import { heldOut, holdOf, lockSeen } from './lock-out.ts';
 import { asOwner } from './ownership.ts';
 import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
 import { describeWrite, isNotKept, note, type Plan, type Step } from './steps.ts';
@@ -118,7 +118,7 @@ function thenAfresh(facts: Facts, { steps, verdict }: Plan): Plan {
 
 /** A key with no document goes on for as long as it has a time to wait for. */
 function kept(facts: Facts, known: Known): Verdict | undefined {
-  const times = [keptUntilOf(known), expiryOf(facts)].flatMap((time = 0) =>
+  const times = [keptUntilOf(known), facts.access.changesAt].flatMap((time = 0) =>
     time > facts.now ? time - facts.now : [],
   );
   const after = Math.min(...times, nextLook(facts, known) ?? Infinity);
@@ -173,18 +173,18 @@ function ready(facts: Facts, wanted: Reachable, known: Known): Verdict {
   const { target, required } = wanted;
   const { record, seen } = known;
   const { lock, lockOut, credential } = record;
-  const { expiresAt } = facts.entry.ceiling;
+  const { expiresAt } = facts.access;
   const place = placeOf(known, wanted);
   const account = seen.type === 'found' ? seen.account : undefined;
   const missing = required.filter((name) => !textAt(account, name) && !at(account?.attributes, name));
-  const held = lock ? 'UserLocked' : hasExpired(facts) ? 'UserExpired' : undefined;
+  const held = lock ? 'UserLocked' : facts.access.hasExpired ? 'UserExpired' : undefined;
   const isDisabled = account?.enabled === false;
   const isLeftDisabled = isDisabled && !held && target.enabled !== false;
   const parts = [
     `user ${quote(target.username)} is ${isDisabled ? 'disabled' : 'ready'} in realm ${quote(record.realm)}`,
     lock && 'they are locked until idsync unlock',
     expiresAt !== undefined &&
-      `their access ${hasExpired(facts) ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
+      `their access ${facts.access.hasExpired ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
     isLeftDisabled &&
       (account.lockedOut || (seen.type === 'found' && seen.isBarred)
         ? 'Keycloak locked them after failed sign-ins'

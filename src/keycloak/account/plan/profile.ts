@@ -5,7 +5,7 @@ import type { Account, Profile, ProfileRules } from '../../ports.ts';
 import { readPattern } from '../java-pattern.ts';
 import type { UserRecord } from '../record.ts';
 import type { Target } from '../target.ts';
-import type { ProfileChange } from './steps.ts';
+import type { ProfileChange, Repair } from './steps.ts';
 
 export function profileChange(
   target: Target,
@@ -67,16 +67,6 @@ export function withChange(account: Account, { fields, attributes, ask }: Profil
     attributes: Object.fromEntries([...merged].filter(([, values]) => values.length > 0)),
     requiredActions: ask.length > 0 ? [...new Set([...account.requiredActions, ...ask])] : undefined,
   };
-}
-
-/**
- * Keycloak will not disable an account whose profile breaks the realm's rules. So each field that it refuses gets the
- * nearest value that it takes. Only the server knows all of its rules, so a further refusal gets the next nearest.
- */
-export interface Repair {
-  readonly name: string;
-  readonly from: readonly string[];
-  readonly to: readonly string[];
 }
 
 export const OWN_FIELDS = ['username', 'email', 'firstName', 'lastName'] as const;

@@ -2,12 +2,11 @@
 import { sameJson } from '../../../reconcile/json.ts';
 import type { Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
-import type { UserRef } from '../../names.ts';
+import { describeGrant } from '../../access/grants.ts';
+import { sameUser, type UserRef } from '../../names.ts';
 import type { Grant, Invitation, Profile, ProviderLink } from '../../ports.ts';
 import type { SecretPlace, UserRecord } from '../record.ts';
-import { nameOf, sameUser, type GrantName } from '../../access/ceiling.ts';
 import { changes, patched, type Patch } from './patch.ts';
-import type { Repair } from './profile.ts';
 
 export interface Plan {
   readonly steps: readonly Step[];
@@ -21,6 +20,16 @@ export interface ProfileChange {
   readonly attributes: readonly (readonly [string, readonly string[]])[];
   /** Required actions to add. */
   readonly ask: readonly string[];
+}
+
+/**
+ * Keycloak will not disable an account whose profile breaks the realm's rules. So each field that it refuses gets the
+ * nearest value that it takes. Only the server knows all of its rules, so a further refusal gets the next nearest.
+ */
+export interface Repair {
+  readonly name: string;
+  readonly from: readonly string[];
+  readonly to: readonly string[];
 }
 
 /** A new password, or the one in a version of a secret. A plan never holds the password itself. */
@@ -99,14 +108,6 @@ export function isNotKept(sent: readonly Sent[], { user, write }: Step): boolean
 
 export function isToServer({ type }: Write): boolean {
   return type !== 'storeSecret' && type !== 'deleteSecret';
-}
-
-export function describeGrant(grant: Grant): string {
-  return describeName(nameOf(grant));
-}
-
-export function describeName({ type, name, client = '' }: GrantName): string {
-  return type === 'clientRole' ? `role ${quote(name)} of client ${quote(client)}` : `${type} ${quote(name)}`;
 }
 
 export function describeRepair({ name, from, to }: Repair): string {

@@ -1,10 +1,11 @@
 // What an account gets whatever is wrong with its document: its access ends as asked, and its secret is in its place.
+import { mustLose } from '../../access/given.ts';
+import { sameUser } from '../../names.ts';
 import { failed } from '../../reasons.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { Target } from '../target.ts';
-import { sameUser } from '../../access/ceiling.ts';
 import { tidying } from './credentials.ts';
-import { linksToLose, mustLose } from './grants.ts';
+import { linksToLose } from './grants.ts';
 import { located } from './home.ts';
 import { afterAdministrator, eviction, heldOut, holdOf, lockOutFault } from './lock-out.ts';
 import type { Patch } from './patch.ts';
@@ -29,23 +30,23 @@ export function upkeep(facts: Facts, known: Known): Plan {
 }
 
 /** What a valid document says for the time when it is missing or malformed. */
-export function acceptedBy({ entry }: Facts, { deleteAfter }: Known): Patch {
+export function acceptedBy({ entry, access }: Facts, { deleteAfter }: Known): Patch {
   if (entry.type !== 'declared') return {};
-  const { ceiling, spec } = entry;
+  const limits = access.limits?.type === 'slice' ? access.limits.lists : undefined;
   const grace = deleteAfter !== undefined && { deleteAfter };
-  return { accepted: { expiresAt: ceiling.expiresAt, deletionPolicy: spec.deletionPolicy, ...grace } };
+  return {
+    accepted: { expiresAt: access.expiresAt, limits, deletionPolicy: entry.spec.deletionPolicy, ...grace },
+  };
 }
 
 /** The lock-out and the revocations. Each grant goes by itself, so that a refusal of one holds back no other. */
 export function withdrawals(facts: Facts, known: Known, target?: Target): Step[] {
   const { record: user, seen } = known;
   if (seen.type !== 'found') return [];
-  const { entry } = facts;
-  const { ceiling, limits } = entry;
+  const { entry, access } = facts;
   const { replacement } = user.accepted;
   const allowance = {
-    ceiling,
-    limits,
+    access,
     target,
     given: user.given.grants,
     defaults: seen.defaults,
@@ -55,7 +56,7 @@ export function withdrawals(facts: Facts, known: Known, target?: Target): Step[]
     ...seen.held
       .filter((grant) => mustLose(allowance, grant))
       .map((grant): Write => ({ type: 'revoke', grants: [grant] })),
-    ...linksToLose(seen.links ?? [], user, ceiling, limits).map((link): Write => ({ type: 'unlink', link })),
+    ...linksToLose(seen.links ?? [], user, access).map((link): Write => ({ type: 'unlink', link })),
   ];
   const isAboutAnother =
     replacement &&
