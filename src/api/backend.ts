@@ -1,7 +1,7 @@
 import { reachOf, type Scope } from '../access/policy.ts';
 import { scopedStores } from '../access/scoped-stores.ts';
 import type { Caller, Principal } from '../contract/caller.ts';
-import type { KeycloakOptions } from '../keycloak/passes.ts';
+import type { KeycloakOptions } from '../keycloak/server/servers.ts';
 import { defineKind } from '../kind/define.ts';
 import type { Kind, Proposal } from '../kind/kind.ts';
 import { registered } from '../kind/registry.ts';

@@ -4,13 +4,19 @@ import type { Address } from '../contract/address.ts';
 import type { Diff, DiffRequest } from '../contract/batches.ts';
 import type { LockProgress, PlanReply } from '../contract/replies.ts';
 import { consequences } from '../keycloak/commands/diff.ts';
+import { progressOf, type Verb } from '../keycloak/commands/lock-progress.ts';
+import { carryOut } from '../keycloak/commands/lock.ts';
+import {
+  lockablesNamed,
+  type Choice,
+  type Lockable,
+  type Lockables,
+} from '../keycloak/commands/lockables.ts';
+import { retiredAmong, type Retiree } from '../keycloak/commands/retired.ts';
 import type { KeycloakSpec } from '../keycloak/kinds.ts';
-import type { KeycloakOptions } from '../keycloak/passes.ts';
+import type { KeycloakOptions } from '../keycloak/server/servers.ts';
 import { importRealm } from '../keycloak/realm/import.ts';
 import { preview } from '../keycloak/realm/preview.ts';
-import { retiredAmong, type Retiree } from '../keycloak/commands/retired.ts';
-import { carryOut } from '../keycloak/commands/lock.ts';
-import { lockablesNamed, type Choice, type Lockable, type Lockables } from '../keycloak/commands/people.ts';
 import type { Kind, PassKey, Proposal } from '../kind/kind.ts';
 import type { Resource } from '../reconcile/resource.ts';
 import type { Key } from '../reconcile/wakes.ts';
@@ -34,7 +40,8 @@ export interface Engine<App> {
   retired(records: readonly Document[]): Promise<Retiree[]>;
   /** Strangers are sought in the realms of the Keycloaks that are `visible`. */
   lockables(visible: Stores, address: Address, choice: Choice): Promise<Lockables>;
-  carryOut(accounts: readonly Lockable[], verb: 'lock' | 'unlock'): Promise<LockProgress>;
+  carryOut(accounts: readonly Lockable[], verb: Verb): Promise<LockProgress>;
+  lockProgress(accounts: readonly Lockable[], verb: Verb): Promise<LockProgress>;
   run(keys: readonly PassKey[]): Promise<void>;
   wakeReaders(removed: Key): Promise<void>;
 }
@@ -56,6 +63,7 @@ export function engineOf<App extends Parts>(app: App): Engine<App> {
     import: (resource, realm, continuation) => importRealm(keycloak, resource, realm, continuation),
     consequences: (...request) => consequences(keycloak, ...request),
     carryOut: (...request) => carryOut(app, ...request),
+    lockProgress: (...request) => progressOf(keycloak, ...request),
     wakeReaders: (removed) => wakeReaders(runtime, removed),
     async goneAmong(namespace, ids) {
       const present = new Set((await findByIds(runtime.stores.services, ids, namespace)).map(({ id }) => id));

@@ -210,20 +210,27 @@ export function program(): Command {
   for (const [verb, description, example] of [
     [
       'lock',
-      'Disable a user and end their sessions now, until unlock',
+      "Disable a user and end their sessions, or disable a workload's client, now and until unlock",
       'ann@example.com --reason "laptop stolen"',
     ],
     ['unlock', 'End a lock', 'ann'],
   ] as const) {
-    command(verb, description, [`${verb} user ${example}`])
-      .addArgument(new Argument('<kind>', 'the only kind that can be locked').choices(['user', 'users']))
-      .argument('<name>', 'a KeycloakUser, an action, a username or an email', nameArgument)
+    command(verb, description, [`${verb} user ${example}`, `${verb} workload orders`])
+      .addArgument(
+        new Argument('<kind>', 'the kinds that can be locked').choices([
+          'user',
+          'users',
+          'workload',
+          'workloads',
+        ]),
+      )
+      .argument('<name>', 'a workload; or a KeycloakUser, an action, a username or an email', nameArgument)
       .option('--all', 'every account that has the name')
       .option('--realm <name>', 'only in this realm')
       .addOption(reason())
       .addOption(timeout('stop waiting for Keycloak after this long', '2m'))
-      .action(async (_kind, name: string, _, self: Command) =>
-        (await import('./commands/lock.ts')).lock(verb, name, self.optsWithGlobals()),
+      .action(async (kind: string, name: string, _, self: Command) =>
+        (await import('./commands/lock.ts')).lock(verb, kind, name, self.optsWithGlobals()),
       );
   }
 

@@ -141,7 +141,15 @@ export const peopleSchema = z.object({
 });
 
 export const lockSchema = z.object({
-  accounts: z.array(z.object({ keycloak: text, realm: text, username: text })),
+  accounts: z.array(
+    z.object({
+      keycloak: text,
+      realm: text,
+      username: text,
+      isClient: z.boolean().optional().describe("It is a workload's client, and username is its clientId."),
+      isPending: z.boolean().optional().describe('The account has yet to be made.'),
+    }),
+  ),
   locked: z.boolean().describe('Whether a lock is on record.'),
   done: z.boolean().describe('The server has been seen to agree.'),
   stuck: z.boolean().describe('It is not done, and waiting will not help.'),

@@ -5,26 +5,25 @@ import { environmentOf, generationOf, isDeleting } from '../reconcile/resource.t
 import { keyText, type Key, type Wake } from '../reconcile/wakes.ts';
 import { controller } from '../runtime/controller.ts';
 import { digest } from '../runtime/digest.ts';
-import { sweep, SWEEP } from '../runtime/history.ts';
+import { SWEEP, sweep } from '../runtime/history.ts';
 import { versionOf } from '../runtime/inputs.ts';
 import type { Pass, Runtime } from '../runtime/pass.ts';
 import { nameSchema, specHash, verdictOf } from '../runtime/resources.ts';
 import { findAll, scan, type Document } from '../runtime/store.ts';
 import { ownKey } from '../runtime/watch.ts';
 import { ceilingOf } from './access/ceiling.ts';
-import { reconcileUser } from './account/pass.ts';
+import { accounts } from './account/reconciler.ts';
 import { SOURCES } from './account/sources.ts';
 import { actionHandler } from './action/pass.ts';
 import { isOurAction } from './action/rules.ts';
 import { reconcileSlice } from './action/slice.ts';
-import { reconcileWorkload } from './client/pass.ts';
+import { clients } from './client/reconciler.ts';
+import { reconcile } from './engine/run.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
 import { isFor } from './reasons.ts';
 import { newServers, type KeycloakOptions } from './server/servers.ts';
-
-export type { KeycloakOptions };
 
 export function keycloakPasses(options: KeycloakOptions): Pass<'services'>[] {
   return [actionPass(options.runtime), keycloakPass(options)];
@@ -159,7 +158,8 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       const kind = await kindOf(key);
       if (kind === KEYCLOAK.kind) return base.reconcile(key, run);
       if (kind === SLICE.kind) return reconcileSlice(options, servers, key, run);
-      return (kind === WORKLOAD.kind ? reconcileWorkload : reconcileUser)(options, servers, key, run);
+      if (kind === WORKLOAD.kind) return reconcile(clients, options, servers, key, run);
+      return reconcile(accounts, options, servers, key, run);
     },
   };
 }

@@ -147,8 +147,12 @@ export async function requestRun(
   { force = false, patient = false }: { force?: boolean; patient?: boolean },
 ): Promise<void> {
   const slot = await openSlot(stores.state, pass, key);
+  const earlier = slot.current?.request;
+  // A request that another has made since this one began serves both, so that a crowd does not fight over the record.
+  const isAsked = ({ request }: Schedule): boolean =>
+    !!request && request.count !== earlier?.count && (request.force || !force);
   await slot.update((record) =>
-    patient && record?.state === 'failing'
+    record && (isAsked(record) || (patient && record.state === 'failing'))
       ? record
       : requested(record ?? newSchedule(clock.now()), force, clock.now()),
   );

@@ -106,7 +106,7 @@ function plan(spec, all: any[] = [], { metadata = {}, status, sent = [], suspens
       ...wanted,
     },
   });
-  const writes = steps.flatMap(({ user, write }: any) =>
+  const writes = steps.flatMap(({ subject: user, write }: any) =>
     write ? `${write.type} ${write.grants?.[0].name ?? user.username}` : [],
   );
   return [writes.join(', '), verdict?.reason];

@@ -12,14 +12,20 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'prune-unread': [
     ['realm/prune.ts', 'if (await isClaimed(stores, audit, realm.name, account)) return false;', ''],
   ],
-  'delete-unread': [['account/send.ts', 'await round.confirmEntry();', ';']],
+  'delete-unread': [['account/reconciler.ts', 'await confirmDocument(context, documents);', ';']],
   'no-max-prune': [['realm/prune-plan.ts', 'candidates.length + clients.length > realm.maxPrune', 'false']],
   'no-prune-after': [['realm/prune-plan.ts', 'parseDuration(realm.pruneAfter)', '0']],
   'never-prune': [['realm/prune.ts', 'const each of plan.remove', 'const each of []']],
   'ignore-disabled': [['account/plan/lock-out.ts', 'if (facts.access.isDisabled)', 'if (false)']],
   'ignore-lock': [['account/plan/lock-out.ts', 'facts.known?.record.lock ||', '']],
   'ignore-expiry': [['access/effective.ts', '(expiresAt ?? Infinity) <= now', 'false']],
-  'tell-afterwards': [['account/ledger.ts', 'this.journalOf(user).pending(line.record)', '[]']],
+  'tell-afterwards': [
+    [
+      'engine/ledger.ts',
+      'this.journalOf(subject).pending(this.#wording.subjectOf(partition, line.record))',
+      '[]',
+    ],
+  ],
 
   // One account, one owner.
   'rename-unasked': [['account/plan/establish.ts', 'if (isRenamed && !mayRename)', 'if (false)']],
@@ -46,8 +52,8 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'delete-signed-in': [
     [
       'account/plan/leaving.ts',
-      "steps: [...first, { user, intent: marked, write: { type: 'delete' } }",
-      "steps: [{ user, intent: marked, write: { type: 'delete' } }",
+      "steps: [...first, { subject: user, intent: marked, write: { type: 'delete' } }",
+      "steps: [{ subject: user, intent: marked, write: { type: 'delete' } }",
     ],
   ],
   'keep-paused-sessions': [['account/plan/upkeep.ts', 'afterAdministrator(known)', '[]']],
@@ -68,15 +74,15 @@ export const WORKLOAD_BUGS: typeof BUGS = {
     ['client/plan.ts', '(grant) => mustLose(', "(grant) => grant.name !== 'default' && mustLose("],
   ],
   'share-identity': [
-    ['client/facts.ts', 'identity?.resource;', 'undefined;'],
-    ['client/facts.ts', 'sharer: trusting', 'sharer: []'],
+    ['client/observe.ts', 'resource = identity?.resource;', 'resource = undefined;'],
+    ['client/observe.ts', 'sharer: trusting', 'sharer: []'],
     ['client/record.ts', 'resource ?? entry', 'entry'],
   ],
   'take-namesake': [
     [
       'client/plan.ts',
-      "if (client === undefined) steps.push({ type: 'create'",
-      "if (wish.namesake) steps.push({ type: 'disable', site: { ...site, client: wish.namesake } });\nif (client === undefined) steps.push({ type: 'create'",
+      'const { mark } = workload;',
+      "if (desired.namesake) steps.push({ subject, write: { type: 'disable', id: desired.namesake.id } });\nconst { mark } = workload;",
     ],
   ],
 };

@@ -3,8 +3,9 @@ import { newDocument } from '../../src/identity/documents.ts';
 import { CLUSTER_TYPE } from '../../src/identity/resource-id.ts';
 import { retiredAmong } from '../../src/keycloak/commands/retired.ts';
 import { setLock } from '../../src/keycloak/commands/lock.ts';
-import { lockablesNamed } from '../../src/keycloak/commands/people.ts';
-import { keyOf, parseRecords, wakeEntry } from '../../src/keycloak/account/records.ts';
+import { keyToRun, lockablesNamed } from '../../src/keycloak/commands/lockables.ts';
+import { parseRecords } from '../../src/keycloak/account/records.ts';
+import { wakeEntry } from '../../src/keycloak/engine/wake.ts';
 import { Refusal } from '../../src/kind/refusal.ts';
 import { connectionIn, SETTINGS } from './instance.ts';
 import { SIGNATURE } from './invariants.ts';
@@ -49,7 +50,7 @@ export function writersOf(world) {
   /** As the API does, but it leaves the run to the timer. Its calls answer at once, so nothing gets in between. */
   async function mark(verb, account) {
     await setLock(world, account, verb, OPS);
-    await wakeEntry(world, 'default', keyOf(account.record));
+    await wakeEntry(world, 'default', keyToRun(account).name);
     const user = world.keycloak.realms.get(account.record.realm).get(account.record.life.id);
     const now = world.clock.now();
     const news =
@@ -78,7 +79,8 @@ export function writersOf(world) {
       const found = await lockablesNamed(api, world.stores, address, choice).catch((error) => {
         if (!(error instanceof Refusal)) throw error;
       });
-      for (const account of found?.accounts ?? []) await mark(verb, account);
+      // The oracle follows accounts, so a lock that comes before one has tests of its own.
+      for (const account of found?.accounts ?? []) if ('record' in account) await mark(verb, account);
     },
     async unlockAll() {
       const locked = world.stores.state.all().filter(({ lock }) => lock);

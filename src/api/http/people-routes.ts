@@ -3,16 +3,17 @@ import type { Context } from 'hono';
 import type { z } from 'zod';
 import { pathOf } from '../../contract/address.ts';
 import type { LockProgress, People } from '../../contract/replies.ts';
-import { subjectOf } from '../../keycloak/account/journal.ts';
 import { userKind } from '../../keycloak/account/kind.ts';
-import { progressOf, setLock } from '../../keycloak/commands/lock.ts';
-import { peopleNamed, wasDocument, type Lockables, type Person } from '../../keycloak/commands/people.ts';
+import type { Verb } from '../../keycloak/commands/lock-progress.ts';
+import { setLock, subjectOfLock } from '../../keycloak/commands/lock.ts';
+import { workloadNamed, type Lockables } from '../../keycloak/commands/lockables.ts';
+import { peopleNamed, wasDocument, type Person } from '../../keycloak/commands/people.ts';
 import { textAt } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { ownerOf } from '../../reconcile/resource.ts';
 import type { Backend } from '../backend.ts';
 import { onRecord } from '../resources/history.ts';
-import { lockProgressQuery, lockQuery, noQuery, originIn } from './requests.ts';
+import { lockProgressQuery, lockQuery, noQuery, originIn, reasonQuery } from './requests.ts';
 import { addressIn, pathsOf, route, type Route } from './route.ts';
 
 const NAMED = pathsOf(userKind).named;
@@ -42,39 +43,53 @@ function shown({ entry, record }: Person): People['items'][number] {
 
 /** POST answers once the change has been seen on the server, or else with 202. GET then tells when it has. */
 export function lockRoutes(): Route[] {
-  return (['lock', 'unlock'] as const).flatMap((verb) => {
-    const path = `/${verb}${NAMED}`;
-    const find = (
-      c: Context,
-      { engine, runtime }: Backend,
-      { all, realm }: z.infer<typeof lockProgressQuery>,
-    ): Promise<Lockables> =>
-      engine.lockables(runtime.stores, addressIn(c, userKind), { all: all === 'true', realm });
-    return [
-      route({ method: 'post', path, operation: verb, query: lockQuery }, async (c, backend, query) => {
-        const origin = originIn(c, backend, query);
-        const found = await find(c, backend, query);
-        for (const account of found.accounts) {
-          const { namespace: partition, record } = account;
-          const { about, ...foundBy } = subjectOf(partition, record);
-          await onRecord(backend, origin, (log) =>
-            setLock(backend.runtime, account, verb, origin, () =>
-              log({ partition, ...foundBy, ...about, what: [verb] }),
-            ),
-          );
-        }
-        const progress = withGaps(await backend.engine.carryOut(found.accounts, verb), found);
-        return c.json(progress, progress.done ? 200 : 202);
+  const users = (verb: Verb): Route[] =>
+    routesOf(verb, NAMED, lockQuery, lockProgressQuery, (c, { engine, runtime }, { all, realm }) =>
+      engine.lockables(runtime.stores, addressIn(c, userKind), { all: all === 'true', realm }),
+    );
+  const workloads = (verb: Verb): Route[] =>
+    routesOf(verb, '/workloads/:namespace/:name', reasonQuery, noQuery, (c, { runtime }) =>
+      workloadNamed(runtime.stores, {
+        partition: c.req.param('namespace') ?? '',
+        name: c.req.param('name') ?? '',
       }),
-      route(
-        { method: 'get', path, operation: 'lockProgress', query: lockProgressQuery },
-        async (c, backend, query) => {
-          const found = await find(c, backend, query);
-          return c.json(withGaps(await progressOf(backend.runtime, found.accounts, verb), found));
-        },
-      ),
-    ];
-  });
+    );
+  return (['lock', 'unlock'] as const).flatMap((verb) => [...users(verb), ...workloads(verb)]);
+}
+
+type Query = Partial<z.infer<typeof lockQuery>>;
+
+function routesOf(
+  verb: Verb,
+  named: string,
+  query: z.ZodType<Query>,
+  progressQuery: z.ZodType<Query>,
+  find: (c: Context, backend: Backend, query: Query) => Promise<Lockables>,
+): Route[] {
+  const path = `/${verb}${named}`;
+  return [
+    route({ method: 'post', path, operation: verb, query }, async (c, backend, asked) => {
+      const origin = originIn(c, backend, asked);
+      const found = await find(c, backend, asked);
+      for (const lockable of found.accounts) {
+        const { about, ...foundBy } = subjectOfLock(lockable);
+        await onRecord(backend, origin, (log) =>
+          setLock(backend.runtime, lockable, verb, origin, () =>
+            log({ partition: lockable.namespace, ...foundBy, ...about, what: [verb] }),
+          ),
+        );
+      }
+      const progress = withGaps(await backend.engine.carryOut(found.accounts, verb), found);
+      return c.json(progress, progress.done ? 200 : 202);
+    }),
+    route(
+      { method: 'get', path, operation: 'lockProgress', query: progressQuery },
+      async (c, backend, asked) => {
+        const found = await find(c, backend, asked);
+        return c.json(withGaps(await backend.engine.lockProgress(found.accounts, verb), found));
+      },
+    ),
+  ];
 }
 
 const withGaps = (progress: LockProgress, { unsearched }: Lockables): LockProgress =>

@@ -15,10 +15,18 @@ interface Options extends Common {
   readonly timeout: number;
 }
 
-export async function lock(verb: 'lock' | 'unlock', name: string, options: Options): Promise<void> {
+export async function lock(
+  verb: 'lock' | 'unlock',
+  kind: string,
+  name: string,
+  options: Options,
+): Promise<void> {
+  const isWorkload = kind.startsWith('workload');
+  if (isWorkload && (options.all || options.realm !== undefined))
+    throw new Error('--all and --realm are for users; a lock on a workload covers all its clients');
   const client = connect(options);
   const deadline = Date.now() + options.timeout;
-  const path = `${verb}/${pathOf({ kind: USERS, partition: options.namespace ?? DEFAULT_NAMESPACE, name })}`;
+  const path = `${verb}/${pathOf({ kind: isWorkload ? { ...USERS, plural: 'workloads' } : USERS, partition: options.namespace ?? DEFAULT_NAMESPACE, name })}`;
   const choice = { all: options.all, realm: options.realm };
   let progress = await client.call<LockProgress>('POST', path, { ...choice, reason: options.reason });
   const { unsearched = [] } = progress;
@@ -34,7 +42,10 @@ export async function lock(verb: 'lock' | 'unlock', name: string, options: Optio
   }
 
   const who = progress.accounts
-    .map(({ username, realm }) => `user ${quote(username)} in realm ${quote(realm)}`)
+    .map(
+      ({ username, realm, isClient }) =>
+        `${isClient ? 'client' : 'user'} ${quote(username)}${realm && ` in realm ${quote(realm)}`}`,
+    )
     .join(' and ');
   if (!progress.done) {
     const state = verb === 'lock' ? 'may still sign in' : 'may still be disabled';
@@ -42,7 +53,12 @@ export async function lock(verb: 'lock' | 'unlock', name: string, options: Optio
     const next = isOnRecord ? `; the ${verb} is on record, and idsync keeps trying` : '';
     throw new Error(`${who} ${state}: ${progress.message}${next}`);
   }
-  print(verb === 'lock' ? `${who} locked: disabled and signed out` : `${who} unlocked: ${progress.message}`);
+  const outcome = isWorkload
+    ? 'disabled; the tokens that it has work until they expire'
+    : progress.accounts.every(({ isPending }) => isPending)
+      ? 'they have no account yet, and it will be made disabled'
+      : 'disabled and signed out';
+  print(verb === 'lock' ? `${who} locked: ${outcome}` : `${who} unlocked: ${progress.message}`);
   for (const each of unsearched) tell(`${options.all ? 'error' : 'warning'}: ${each}`);
   if (options.all && unsearched.length > 0) process.exitCode = 1;
 }

@@ -13,6 +13,7 @@ export interface Ceiling extends Lists {
   readonly renamedFrom?: string;
   /** The id of the document. */
   readonly movedFrom?: string;
+  readonly adopts?: boolean;
   readonly lockOut: boolean;
   readonly expiresAt?: number;
 
@@ -66,6 +67,7 @@ export function readCeiling(fields: unknown): Ceiling {
     username: text('username')?.toLowerCase(),
     renamedFrom: text('renamedFrom')?.toLowerCase(),
     movedFrom: sourceId(text('movedFrom')),
+    adopts: given('adopt', flag).includes(true) || undefined,
     lockOut: given('enabled', flag).includes(false),
     expiresAt: times.length > 0 ? Math.min(...times) : undefined,
     roles: only(given('roles', list), isNames),

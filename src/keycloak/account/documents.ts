@@ -3,18 +3,30 @@ import { at, textAt } from '../../reconcile/json.ts';
 import { environmentOf, isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Document, type Stores } from '../../runtime/store.ts';
 import { ceilingOf } from '../access/ceiling.ts';
+import { LOCK, lockAmong, type DocumentLock } from '../engine/document-lock.ts';
+import type { Documents } from '../engine/reconciler.ts';
 import { USER } from '../kinds.ts';
 import { sameUser, secretName, type UserRef } from '../names.ts';
 import type { Context } from '../server/context.ts';
 import { entryOf, nobodyAt, standingRefusal, type Entry } from './entry.ts';
+import type { Facts } from './facts.ts';
 import { asOwner, claimOf, documentOf, means, type OnRecord } from './plan/ownership.ts';
-import { newRecord, patched } from './plan/patch.ts';
+import { newRecord, patched, type Patch } from './plan/patch.ts';
+import type { Write } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
-import { findRecords, ofDocuments, readRecord, recordIdOfKey, type StoredRecord } from './records.ts';
+import {
+  findRecords,
+  ofDocuments,
+  parseRecords,
+  readRecord,
+  recordIdOfKey,
+  type StoredRecord,
+} from './records.ts';
 
-export interface Documents {
+export interface AccountDocuments extends Documents<UserRecord> {
   readonly entry: Entry;
-  readonly records: readonly OnRecord[];
+  readonly records: readonly (OnRecord & { readonly stored?: Document })[];
+  readonly lock?: DocumentLock;
   /**
    * A document asks for the account, and has yet to get it: with `movedFrom`, from an entry that is being deleted, or by
    * being applied again while the account is retired.
@@ -22,27 +34,38 @@ export interface Documents {
   readonly isAwaited?: boolean;
 }
 
-export interface Read extends Documents {
-  readonly stored: readonly StoredRecord[];
+export interface Accounts {
+  readonly record: UserRecord;
+  readonly patch: Patch;
+  readonly write: Write;
+  readonly documents: AccountDocuments;
+  readonly facts: Facts;
 }
 
 export async function readDocuments(
   context: Context,
   id: string,
   document: Document | undefined,
-): Promise<Read> {
+  memo?: unknown,
+): Promise<AccountDocuments> {
   const { namespace, stores } = context;
   const ownerless = recordIdOfKey(id);
   if (ownerless !== undefined) {
     const stored = [(await readRecord(stores, namespace, ownerless)) ?? []].flat();
     const isAwaited = stored[0] && (await isAskedBack(stores, stored[0]));
-    return { entry: nobodyAt(id), records: stored.map(withoutDocument), stored, isAwaited };
+    return { id, entry: nobodyAt(id), records: stored.map(apart), isAwaited };
   }
 
-  const entry = entryOf(id, document);
+  const entry = { ...entryOf(id, document), refusal: standingRefusal(document, memo) };
   const self = documentOf(asOwner(entry));
   const source = entry.type === 'declared' ? entry.ceiling.movedFrom : undefined;
-  const stored = await findRecords(stores, namespace, ofDocuments(...new Set([id, self, source ?? id])));
+  const where = [ofDocuments(...new Set([id, self, source ?? id])), ['type', 'in', ['user', LOCK]] as const];
+  const found = await findAll(stores.state, { partition: namespace, where });
+  const stored = await parseRecords(
+    stores,
+    found.filter(({ type }) => type !== LOCK),
+  );
+  const lock = [lockAmong(found, self)].find((each) => each?.environment === entry.environment);
   const isUnread = (user: UserRef): boolean => !stored.some((record) => sameUser(record, user));
   const spec = entry.type === 'declared' ? entry.spec : undefined;
   const { renamedFrom } = entry.ceiling;
@@ -53,12 +76,19 @@ export async function readDocuments(
     if (record) stored.push(record);
   }
 
-  const records: OnRecord[] = [];
-  for (const each of stored)
-    records.push({ ...withoutDocument(each), holder: await holderOf(stores, entry, each) });
-  if (entry.type !== 'deleting') return { entry, records, stored };
-
+  const records: AccountDocuments['records'][number][] = [];
+  for (const each of stored) records.push({ ...apart(each), holder: await holderOf(stores, entry, each) });
   const own = claimOf(entry, records).account?.record;
+  const read = {
+    id,
+    document,
+    entry,
+    records,
+    lock,
+    needsFinalizer: entry.type === 'declared' || own !== undefined,
+  };
+  if (entry.type !== 'deleting') return read;
+
   const lost = own ? undefined : await lostRecord(context, entry, at(document, 'status'), records);
   const others = own ? await namesakes(stores, namespace, own) : [];
   const isAwaited = others.some(
@@ -70,7 +100,7 @@ export async function readDocuments(
       !other.account &&
       (other.verdict?.reason ?? 'Queued') === 'Queued',
   );
-  return { entry, records: lost ? [...records, { record: lost, isLost: true }] : records, stored, isAwaited };
+  return { ...read, records: lost ? [...records, { record: lost, isLost: true }] : records, isAwaited };
 }
 
 async function isAskedBack(
@@ -89,8 +119,8 @@ async function isAskedBack(
   return isSame && !records.some(({ owner }) => owner && documentOf(owner) === document.id);
 }
 
-function withoutDocument({ stored: _, ...record }: StoredRecord): OnRecord {
-  return { record };
+function apart({ stored, ...record }: StoredRecord): { record: UserRecord; stored: Document } {
+  return { record, stored };
 }
 
 async function holderOf(

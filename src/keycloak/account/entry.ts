@@ -5,7 +5,6 @@ import { at, textAt, type JsonObject } from '../../reconcile/json.ts';
 import { environmentOf, isDeleting, ownerOf } from '../../reconcile/resource.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import { originOf } from '../../runtime/origin.ts';
-import type { Run } from '../../runtime/pass.ts';
 import { parseResource, specHash, verdictOf } from '../../runtime/resources.ts';
 import type { Document } from '../../runtime/store.ts';
 import { readCeiling, type Ceiling } from '../access/ceiling.ts';
@@ -119,12 +118,10 @@ export function standingRefusal(document: JsonObject | undefined, memo?: unknown
 }
 
 /** Any other verdict, or none, ends the refusal of an earlier spec. */
-export async function rememberRefusal(
-  run: Run<'services'>,
+export function refusalMemo(
   document: JsonObject | undefined,
   verdict: Verdict | undefined,
-): Promise<void> {
-  if (document && verdict && isFor(verdict, 'AlreadyDeclared'))
-    await run.remember({ refused: { spec: specHash(document), message: verdict.message } });
-  else run.keep(undefined);
+): z.infer<typeof memoSchema> | undefined {
+  const isRefused = document && verdict && isFor(verdict, 'AlreadyDeclared');
+  return isRefused ? { refused: { spec: specHash(document), message: verdict.message } } : undefined;
 }

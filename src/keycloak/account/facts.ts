@@ -12,12 +12,18 @@ import type { UserRecord } from './record.ts';
 import type { Target } from './target.ts';
 import type { Secret } from './vault.ts';
 
-export interface Facts extends Omit<Claim, 'account'>, Pick<Progress, 'forced' | 'sent' | 'refusals'> {
+export interface Facts extends Omit<Claim, 'account'> {
   readonly now: number;
   readonly entry: Entry;
   /** What its sources say that the account should hold. */
   readonly access: Access;
   readonly isAwaited?: boolean;
+  /** A lock that came before its document had an account. */
+  readonly lock?: UserRecord['lock'];
+  /** These three are the run's progress. */
+  readonly forced: boolean;
+  readonly sent: readonly Sent[];
+  readonly refusals: readonly (readonly string[])[];
   /** The key's one account. */
   readonly known?: Known;
   /** For an entry that declares a user, and is not refused. */
@@ -112,17 +118,4 @@ export interface DirectoryState {
   readonly isSilent?: boolean;
   /** The directory no longer has the account. */
   readonly hasLeft?: boolean;
-}
-
-/** What a run knows from its own writes. */
-export interface Progress {
-  /** `idsync sync` asked for it. */
-  readonly forced: boolean;
-  readonly sent: readonly Sent[];
-  /** The fields that Keycloak has named, each time that it refused to disable the account. */
-  readonly refusals: readonly (readonly string[])[];
-  /** The id of an account that it has made, whose grants need no second look. */
-  readonly made?: string;
-  /** For a preview: the ids of the accounts that other keys will have deleted by then. */
-  readonly deleted?: ReadonlySet<string>;
 }

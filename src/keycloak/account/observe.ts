@@ -3,31 +3,68 @@
 import { effective, type Access } from '../access/effective.ts';
 import { mustLose } from '../access/given.ts';
 import { adminRolesIn } from '../access/limits.ts';
+import type { Progress } from '../engine/reconciler.ts';
 import { sameRealm, sameUser, secretName } from '../names.ts';
 import type { Account, Directory, Grant } from '../ports.ts';
 import { failed, verdictOnError, type Fault } from '../reasons.ts';
 import { isOwnAccount } from '../server/connection.ts';
 import type { Context } from '../server/context.ts';
 import type { Realm } from '../server/servers.ts';
-import type { Documents } from './documents.ts';
+import type { AccountDocuments, Accounts } from './documents.ts';
 import type { Declared } from './entry.ts';
-import type { Destination, Facts, Known, Observation, Progress, Reachable } from './facts.ts';
+import type { Destination, Facts, Found, Known, Observation, Reachable } from './facts.ts';
 import { found, lookUp, serverOf, silenceOf, unknown } from './lookup.ts';
 import { givesWayIn } from './plan/converge.ts';
 import { mustMove, passwordWork } from './plan/credentials.ts';
 import { holdOf } from './plan/lock-out.ts';
 import { changed, claimOf, type OnRecord } from './plan/ownership.ts';
-import { isToServer } from './plan/steps.ts';
+import { brokenFields } from './plan/profile.ts';
+import { isToServer, type Sent } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
 import { readSources } from './sources.ts';
 import { bannedAmong, resolveTarget, type Target } from './target.ts';
 import { readSecret, unknownVault } from './vault.ts';
 
-export async function readFacts(context: Context, documents: Documents, progress: Progress): Promise<Facts> {
-  const { entry, records, isAwaited } = documents;
+export async function observe(
+  context: Context,
+  documents: AccountDocuments,
+  progress: Progress<Accounts>,
+): Promise<Facts> {
+  const { sent, refusals, preview } = progress;
+  const withRules = preview !== undefined || refusals.length > 0;
+  const facts = await readFacts(context, documents, progress, { made: madeIn(sent), withRules, ...preview });
+  // A preview foresees from the realm's rules what a run would learn from Keycloak's refusal.
+  const seen = preview && accountIn(facts);
+  return seen?.rules ? { ...facts, refusals: [brokenFields(seen.account, seen.rules)] } : facts;
+}
+
+/** The id of the account that a run has made, whose grants need no second look. */
+export function madeIn(sent: readonly Sent[]): string | undefined {
+  return sent.findLast(({ write }) => write.type === 'create')?.learnt?.id;
+}
+
+/** The account that the key has, or that has the name which it asks for. */
+export function accountIn({ known, wanted }: Facts): Found | undefined {
+  if (known?.seen.type === 'found') return known.seen;
+  return wanted?.type === 'reachable' ? wanted.namesake : undefined;
+}
+
+interface Reading {
+  readonly made?: string;
+  readonly withRules: boolean;
+  readonly deleted?: ReadonlySet<string>;
+}
+
+async function readFacts(
+  context: Context,
+  documents: AccountDocuments,
+  { forced, sent, refusals }: Progress<Accounts>,
+  reading: Reading,
+): Promise<Facts> {
+  const { entry, records, isAwaited, lock } = documents;
   const { options, namespace } = context;
-  const { forced, sent, refusals } = progress;
+
   const { account, ...claim } = claimOf(entry, records);
   const now = options.runtime.clock.now();
   const sources = await readSources(context, { entry, record: account?.record });
@@ -37,6 +74,7 @@ export async function readFacts(context: Context, documents: Documents, progress
     entry,
     access: effective(sources, account?.record.accepted ?? {}, now),
     isAwaited,
+    lock: lock?.verb === 'lock' ? { by: lock.by, isSeen: false } : undefined,
     forced,
     sent,
     refusals,
@@ -44,10 +82,10 @@ export async function readFacts(context: Context, documents: Documents, progress
     keeping: hasVault && !claim.refusal ? { vault: entry.spec.vault } : undefined,
     secretName: (user) => secretName({ namespace, environment: user.environment }, user),
   };
-  const facts = account ? { ...early, ...(await readKnown(context, early, account, progress)) } : early;
+  const facts = account ? { ...early, ...(await readKnown(context, early, account, reading)) } : early;
   if (entry.type !== 'declared' || claim.refusal) return facts;
   try {
-    return { ...facts, ...(await readWanted(context, facts, entry, records, progress)) };
+    return { ...facts, ...(await readWanted(context, facts, entry, records, reading)) };
   } catch (error) {
     return { ...facts, wanted: { type: 'unreachable', obstacle: verdictOnError(error) } };
   }
@@ -57,12 +95,12 @@ async function readKnown(
   context: Context,
   facts: Facts,
   account: OnRecord,
-  { made, refusals }: Progress,
+  { made, withRules }: Reading,
 ): Promise<Pick<Facts, 'known' | 'suspension'>> {
   const { record } = account;
   const isUrgent = holdOf({ ...facts, known: account }) !== undefined || record.unlockedBy !== undefined;
   const { opened, suspension, ...realm } = await context.open(record, { ...record, isUrgent });
-  const looking = { made, takesOver: facts.takes === 'adopted', withRules: refusals.length > 0 };
+  const looking = { made, takesOver: facts.takes === 'adopted', withRules };
   const seen: Observation =
     opened.type === 'closed'
       ? { type: 'unknown', obstacle: opened.obstacle }
@@ -89,7 +127,7 @@ async function readWanted(
   facts: Facts,
   entry: Declared,
   records: readonly OnRecord[],
-  { made, deleted, refusals }: Progress,
+  { made, deleted, withRules }: Reading,
 ): Promise<Pick<Facts, 'wanted' | 'known'>> {
   const { known, takes } = facts;
   const { spec, environment } = entry;
@@ -117,13 +155,7 @@ async function readWanted(
   const adopts = target.adopt === true && !ours;
   const namesake =
     other &&
-    (await found(
-      realm,
-      other,
-      () => adopts,
-      adopts && spec.identityProviders !== undefined,
-      refusals.length > 0,
-    ));
+    (await found(realm, other, () => adopts, adopts && spec.identityProviders !== undefined, withRules));
   if (namesake?.unread) return { wanted: { type: 'unreachable', obstacle: namesake.unread } };
   const all = (ours ?? other) ? [] : await catalog.directories();
   const directories = all.filter(({ isOn }) => isOn);

@@ -1,16 +1,23 @@
 // Finds and stores the records of accounts, and says which key looks after each.
 import { ConflictError } from '../../reconcile/errors.ts';
-import type { JsonObject } from '../../reconcile/json.ts';
 import { documentId } from '../../reconcile/names.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { requestRun } from '../../runtime/records.ts';
-import { findAll, save, type Clause, type Document, type Store, type Stores } from '../../runtime/store.ts';
-import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
+import {
+  findAll,
+  save,
+  type Clause,
+  type Document,
+  type Draft,
+  type Store,
+  type Stores,
+} from '../../runtime/store.ts';
+import { wakeEntry } from '../engine/wake.ts';
+import { ACTION, USER } from '../kinds.ts';
 import { userDigest, type UserRef } from '../names.ts';
 import { documentOf } from './plan/ownership.ts';
 import { patched, retirementOf, type Patch } from './plan/patch.ts';
 import { recordSchema, type UserRecord } from './record.ts';
-import { OLDER_FIELDS, upgraded } from './upgrade.ts';
+import { OLDER_FIELDS, upgraded, wasOlderOf, withUnfiled } from './upgrade.ts';
 
 export interface StoredRecord extends UserRecord {
   readonly stored: Document;
@@ -49,7 +56,10 @@ export function ofDocuments(...ids: string[]): Clause<'state'> {
 
 export async function parseRecords(stores: Stores, documents: readonly Document[]): Promise<StoredRecord[]> {
   const records = await upgraded(stores, documents);
-  return documents.map((stored, index) => ({ ...(records[index] as UserRecord), stored }));
+  return documents.map((stored, index) => ({
+    ...(records[index] as UserRecord),
+    stored: withUnfiled(stored),
+  }));
 }
 
 export async function readRecord(
@@ -71,17 +81,11 @@ export async function findRecords(
   return parseRecords(stores, await findAll(stores.state, filter));
 }
 
-/** Fields that `next` lacks are removed, but for those that are no part of a record, which `others` may set. */
-export async function saveRecord(
-  state: Store<'state'>,
-  namespace: string,
-  read: StoredRecord | undefined,
-  next: UserRecord,
-  others?: JsonObject,
-): Promise<StoredRecord> {
+/** Fields that `next` lacks are removed, but for those that are no part of a record. */
+export function draftOf(namespace: string, next: UserRecord, stored: Document | undefined): Draft {
   const record = recordSchema.parse(next);
   const { owner, formerOwner, life } = record;
-  const unknown = Object.entries(read?.stored ?? {}).filter(
+  const unknown = Object.entries(stored ?? {}).filter(
     ([field]) => !(field in recordSchema.shape) && !OLDER_FIELDS.includes(field),
   );
   // Queries and grants go by paths that every release has indexed.
@@ -94,20 +98,31 @@ export async function saveRecord(
     state: retirementOf(record) && 'retired',
   };
   const address = { id: recordId(record), partitionKey: namespace, type: 'user' };
-  const draft = { ...Object.fromEntries(unknown), ...others, ...address, ...index, ...record };
-  return { ...record, stored: await save(state, read?.stored, draft) };
+  return { ...Object.fromEntries(unknown), ...address, ...index, ...record };
+}
+
+export async function saveRecord(
+  state: Store<'state'>,
+  namespace: string,
+  read: StoredRecord | undefined,
+  next: UserRecord,
+): Promise<StoredRecord> {
+  return {
+    ...recordSchema.parse(next),
+    stored: await save(state, read?.stored, draftOf(namespace, next, read?.stored)),
+  };
 }
 
 /**
- * Earlier formats let an entry have several accounts. What becomes of each depends on the documents, so that is stored
- * before they can change. Throws `ConflictError` then, for the run to read again.
+ * What becomes of an older record can depend on the documents, so it is stored in the new form before they can change.
+ * Throws `ConflictError` then, for the run to read again.
  */
 export async function storeUpgrades(
   runtime: Runtime,
   entry: string,
   read: readonly StoredRecord[],
 ): Promise<void> {
-  const older = read.filter(({ stored }) => stored.version === undefined && stored.entry === entry);
+  const older = read.filter(({ stored }) => wasOlderOf(stored, entry));
   if (older.length < 2 && older.every((record) => keyOf(record) === entry)) return;
   for (const record of older) await mark(runtime, record, {});
   throw new ConflictError('its records were upgraded');
@@ -121,9 +136,4 @@ export async function mark(runtime: Runtime, record: StoredRecord, patch: Patch)
   const marked = await saveRecord(runtime.stores.state, namespace, record, patched(record, patch));
   await wakeEntry(runtime, namespace, keyOf(marked));
   return marked;
-}
-
-/** A change to a record shows in no feed, so whoever makes one has its key run. */
-export function wakeEntry(runtime: Runtime, namespace: string, id: string): Promise<void> {
-  return requestRun(runtime, KEYCLOAK.kind, { partition: namespace, name: id }, { force: false });
 }

@@ -1,138 +1,29 @@
-// Takes a plan's steps: for each, it holds the lease, makes one outside write and records it. It makes no choices.
-import type { Origin } from '../../contract/history.ts';
-import { isConflict } from '../../reconcile/errors.ts';
+// Makes one write of an account's plan, to Keycloak or to Key Vault. It makes no choices.
 import { canonical } from '../../reconcile/json.ts';
 import type { Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
-import { sameUser } from '../names.ts';
+import type { Round } from '../engine/reconciler.ts';
 import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
 import { failed, verdictOnError, type Fault } from '../reasons.ts';
-import type { Context } from '../server/context.ts';
-import type { Realm } from '../server/servers.ts';
-import { Ledger } from './ledger.ts';
 import { generatePassword } from './password.ts';
 import { directoryOf } from './plan/home.ts';
 import { otherUser } from './plan/ownership.ts';
+import type { Patch } from './plan/patch.ts';
 import { OWN_FIELDS, withChange } from './plan/profile.ts';
-import {
-  describeWrite,
-  isToServer,
-  type PasswordSource,
-  type ProfileChange,
-  type Repair,
-  type Sent,
-  type Step,
-  type Write,
-} from './plan/steps.ts';
+import type { PasswordSource, ProfileChange, Repair, Write } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
 import { passwordIn, vaultNamed } from './vault.ts';
 
-export interface Job {
-  readonly context: Context;
-  readonly ledger: Ledger;
-  /** Throws `ConflictError` if the entry has changed since it was read. */
-  confirmEntry(): Promise<void>;
-  event(reason: string, message: string): void;
-  /** Every write of this run, and the account that it has made. */
-  readonly progress: { readonly sent: Sent[]; readonly refusals: (readonly string[])[]; made?: string };
+/** The keys in `Round.shared` that are no password. */
+const [MADE, STORED] = ['id', 'version'];
+
+export async function send(round: Round, record: UserRecord, write: Write): Promise<Patch | undefined> {
+  await call(round, record, write);
+  if (write.type === 'create') return { id: round.shared.get(MADE) };
+  return 'confirms' in write ? { credential: { version: round.shared.get(STORED) } } : undefined;
 }
 
-type Applied =
-  | { readonly type: 'done' }
-  /** Something was written, so the facts must be read again before anything more is done or said. */
-  | { readonly type: 'wrote' }
-  | { readonly type: 'failed'; readonly verdict: Verdict };
-
-const EVENTS: Partial<Record<Write['type'], string>> = {
-  create: 'Created',
-  disable: 'LockedOut',
-  delete: 'Deleted',
-  setPassword: 'PasswordSet',
-  removePassword: 'PasswordRemoved',
-  spoilPassword: 'PasswordRemoved',
-  enable: 'Updated',
-  update: 'Updated',
-  grant: 'Updated',
-  revoke: 'Updated',
-  link: 'Updated',
-  unlink: 'Updated',
-  invite: 'Invited',
-};
-
-export function apply(job: Job, steps: readonly Step[], originOf: (step: Step) => Origin): Promise<Applied> {
-  const round: Round = { ...job, passwords: new Map() };
-  for (const step of steps) job.ledger.journalOf(step.user).plan(step, originOf(step));
-  return job.ledger.keep(async () => {
-    let verdict: Verdict | undefined;
-    let [wrote, unseen] = [false, false];
-    const troubled: Step['user'][] = [];
-    for (const step of steps) {
-      if (verdict && !step.urgent) continue;
-      if (step.waits && unseen) break;
-      // A sign-out after a refused lock must not put the lock-out on record as done.
-      const isAfterFailure = troubled.some((user) => sameUser(user, step.user));
-      const failure = await take(round, step, isAfterFailure ? undefined : step.done);
-      if (failure) troubled.push(step.user);
-      verdict ??= failure;
-      wrote ||= step.write !== undefined;
-      unseen ||= step.write !== undefined && isToServer(step.write);
-    }
-    return verdict ? { type: 'failed', verdict } : { type: wrote ? 'wrote' : 'done' };
-  });
-}
-
-interface Round extends Job {
-  /** So that the realm and the secret get the same one. */
-  readonly passwords: Map<string, string>;
-  storedVersion?: string;
-}
-
-/** Returns a verdict if the write fails. Cosmos's errors are thrown. */
-async function take(round: Round, step: Step, done: Step['done']): Promise<Verdict | undefined> {
-  const { ledger, progress } = round;
-  const { user, intent, write, note } = step;
-  const journal = ledger.journalOf(user);
-  // What decided that an account is to go must still stand.
-  const stage = intent?.life?.stage;
-  if ((stage === 'deleting' || stage === 'retired') && ledger.find(user)?.life.stage !== stage)
-    await round.confirmEntry();
-  if (step.record) ledger.put(step.record);
-  if (intent) ledger.note(user, intent);
-  const intends = (step.record ?? intent) !== undefined;
-  if (write) await ledger.beforeWrite(user, write, intends);
-  else if (intends) await ledger.store(user);
-  const record = ledger.find(user);
-
-  if (write && record) {
-    try {
-      await send(round, record, write);
-    } catch (error) {
-      if (isConflict(error)) throw error;
-      journal.mark(step, error instanceof RefusedError ? 'refused' : 'sent');
-      if (error instanceof RefusedError && write.type === 'disable' && error.fields.length > 0)
-        progress.refusals.push(error.fields);
-      if (!(error instanceof RefusedError)) ledger.doubt(user);
-      else for (const each of step.ifRefused ?? []) await take(round, each, each.done);
-      return explain(round, record, write, error);
-    }
-    progress.sent.push({ user, write });
-    const reason =
-      record.life.stage === 'creating' &&
-      progress.made === ledger.find(user)?.life.id &&
-      write.type !== 'create'
-        ? undefined
-        : EVENTS[write.type];
-    if (reason) round.event(reason, `user ${quote(user.username)}: ${describeWrite(write).join(', ')}`);
-  }
-  journal.mark(step, 'done');
-  if (note) round.event(note.reason, `user ${quote(user.username)}: ${note.message}`);
-  if (step.confirmsSecret) ledger.note(user, { credential: { version: round.storedVersion } });
-  if (done === 'drop') await ledger.drop(user);
-  else if (done) ledger.note(user, done);
-  return undefined;
-}
-
-async function send(round: Round, record: UserRecord, write: Write): Promise<void> {
+async function call(round: Round, record: UserRecord, write: Write): Promise<void> {
   const { options } = round.context;
   const { randomInt } = options;
   const { username, credential } = record;
@@ -141,16 +32,16 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
     ('place' in write ? write.place : undefined) ?? credential.secret ?? {};
   if (write.type === 'deleteSecret') return vaultNamed(options, vault).delete(secret);
 
-  const { api, catalog, connection } = await realmOf(round, record);
+  const { api, catalog, connection } = await round.context.realmOf(record, record);
   async function passwordFrom(source: PasswordSource): Promise<string> {
     const key = canonical(source);
     const value =
-      round.passwords.get(key) ??
+      round.shared.get(key) ??
       (source === 'new'
         ? generatePassword(catalog.info.passwordPolicy, username, randomInt)
         : passwordIn(await vaultNamed(options, source.vault).get(source.name, source.version)));
     if (value === undefined) throw new Error('the secret was deleted while its password was needed');
-    round.passwords.set(key, value);
+    round.shared.set(key, value);
     return value;
   }
 
@@ -175,14 +66,14 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
         value: await passwordFrom(write.password),
         temporary: write.temporary,
       };
-      round.progress.made = await api.create(write.profile, password, write.groups);
-      return round.ledger.note(record, { id: round.progress.made });
+      round.shared.set(MADE, await api.create(write.profile, password, write.groups));
+      return;
     }
     case 'storeSecret': {
       const password = await passwordFrom(write.password);
-      await round.ledger.beforeWrite(record, write, false);
+      await round.holdLease();
       const content = { username, password, realm: record.realm, url: connection.url };
-      round.storedVersion = await vaultNamed(options, vault).set(secret, JSON.stringify(content));
+      round.shared.set(STORED, await vaultNamed(options, vault).set(secret, JSON.stringify(content)));
       return;
     }
     case 'setPassword':
@@ -221,21 +112,22 @@ function changeOf(repairs: readonly Repair[]): ProfileChange {
   };
 }
 
-async function realmOf({ context }: Round, record: UserRecord): Promise<Realm> {
-  const { opened } = await context.open(record, { ...record, isUrgent: true });
-  if (opened.type === 'open' || opened.type === 'unmanaged') return opened.realm;
-  throw new Error(opened.obstacle.message);
-}
-
 /** Keycloak's 409 does not say who is in the way. */
-async function explain(round: Round, record: UserRecord, write: Write, error: unknown): Promise<Verdict> {
+export async function explain(
+  round: Round,
+  record: UserRecord,
+  write: Write,
+  error: unknown,
+): Promise<Verdict> {
   if (error instanceof RefusedError && write.type === 'disable' && error.fields.length > 0) {
     const message = `${error.message}, so they may still sign in; it disables nobody whose profile breaks its rules, and took no value that idsync tried, so correct that field in Keycloak`;
     return failed({ reason: 'CannotLockOut', message });
   }
   if (!(error instanceof RefusedError) || error.status !== 409) return verdictOnError(error);
   const names = write.type === 'create' ? write.profile : write.type === 'update' ? write.change.fields : {};
-  const clash = await clashOf((await realmOf(round, record)).api, names, record).catch(() => undefined);
+  const clash = await clashOf((await round.context.realmOf(record, record)).api, names, record).catch(
+    () => undefined,
+  );
   // The name was free a moment ago. The next try will find out who has it now.
   return clash ? failed(clash) : verdictOnError(write.type === 'create' ? new Error(error.message) : error);
 }

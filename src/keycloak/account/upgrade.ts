@@ -79,6 +79,16 @@ type Older = z.infer<typeof olderSchema>;
 
 export const OLDER_FIELDS = Object.keys(olderSchema.shape);
 
+/** Whether an earlier format stored it for this entry, which could then have several accounts. */
+export function wasOlderOf(stored: Document, entry: string): boolean {
+  return stored.version === undefined && stored.entry === entry;
+}
+
+/** Format 2 had another name for the history that a record has yet to file. */
+export function withUnfiled({ untold, ...stored }: Document): Document {
+  return untold === undefined ? stored : { ...stored, unfiled: untold };
+}
+
 function parsed<T>(schema: z.ZodType<T>, stored: Document): T {
   const record = validate(schema, stored);
   if (record.ok) return record.value;

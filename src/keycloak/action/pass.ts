@@ -11,11 +11,11 @@ import type { Runtime } from '../../runtime/pass.ts';
 import { parseResource, specHash, verdictOf, type Shape } from '../../runtime/resources.ts';
 import type { Document, Draft } from '../../runtime/store.ts';
 import { readCeiling } from '../access/ceiling.ts';
-import { rememberRefusal, standingRefusal } from '../account/entry.ts';
+import { refusalMemo, standingRefusal } from '../account/entry.ts';
 import { secretIn } from '../account/kind.ts';
 import { changed } from '../account/plan/ownership.ts';
 import { isInUse } from '../account/plan/patch.ts';
-import { wakeEntry } from '../account/records.ts';
+import { wakeEntry } from '../engine/wake.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
 import { entryName, sameRealm, SLICE_LABEL } from '../names.ts';
 import { inProgress } from '../reasons.ts';
@@ -51,7 +51,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     const standing =
       standingRefusal(context.document, run.memo) ??
       waited.map((each) => standingRefusal(each)).find(Boolean);
-    await rememberRefusal(run, context.document, standing);
+    await run.remember(refusalMemo(context.document, standing));
     const refuse = async (verdict: Verdict): Promise<Verdict> =>
       refused(verdict, await withdraw(action, action.spec, context));
     const request = standing ? { refusal: standing } : await requestOf(action, context);
@@ -89,7 +89,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     if (extra.length > 0 || hasLostEntry) await wakeEntry(runtime, action.namespace, entry.id);
 
     const verdict = actionVerdict(verdictOf(entry), spec.keycloak);
-    await rememberRefusal(run, context.document, verdict);
+    await run.remember(refusalMemo(context.document, verdict));
     if (verdict.phase === 'complete' && leaving.length > 0) return waitingToGo(leaving);
     const fields = secretIn(entry);
     // The entry's changes wake the action, so looking again is only for an entry that is removed outright.

@@ -1,5 +1,6 @@
 // Every choice about a workload's clients: the steps to take, and the verdict once none is left.
-import { sameJson } from '../../reconcile/json.ts';
+import type * as engine from '../engine/plan.ts';
+import { sameJson, union } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
@@ -9,28 +10,23 @@ import { DELETE_AFTER, REALM_GONE_AFTER } from '../account/plan/leaving.ts';
 import type { WorkloadSpec } from '../kinds.ts';
 import type { Grant } from '../ports.ts';
 import { besides, failed, inProgress, isFor, type Fault } from '../reasons.ts';
-import type { Desired, Facts, Place, Unreached } from './facts.ts';
+import type { Desired, Facts, Place, Unreached, Workload } from './facts.ts';
 import type { Trust } from './ports.ts';
-import type { ClientRecord, StoredClient } from './record.ts';
+import type { ClientRecord } from './record.ts';
 
-/** One call that changes Keycloak. */
-export type Write =
-  | { readonly type: 'create' | 'rename'; readonly clientId: string }
-  | { readonly type: 'reset'; readonly settings: readonly string[] }
+/** One call that changes Keycloak. `id` is the client's or, for the last three, its service account's. */
+export type Write = { readonly id: string } & (
+  | { readonly type: 'create'; readonly clientId: string; readonly mark: string }
+  | { readonly type: 'rename'; readonly clientId: string }
+  | { readonly type: 'reset'; readonly settings: readonly string[]; readonly mark: string }
   | { readonly type: 'trust'; readonly trust: Trust }
+  | { readonly type: 'disable' | 'delete' }
   | { readonly type: 'grant' | 'revoke'; readonly grants: readonly Grant[] }
-  | { readonly type: 'disable' | 'delete' | 'enableAccount' };
+  | { readonly type: 'enableAccount' }
+);
 
-export type Step =
-  | (Write & { readonly place: Place })
-  /** Puts `next` in the place of the records. */
-  | { readonly type: 'record'; readonly records: readonly StoredClient[]; readonly next?: ClientRecord };
-
-interface Plan {
-  readonly steps: readonly Step[];
-  /** Undefined once nothing is left to do for a workload that is being deleted, or is gone. */
-  readonly verdict: Verdict | undefined;
-}
+type Plan = engine.Plan<ClientRecord, Partial<ClientRecord>, Write>;
+export type Step = engine.Step<ClientRecord, Partial<ClientRecord>, Write>;
 
 export const IDENTITY_GONE = 'IdentityGone';
 export const IDENTITY_UNKNOWN = 'IdentityUnknown';
@@ -38,29 +34,46 @@ export const IDENTITY_UNKNOWN = 'IdentityUnknown';
 const WAIT = 60_000;
 
 export function planWorkload(facts: Facts): Plan {
-  const { workload, places, unreached } = facts;
-  if (workload.type === 'missing' || workload.type === 'deleting') {
-    // A missing document asks for nothing. Pruning decides about its clients, within maxPrune.
-    const leaves = ({ records }: Pick<Place, 'records'>): boolean =>
-      workload.type === 'deleting' ||
-      records.some(({ record }) => record.condemned ?? record.keptUntil !== undefined);
-    const isAtRest = ({ records }: Unreached): boolean =>
-      records.length > 0 && records.every(({ record }) => (record.keptUntil ?? 0) > facts.now);
-    const lost = unreached
-      .filter((each) => leaves(each) && !isAtRest(each))
-      .map((each) => giveUp(each, facts.now));
-    const steps = [
-      ...places.filter(leaves).flatMap((place) => retirement(facts, place)),
-      ...lost.flatMap((each) => each.steps),
-    ];
-    return { steps, verdict: lost.find((each) => each.verdict)?.verdict };
-  }
+  const { workload, suspension, now } = facts;
+  const asked =
+    workload.type === 'declared' || workload.type === 'malformed'
+      ? planStayer(facts, workload)
+      : planLeaver(facts);
+  const plan = suspension ? whileSuspended(facts, asked, suspension) : asked;
+  // A retired client is deleted when its time is up.
+  const times = [...recordsIn(facts), ...plan.steps.flatMap(({ record }) => record ?? [])].flatMap(
+    ({ keptUntil = now }) => (keptUntil > now ? keptUntil : []),
+  );
+  return { ...plan, dueAt: times.length > 0 ? Math.min(...times) : undefined };
+}
 
+function planLeaver(facts: Facts): Plan {
+  const { workload, places, unreached, now } = facts;
+  // A missing document asks for nothing. Pruning decides about its clients, within maxPrune.
+  const leaves = ({ records }: Pick<Place, 'records'>): boolean =>
+    workload.type === 'deleting' ||
+    records.some((record) => record.condemned ?? record.keptUntil !== undefined);
+  const isAtRest = ({ records }: Unreached): boolean =>
+    records.length > 0 && records.every(({ keptUntil = 0 }) => keptUntil > now);
+  const lost = unreached.filter((each) => leaves(each) && !isAtRest(each)).map((each) => giveUp(each, now));
+  return {
+    steps: [
+      ...places.flatMap((place) =>
+        leaves(place) ? retirement(facts, place) : isLocked(facts) ? disabling(facts, place) : [],
+      ),
+      ...lost.flatMap(({ steps }) => steps),
+    ],
+    verdict: lost.find(({ verdict }) => verdict)?.verdict,
+  };
+}
+
+function planStayer(facts: Facts, workload: Extract<Workload, { type: 'declared' | 'malformed' }>): Plan {
+  const { unreached, now } = facts;
   // Access ends whatever else is wrong.
   const withdrawn = formerPlaces(facts).flatMap((place) =>
-    place.records.some(({ record }) => record.purgedBy) ? deletion(place) : withdrawals(facts, place),
+    place.records.some(({ purgedBy }) => purgedBy) ? deletion(facts, place) : withdrawals(facts, place),
   );
-  const unseen = unreached.find(({ records }) => records.some(({ record }) => record.resource));
+  const unseen = unreached.find(({ records }) => records.some(({ resource }) => resource));
   const unfinished = (steps: readonly Step[], verdict: Verdict): Plan => ({
     steps: [...withdrawn, ...steps],
     verdict: unseen && verdict.phase !== 'complete' ? besides(verdict, unseen.obstacle) : verdict,
@@ -71,23 +84,30 @@ export function planWorkload(facts: Facts): Plan {
   if (unseen && isFor(unseen.obstacle, 'ServerChanged')) return unfinished([], unseen.obstacle);
 
   const { steps, verdict } = converge(facts, workload.spec, home.place, home.desired);
-  if (steps.length > 0 || verdict.phase !== 'complete') return unfinished(steps, verdict);
+  if (verdict.phase !== 'complete') return unfinished(steps, verdict);
   // The new client comes first. Only once it is seen to be ready do those in other realms go.
   const lost = unreached
-    .filter(({ records }) => records.some(({ record }) => (record.keptUntil ?? 0) <= facts.now))
-    .map((each) => giveUp(each, facts.now));
+    .filter(({ records }) => records.some(({ keptUntil = 0 }) => keptUntil <= now))
+    .map((each) => giveUp(each, now));
+  const isReady = !steps.some(({ write }) => write);
+  const first = isReady ? [] : withdrawn;
+  const last = [
+    ...formerPlaces(facts).flatMap((place) => retirement(facts, place)),
+    ...lost.flatMap((each) => each.steps),
+  ].filter(({ write }) => !write || !first.some((step) => sameJson(step.write, write)));
   return {
-    steps: [...planRetirements(facts), ...lost.flatMap((each) => each.steps)],
+    steps: [...first, ...steps, ...last.map((step) => ({ ...step, waits: !isReady }))],
     verdict: lost.find((each) => each.verdict)?.verdict ?? verdict,
   };
 }
 
-/** What follows once the declared client is ready. */
-export function planRetirements(facts: Facts): Step[] {
-  return formerPlaces(facts).flatMap((place) => retirement(facts, place));
+/** A suspension holds back edits, repairs and deletions. An unlock goes through only if it would outrun none of them. */
+function whileSuspended(facts: Facts, { steps }: Plan, verdict: Verdict): Plan {
+  if (isLocked(facts)) return { steps: facts.places.flatMap((place) => disabling(facts, place)), verdict };
+  return { steps: steps.every(({ write }) => write?.type === 'trust') ? steps : [], verdict };
 }
 
-export function recordsIn({ places, unreached }: Facts): StoredClient[] {
+export function recordsIn({ places, unreached }: Facts): ClientRecord[] {
   return [...places, ...unreached].flatMap(({ records }) => records);
 }
 
@@ -96,8 +116,10 @@ function formerPlaces({ workload, places }: Facts): Place[] {
   return places.filter((place) => place !== own);
 }
 
+const isLocked = ({ lock }: Facts): boolean => lock?.verb === 'lock';
+
 const holds = ({ records }: Place, resource: string | undefined): boolean =>
-  resource !== undefined && records.some(({ record }) => record.resource === resource);
+  resource !== undefined && records.some((record) => record.resource === resource);
 
 /** An identity of which Azure has said nothing changes nothing, unless it is another than the client had. */
 function mayKeepTrust({ identity }: Facts, place: Place): boolean {
@@ -105,13 +127,29 @@ function mayKeepTrust({ identity }: Facts, place: Place): boolean {
   return identity?.type === 'unknown' && (identity.resource === undefined || holds(place, identity.resource));
 }
 
-function disabling(place: Place): Step[] {
-  return place.client?.enabled || place.client?.principalId ? [{ type: 'disable', place }] : [];
+export function isOpen({ client }: Place): boolean {
+  return client !== undefined && (client.enabled || client.principalId !== undefined);
+}
+
+/** A step that ends access. The history rides in a record, so a client that has lost its own gets one. */
+function ending({ workload }: Facts, place: Place, write: Write): Step {
+  const [stored] = place.records;
+  const subject = stored ?? recordAt(place, workload.id, place.client?.clientId ?? '');
+  return { subject, record: stored ? undefined : subject, write, urgent: true };
+}
+
+function disabling(facts: Facts, place: Place): Step[] {
+  return place.client && isOpen(place)
+    ? [ending(facts, place, { type: 'disable', id: place.client.id })]
+    : [];
 }
 
 function allowanceOf({ access }: Facts, { records }: Place, desired?: Desired): Allowance {
-  const given = records.flatMap(({ record }) => record.given ?? []);
-  return { access, given, target: desired && { grants: desired.roles } };
+  return {
+    access,
+    given: records.flatMap(({ given = [] }) => given),
+    target: desired && { grants: desired.roles },
+  };
 }
 
 function withdrawals(
@@ -121,16 +159,32 @@ function withdrawals(
   desired?: Desired,
 ): Step[] {
   const grants = place.grants.filter((grant) => mustLose(allowanceOf(facts, place, desired), grant));
-  return [...(mayTrust ? [] : disabling(place)), ...mapping('revoke', place, grants)];
+  return [
+    ...(mayTrust && !isLocked(facts) ? [] : disabling(facts, place)),
+    ...mapping('revoke', place, grants).map((write) => ending(facts, place, write)),
+  ];
 }
 
-function mapping(type: 'grant' | 'revoke', place: Place, grants: readonly Grant[]): Step[] {
-  return grants.length > 0 ? [{ type, place, grants }] : [];
+function mapping(type: 'grant' | 'revoke', { account }: Place, grants: readonly Grant[]): Write[] {
+  return grants.length > 0 ? [{ type, id: account?.id ?? '', grants }] : [];
 }
 
-function recording({ records }: Pick<Place, 'records'>, next?: ClientRecord): Step[] {
-  const stored = records.map(({ record }) => record);
-  return sameJson(stored, next ? [next] : []) ? [] : [{ type: 'record', records, next }];
+/** The steps, and then those that leave `next` as the only record of the client. */
+function recording(steps: readonly Step[], { records }: Pick<Place, 'records'>, next?: ClientRecord): Step[] {
+  const all = union(
+    records,
+    steps.flatMap(({ record }) => record ?? []),
+  );
+  // These two make a record's id.
+  const others = all.filter(
+    ({ realmKey, resource }) => realmKey !== next?.realmKey || resource !== next.resource,
+  );
+  return [
+    ...steps,
+    // Storing it fails if another workload has claimed its identity.
+    ...(next && !all.some((each) => sameJson(each, next)) ? [{ subject: next, record: next }] : []),
+    ...others.map((subject): Step => ({ subject, done: 'drop' })),
+  ];
 }
 
 function recordAt({ keycloak, environment, realm }: Place, entry: string, clientId: string): ClientRecord {
@@ -167,33 +221,39 @@ function converge(
       ? { provider, principalId: identity.principalId }
       : undefined;
   if (client === undefined && (trust === undefined || faults.length > 0))
-    return { steps: recording(place), verdict };
+    return { steps: recording([], place), verdict };
 
   // It keeps its claim on an identity that is gone, so that no other takes it when that is made again.
-  const held = place.records.find(({ record }) => record.resource)?.record.resource;
+  const held = place.records.find((record) => record.resource)?.resource;
   const claimed = identity?.resource ?? (identity && held);
   const resource = !isAnothers && (trust || holds(place, claimed)) ? claimed : undefined;
   const given = withGiven(allowance, place.grants).filter((each) => !takesBack(facts.access, each, each));
-  const record = { ...recordAt(place, workload.id, client?.clientId ?? spec.clientId), resource, given };
+  const subject = { ...recordAt(place, workload.id, client?.clientId ?? spec.clientId), resource, given };
 
   // A service account is made with the realm's defaults, which nobody may sign in with meanwhile.
   const mayTrust = mayKeepTrust(facts, place) && !isAnothers && account !== undefined;
-  const steps = [...withdrawals(facts, place, mayTrust, desired), ...recording(place, record)];
-  const altered = [...(client?.altered ?? []), ...(client && client.mark !== workload.mark ? ['mark'] : [])];
-  if (client === undefined) steps.push({ type: 'create', place, clientId: spec.clientId });
-  if (altered.length > 0) steps.push({ type: 'reset', place, settings: altered });
-  if (account?.enabled === false) steps.push({ type: 'enableAccount', place });
+  const steps = recording(withdrawals(facts, place, mayTrust, desired), place, subject);
+  const { mark } = workload;
+  const id = client?.id ?? place.newId;
+  const settings = [...(client?.altered ?? []), ...(client && client.mark !== mark ? ['mark'] : [])];
+  if (client === undefined)
+    steps.push({ subject, write: { type: 'create', id, clientId: spec.clientId, mark } });
+  if (settings.length > 0) steps.push({ subject, write: { type: 'reset', id, settings, mark } });
 
   const lacking = (some: readonly Grant[], others: readonly Grant[]): Grant[] =>
-    some.filter(({ id }) => !others.some((other) => other.id === id));
-  steps.push(
+    some.filter((grant) => !others.some((other) => other.id === grant.id));
+  const writes: Write[] = [
+    ...(account?.enabled === false ? [{ type: 'enableAccount', id: account.id } as const] : []),
     ...mapping('revoke', place, lacking(desired.defaults, desired.roles)),
     ...mapping('grant', place, lacking(desired.roles, [...place.grants, ...desired.defaults])),
-  );
-  if (trust && !(mayTrust && client?.enabled && client.provider === trust.provider))
-    steps.push({ type: 'trust', place, trust });
+  ];
+  if (trust && !isLocked(facts) && !(mayTrust && client?.enabled && client.provider === trust.provider))
+    writes.push({ type: 'trust', id, trust });
   if (client && client.clientId !== spec.clientId && desired.namesake === undefined)
-    steps.push({ type: 'rename', place, clientId: spec.clientId });
+    writes.push({ type: 'rename', id, clientId: spec.clientId });
+  // A service account that is being made has no id yet. A role that cannot be given must not keep the client from its identity.
+  for (const write of writes)
+    steps.push({ subject, write, waits: account === undefined, isApart: write.type === 'grant' });
   return { steps, verdict };
 }
 
@@ -222,7 +282,7 @@ function faultsOf(spec: WorkloadSpec, { realm }: Place, desired: Desired): Fault
 }
 
 function verdictOf(
-  { identity, workload }: Facts,
+  { identity, workload, lock }: Facts,
   spec: WorkloadSpec,
   place: Place,
   { hasProvider }: Desired,
@@ -239,6 +299,12 @@ function verdictOf(
     return { phase: 'failed', reason: IDENTITY_GONE, message };
   }
   if (faults.length > 0) return failed(...faults);
+  if (lock?.verb === 'lock')
+    return {
+      phase: 'complete',
+      reason: 'ClientLocked',
+      message: `${client} is disabled; it is locked until idsync unlock`,
+    };
   const unchecked = hasProvider
     ? ''
     : `; without view-identity-providers, idsync cannot tell whether provider ${quote(spec.identityProvider)} exists`;
@@ -255,29 +321,32 @@ function verdictOf(
 }
 
 /** The record goes only once a read has shown the client to be gone. */
-function deletion(place: Place): Step[] {
-  return place.client ? [{ type: 'delete', place }] : recording(place);
+function deletion(facts: Facts, place: Place): Step[] {
+  return place.client
+    ? [ending(facts, place, { type: 'delete', id: place.client.id })]
+    : recording([], place);
 }
 
 /** A client that the workload has left is kept, disabled, so that putting the document back brings it back. */
-function retirement({ workload, now }: Facts, place: Place): Step[] {
+function retirement(facts: Facts, place: Place): Step[] {
+  const { workload, now } = facts;
   const { client, records, deleteAfter = DELETE_AFTER } = place;
-  const { keptUntil = now + deleteAfter, retiredAt = now, given } = records[0]?.record ?? {};
-  if (client === undefined || keptUntil <= now) return deletion(place);
+  const { keptUntil = now + deleteAfter, retiredAt = now, given } = records[0] ?? {};
+  if (client === undefined || keptUntil <= now) return deletion(facts, place);
   const record = { ...recordAt(place, workload.id, client.clientId), retiredAt, keptUntil, given };
-  return [...disabling(place), ...recording(place, record)];
+  return recording(disabling(facts, place), place, record);
 }
 
 /** One 404 does not show that a realm is gone. */
 function giveUp({ records, obstacle, isMissing }: Unreached, now: number): Plan {
-  const record = records[0]?.record;
+  const [record] = records;
   if (!isMissing || record === undefined) return { steps: [], verdict: obstacle };
   const { realmMissingSince = now } = record;
   const after = realmMissingSince + REALM_GONE_AFTER - now;
-  if (after <= 0) return { steps: recording({ records }), verdict: undefined };
+  if (after <= 0) return { steps: recording([], { records }), verdict: undefined };
   const message = `${obstacle.message}; waiting to see that it stays so`;
   return {
-    steps: recording({ records }, { ...record, realmMissingSince }),
+    steps: recording([], { records }, { ...record, realmMissingSince }),
     verdict: inProgress('Deleting', message, after),
   };
 }
@@ -307,9 +376,4 @@ export function describeWrite(write: Write): string[] {
     case 'enableAccount':
       return ['enable the service account'];
   }
-}
-
-/** The client that a step is about, as it is named before the step. */
-export function clientIdOf(place: Place, { workload }: Facts): string {
-  return place.client?.clientId ?? (workload.type === 'declared' ? workload.spec.clientId : '');
 }

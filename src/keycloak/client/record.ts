@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { originSchema } from '../../contract/history.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { digest } from '../../runtime/digest.ts';
-import { findAll, save, type Document, type Store } from '../../runtime/store.ts';
+import { findAll, type Document, type Draft, type Store } from '../../runtime/store.ts';
 import { givenGrantSchema, type UserRecord } from '../account/record.ts';
 import { WORKLOAD } from '../kinds.ts';
 
@@ -59,7 +59,11 @@ export function viaOf({
   return { environment, server: { secret: connectionSecret, realmKey, ...(url && { url }) } };
 }
 
-function idOf({ realmKey, resource, entry }: Pick<ClientRecord, 'realmKey' | 'resource' | 'entry'>): string {
+export function clientRecordId({
+  realmKey,
+  resource,
+  entry,
+}: Pick<ClientRecord, 'realmKey' | 'resource' | 'entry'>): string {
   return `${CLIENT}:${digest(realmKey, resource ?? entry)}`;
 }
 
@@ -79,19 +83,15 @@ export async function holderOf(
   realmKey: string,
   resource: string,
 ): Promise<string | undefined> {
-  const stored = await state.read(partition, idOf({ realmKey, resource, entry: '' }));
+  const stored = await state.read(partition, clientRecordId({ realmKey, resource, entry: '' }));
   return stored && parseClient(stored).record.entry;
 }
 
-/** Stores `next`, and then removes the others. Throws `ConflictError` if another workload has its identity. */
-export async function replaceClients(
-  state: Store<'state'>,
+export function draftOfClient(
   partitionKey: string,
-  earlier: readonly StoredClient[],
-  next: ClientRecord | undefined,
-): Promise<void> {
-  const id = next && idOf(next);
-  const same = earlier.find(({ stored }) => stored.id === id)?.stored;
-  if (id) await save(state, same, { id, partitionKey, type: CLIENT, ...next });
-  for (const { stored } of earlier) if (stored !== same) await state.remove(stored);
+  record: ClientRecord,
+  stored: Document | undefined,
+): Draft {
+  const others = Object.entries(stored ?? {}).filter(([field]) => !(field in recordSchema.shape));
+  return { ...Object.fromEntries(others), id: clientRecordId(record), partitionKey, type: CLIENT, ...record };
 }

@@ -12,11 +12,12 @@ import { requestRun } from '../../runtime/records.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
 import { runKey } from '../../runtime/runner.ts';
 import { findAll, findByIds, type Clause, type Store, type Stores } from '../../runtime/store.ts';
-import { forecast, type Forecast } from '../account/forecast.ts';
 import { documentOf } from '../account/plan/ownership.ts';
+import { accounts } from '../account/reconciler.ts';
 import { REFUSALS } from '../action/rules.ts';
 import { sliceVerdict } from '../action/slice.ts';
-import { forecastWorkloads } from '../client/forecast.ts';
+import { clients } from '../client/reconciler.ts';
+import { preview, type Forecast } from '../engine/preview.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { actionPass } from '../passes.ts';
 import { outlookOf } from '../realm/preview.ts';
@@ -52,12 +53,13 @@ export async function consequences(
   const concurrency = runtime.settings.maxConcurrentReconciles;
   const actions = await pMap(idsOf(ACTION), (id) => runAction(runtime, namespace, id), { concurrency });
   const owners = new Map(actions.flatMap(({ id, entries }) => entries.map((entry) => [entry, id])));
-  const { left, ...entries } = await forecast(
+  const { left, ...entries } = await preview(
+    accounts,
     context,
     [...new Set([...idsOf(USER), ...owners.keys()])],
     deadline,
   );
-  const { left: late, ...workloads } = await forecastWorkloads(context, idsOf(WORKLOAD), deadline);
+  const { left: late, ...workloads } = await preview(clients, context, idsOf(WORKLOAD), deadline);
   const next = new Set([...left, ...late].map((id) => owners.get(id) ?? id));
   parts.push(...actions.filter(({ id }) => !next.has(id)), entries, workloads, { next: [...next] });
 

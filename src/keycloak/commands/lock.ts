@@ -1,31 +1,64 @@
-// `idsync lock` and `unlock`. They only mark the records. The account's key does the work, and is run on the spot.
+// `idsync lock` and `unlock`. They only mark a record. Its key does the work, and is run on the spot.
 import pMap from 'p-map';
 import type { Origin } from '../../contract/history.ts';
 import type { LockProgress } from '../../contract/replies.ts';
 import type { KindContext } from '../../kind/kind.ts';
 import { Refusal } from '../../kind/refusal.ts';
-import { isBusy } from '../../reconcile/schedule.ts';
-import { RETRYING } from '../../reconcile/status.ts';
+import { isConflict } from '../../reconcile/errors.ts';
+import { textAt } from '../../reconcile/json.ts';
+import { nameInId } from '../../reconcile/names.ts';
+import { environmentOf } from '../../reconcile/resource.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { readSchedule } from '../../runtime/records.ts';
-import { verdictOf } from '../../runtime/resources.ts';
 import { runKey } from '../../runtime/runner.ts';
+import type { Stores } from '../../runtime/store.ts';
+import { documentOf } from '../account/plan/ownership.ts';
 import type { UserRecord } from '../account/record.ts';
-import { findRecords, keyOf, readRecord, saveRecord, wakeEntry } from '../account/records.ts';
-import { KEYCLOAK } from '../kinds.ts';
-import { HOPELESS, isFor } from '../reasons.ts';
-import type { Lockable } from './people.ts';
-
-type Verb = 'lock' | 'unlock';
+import { findRecords, readRecord, saveRecord } from '../account/records.ts';
+import { subjectOf } from '../account/wording.ts';
+import { readLock, saveLock } from '../engine/document-lock.ts';
+import type { Subject } from '../engine/reconciler.ts';
+import { wakeEntry } from '../engine/wake.ts';
+import { ACTION, KEYCLOAK, WORKLOAD } from '../kinds.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
+import { look, summed, type Look, type Verb } from './lock-progress.ts';
+import { keyToRun, type Lockable } from './lockables.ts';
 
 /** Throws `ConflictError` if a record has changed. `announce` comes before the first write. */
 export async function setLock(
   { stores }: Runtime,
-  { namespace, record: meant }: Lockable,
+  lockable: Lockable,
   verb: Verb,
   by: Origin,
   announce?: () => Promise<void>,
+): Promise<void> {
+  const { namespace } = lockable;
+  if ('record' in lockable) return markAccount(stores, namespace, lockable.record, verb, by, announce);
+  const { document } = lockable;
+  const read = await readLock(stores.state, namespace, document.id);
+  if (verb === 'unlock' && read === undefined) return;
+  await announce?.();
+  const lock = { verb, by, environment: environmentOf(document) ?? '' };
+  await unlessDoneMeanwhile(
+    saveLock(stores.state, namespace, document.id, read, lock),
+    async () => ((await readLock(stores.state, namespace, document.id))?.verb ?? 'unlock') === verb,
+  );
+}
+
+/** Of many who ask for the same at once, one has to get through. */
+async function unlessDoneMeanwhile(write: Promise<unknown>, isDone: () => Promise<boolean>): Promise<void> {
+  await write.catch(async (error: unknown) => {
+    if (!isConflict(error) || !(await isDone())) throw error;
+  });
+}
+
+async function markAccount(
+  stores: Stores,
+  namespace: string,
+  meant: UserRecord,
+  verb: Verb,
+  by: Origin,
+  announce: (() => Promise<void>) | undefined,
 ): Promise<void> {
   const stored = await readRecord(stores, namespace, meant);
   const record = stored ?? meant;
@@ -41,9 +74,24 @@ export async function setLock(
     throw new Refusal(409, `the account of user ${quote(record.username)} has just gone; try again`);
   if (verb === 'unlock' && !record.lock && !record.owner) return;
   await announce?.();
-  if (stored ?? twins.length === 0)
-    await saveRecord(stores.state, namespace, stored, marked(record, verb, by));
-  for (const twin of twins) await saveRecord(stores.state, namespace, twin, marked(twin, verb, by));
+  // Else a lock that came before the account would be put back on it.
+  const owner = record.owner ?? record.formerOwner;
+  const early = verb === 'unlock' && owner && (await readLock(stores.state, namespace, documentOf(owner)));
+  if (early) await stores.state.remove(early.stored);
+  for (const each of [...((stored ?? twins.length === 0) ? [stored] : []), ...twins]) {
+    await unlessDoneMeanwhile(
+      saveRecord(stores.state, namespace, each, marked(each ?? meant, verb, by)),
+      async () => {
+        const latest = await readRecord(stores, namespace, each ?? meant);
+        return (
+          latest !== undefined &&
+          (verb === 'lock'
+            ? latest.lock !== undefined
+            : !latest.lock && (each?.lock ?? latest.unlockedBy) !== undefined)
+        );
+      },
+    );
+  }
 }
 
 /** Locking again looks again, and signs out again. Unlocking also ends an administrator's disabling, which counts as a lock. */
@@ -64,12 +112,27 @@ function marked(record: UserRecord, verb: Verb, by: Origin): UserRecord {
       };
 }
 
+/** What the history finds a request by. */
+export function subjectOfLock(lockable: Lockable): Subject {
+  const { namespace } = lockable;
+  if ('record' in lockable) return subjectOf(namespace, lockable.record);
+  const { document, name } = lockable;
+  const written = { kind: String(document.kind), name: nameInId(document.id) };
+  return {
+    entry: keyToRun(lockable).name,
+    action: written.kind === ACTION.kind ? written.name : undefined,
+    slice: textAt(document, 'spec', 'slice'),
+    environment: environmentOf(document),
+    about: { namespace, document: written, account: written.kind === WORKLOAD.kind ? undefined : name },
+  };
+}
+
 const RUNS = 3;
 const PAUSE = 300;
 
 /** A run that fails on something else ends before it has seen the lock hold, so there may be several. */
 export async function carryOut(
-  context: KindContext & { isDisabled(name: string): boolean },
+  context: KindContext & { readonly keycloak: KeycloakOptions; isDisabled(name: string): boolean },
   accounts: readonly Lockable[],
   verb: Verb,
 ): Promise<LockProgress> {
@@ -79,84 +142,14 @@ export async function carryOut(
     ({ name }) => name === KEYCLOAK.kind && !context.isDisabled(`${name}Timer`),
   );
   async function one(account: Lockable): Promise<Look> {
-    const key = { partition: account.namespace, name: keyOf(account.record) };
+    const key = keyToRun(account);
     for (let run = 1; ; run++) {
       await wakeEntry(runtime, key.partition, key.name);
       if (pass) await runKey(runtime, pass, key, []);
-      const progress = await look(runtime, account, verb);
+      const progress = await look(context.keycloak, account, verb);
       if (progress.done || progress.isOutage || run === RUNS) return progress;
       await runtime.clock.sleep(PAUSE);
     }
   }
   return summed(await pMap(accounts, one, { concurrency: 10 }));
-}
-
-export async function progressOf(
-  runtime: Runtime,
-  accounts: readonly Lockable[],
-  verb: Verb,
-): Promise<LockProgress> {
-  return summed(await pMap(accounts, (account) => look(runtime, account, verb), { concurrency: 10 }));
-}
-
-type Look = LockProgress & { readonly isOutage: boolean };
-
-function summed(looks: readonly Look[]): LockProgress {
-  const undone = looks.filter(({ done }) => !done);
-  return {
-    accounts: looks.flatMap(({ accounts }) => accounts),
-    locked: looks.some(({ locked }) => locked),
-    done: undone.length === 0,
-    stuck: undone.length > 0 && undone.every(({ stuck }) => stuck),
-    message: [...new Set((undone.length > 0 ? undone : looks).map(({ message }) => message))].join('; '),
-  };
-}
-
-async function look(
-  { stores, clock }: Runtime,
-  { namespace, record: meant }: Lockable,
-  verb: Verb,
-): Promise<Look> {
-  // The schedule first: once it says that the run is over, the rest shows what that did.
-  const schedule = await readSchedule(stores.state, KEYCLOAK.kind, {
-    partition: namespace,
-    name: keyOf(meant),
-  });
-  const record = await readRecord(stores, namespace, meant);
-  const { keycloak, realm, username, life } = meant;
-  const accounts = [{ keycloak, realm, username }];
-  if (record === undefined) {
-    const done = verb === 'unlock' && life.stage === 'stranger';
-    const message = done
-      ? 'no document has them, so idsync leaves them alone'
-      : 'idsync has deleted or let go of the account meanwhile, so look for it in Keycloak';
-    return { accounts, locked: false, done, stuck: !done, message, isOutage: false };
-  }
-  const document = record.owner && (await stores.services.read(namespace, record.owner.entry));
-  const verdict = document && verdictOf(document);
-  const { reason = '', phase } = verdict ?? {};
-  const isIdle = !isBusy(schedule, clock.now());
-
-  const locked = record.lock !== undefined;
-  const done =
-    verb === 'lock'
-      ? record.lock?.isSeen === true
-      : !locked && isIdle && !record.unlockedBy && reason !== 'LockedOut';
-  const isUndone = locked !== (verb === 'lock');
-  const isWaiting =
-    reason !== 'Suspended' && (verdict ? phase === 'in-progress' : schedule?.state === 'failing');
-  const isFailing = isFor(verdict, ...HOPELESS, 'AccountUnknown') || (verb === 'unlock' && !isWaiting);
-  const stage = `they are ${record.life.stage === 'stranger' ? 'a stranger' : record.life.stage}`;
-  const said = verdict?.message ?? schedule?.message ?? (record.owner ? 'their document is missing' : stage);
-  // A suspension is all that a status then says, though it has not held this back.
-  const outcome = !record.owner ? stage : reason === 'Suspended' ? 'any edits wait for the suspension' : said;
-  const standing = done ? outcome : said;
-  return {
-    accounts,
-    locked,
-    done,
-    stuck: !done && (isUndone || (isIdle && isFailing)),
-    message: isIdle ? standing : 'their account has yet to be looked at',
-    isOutage: isIdle && (reason === RETRYING || (!verdict && schedule?.state === 'failing')),
-  };
 }

@@ -5,11 +5,12 @@ import { isStorable } from '../../kind/find.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { timestamp } from '../../reconcile/time.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import type { Clause, Document, Stores } from '../../runtime/store.ts';
-import { subjectOf } from '../account/journal.ts';
+import { save, type Clause, type Document, type Stores } from '../../runtime/store.ts';
 import { retirementOf } from '../account/plan/patch.ts';
-import { mark, parseRecords, recordId, RETIRED, wakeEntry, type StoredRecord } from '../account/records.ts';
-import { CLIENT, parseClient, replaceClients, type StoredClient } from '../client/record.ts';
+import { mark, parseRecords, recordId, RETIRED, type StoredRecord } from '../account/records.ts';
+import { subjectOf } from '../account/wording.ts';
+import { CLIENT, parseClient, type StoredClient } from '../client/record.ts';
+import { wakeEntry } from '../engine/wake.ts';
 import { WORKLOAD } from '../kinds.ts';
 
 export interface Retiree {
@@ -112,11 +113,7 @@ function ofClient(runtime: Runtime, client: StoredClient): Retiree | [] {
       deleting: record.purgedBy !== undefined,
     },
     async purge(purgedBy) {
-      await replaceClients(runtime.stores.state, namespace, [client], {
-        ...record,
-        keptUntil: runtime.clock.now(),
-        purgedBy,
-      });
+      await save(runtime.stores.state, stored, { ...stored, keptUntil: runtime.clock.now(), purgedBy });
       await wakeEntry(runtime, namespace, entry);
     },
   };

@@ -13,7 +13,8 @@ import { isReady } from '../../runtime/resources.ts';
 import type { Document } from '../../runtime/store.ts';
 import { keyOf } from '../account/records.ts';
 import { isSliceStale } from '../action/slice.ts';
-import { hasDrifted } from '../client/forecast.ts';
+import { clients } from '../client/reconciler.ts';
+import { readDrift } from '../engine/preview.ts';
 import { ACTION, KEYCLOAK } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { isFor, verdictOnError } from '../reasons.ts';
@@ -232,7 +233,7 @@ async function auditRealm(
   // The keys of these come after all others.
   const checks = [
     ...search.checks,
-    ...workloads.sort().map((id) => ofOne(id, () => hasDrifted(context, id))),
+    ...workloads.sort().map((id) => ofOne(id, () => readDrift(clients, context, id))),
     ...slices
       .sort((a, b) => (a.id < b.id ? -1 : 1))
       .map((slice) => ofOne(slice.id, () => isSliceStale(context, slice))),

@@ -7,17 +7,19 @@ import type { Scope } from '../../runtime/scoped-client.ts';
 import { effective, type Access } from '../access/effective.ts';
 import { manages, mustLose } from '../access/given.ts';
 import { nobodyAt, type Declared } from '../account/entry.ts';
-import type { Reachable } from '../account/facts.ts';
+import type { Facts, Reachable } from '../account/facts.ts';
 import { directoryStateOf, serverOf, silenceOf } from '../account/lookup.ts';
 import { reachable } from '../account/observe.ts';
 import { linksToLose, missingLinks } from '../account/plan/grants.ts';
 import { directoryOf, isSamePerson } from '../account/plan/home.ts';
-import { planUser } from '../account/plan/plan.ts';
+import { accounts } from '../account/reconciler.ts';
 import type { UserRecord } from '../account/record.ts';
 import { keyOf, recordId } from '../account/records.ts';
 import { readSources } from '../account/sources.ts';
 import { resolveTarget } from '../account/target.ts';
 import { readSecret } from '../account/vault.ts';
+
+import { hasDrifted } from '../engine/preview.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { secretName } from '../names.ts';
 import { RefusedError, type Account, type Grant } from '../ports.ts';
@@ -69,7 +71,7 @@ export async function searchForDrift(
   const members = all.filter(isReadable);
   const recorded = [...ownerless.filter(isReadable), ...members];
 
-  const isOff: IsOff = (each, account) => hasDrifted(realm, scope, rules, each, account, now);
+  const isOff: IsOff = (each, account) => isOffInListing(realm, scope, rules, each, account, now);
   // Listings of users and of members import from a directory, and leave out what only it knows.
   const mayList = directories.length === 0;
   const byId = (each: Recorded): Check => ({
@@ -142,7 +144,7 @@ async function accountOf({ api }: Realm, { record }: Recorded): Promise<Account 
 }
 
 /** Asks the planner about one account, taking its grants and links to be right. */
-async function hasDrifted(
+async function isOffInListing(
   realm: Realm,
   { namespace }: Scope,
   rules: RealmSpec,
@@ -155,7 +157,7 @@ async function hasDrifted(
   const held = wanted?.target.grants ?? [];
   const place = await directoryStateOf(realm, account);
   const seen = { type: 'found', account, server: serverOf(realm), held, defaults: [], ...place } as const;
-  const { steps, verdict } = planUser({
+  const facts: Facts = {
     now,
     entry: entry ?? nobodyAt(keyOf(record)),
     access: access ?? effective([], record.accepted, now),
@@ -167,8 +169,8 @@ async function hasDrifted(
     wanted,
     forced: false,
     sent: [],
-  });
-  return steps.length > 0 || (entry !== undefined && verdict?.reason !== entry.verdict?.reason);
+  };
+  return hasDrifted(accounts, facts, entry?.verdict);
 }
 
 /** Checks these accounts. Under `prune: all`, also finds the strangers. */
@@ -177,11 +179,11 @@ async function checkListing(
   rules: RealmSpec,
   inventory: Inventory,
   listing: AsyncIterable<Account[]>,
-  accounts: readonly Recorded[],
+  toCheck: readonly Recorded[],
   isOff: IsOff,
 ): Promise<{ drifted: string[]; strangers: Account[] }> {
   const records = [...inventory.records.values()].filter((record) => record.realm === realm.name);
-  const unseen = new Map(accounts.map((each) => [each.record.life.id, each]));
+  const unseen = new Map(toCheck.map((each) => [each.record.life.id, each]));
   const drifted: string[] = [];
   async function check(each: Recorded, account: Account | undefined): Promise<void> {
     unseen.delete(each.record.life.id);

@@ -6,11 +6,15 @@ import type { Resource } from '../../reconcile/resource.ts';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Draft } from '../../runtime/store.ts';
-import { forecast, forecastPruned, type Forecast } from '../account/forecast.ts';
+import { nobodyAt } from '../account/entry.ts';
+import { LEFT } from '../account/plan/leaving.ts';
 import { patched } from '../account/plan/patch.ts';
+import { accounts } from '../account/reconciler.ts';
+import type { UserRecord } from '../account/record.ts';
 import { keyOf } from '../account/records.ts';
-import { forecastStray, forecastWorkloads } from '../client/forecast.ts';
+import { clients } from '../client/reconciler.ts';
 import { isWorkloadId } from '../client/record.ts';
+import { preview as previewKeys, previewPruned, type Change, type Forecast } from '../engine/preview.ts';
 import type { KeycloakSpec, RealmSpec } from '../kinds.ts';
 import { ConnectionError, type Account } from '../ports.ts';
 import { isFor } from '../reasons.ts';
@@ -37,11 +41,12 @@ export async function preview(
   const [outage] = realms.obstacles;
   if (outage && realms.obstacles.every((each) => each?.reason === RETRYING)) throw new Error(outage.message);
 
-  const entries = await forecast(
+  const entries = await previewKeys(
+    accounts,
     context,
     realms.toPlan.filter((id) => !isWorkloadId(id)),
   );
-  const workloads = await forecastWorkloads(context, realms.toPlan.filter(isWorkloadId));
+  const workloads = await previewKeys(clients, context, realms.toPlan.filter(isWorkloadId));
   const changes = inOrder([
     ...realms.changes,
     ...[...entries.changes, ...workloads.changes].filter(({ keycloak }) => keycloak === name),
@@ -123,11 +128,11 @@ export async function outlookOf(
     } else opens.add(name);
     if (opened.type === 'open' && (seeksDrift || rules.prune === 'all')) {
       const search = await searchForDrift(context, opened.realm, subject, rules, inventory);
-      const accounts = await search.accounts();
-      strangers = accounts.strangers;
+      const listed = await search.accounts();
+      strangers = listed.strangers;
       if (seeksDrift) {
         const checked = await pMap(search.checks, (check) => check.run(), { concurrency: 4 });
-        for (const id of [...accounts.drifted, ...checked.flat()]) toPlan.add(id);
+        for (const id of [...listed.drifted, ...checked.flat()]) toPlan.add(id);
         if (search.outage) report(search.outage);
       }
     }
@@ -156,7 +161,7 @@ async function addPruning(
   opened: Realm | undefined,
   plan: PrunePlan,
 ): Promise<string[]> {
-  const { overLimit, release, remove, waiting, clients } = plan;
+  const { overLimit, release, remove, waiting, clients: strays } = plan;
   const { stores, clock } = context.options.runtime;
   const { name: realm } = rules;
   if (overLimit) {
@@ -167,7 +172,10 @@ async function addPruning(
     return [];
   }
   const when = { deleteAfter: deleteAfterIn(subject, realm), now: clock.now() };
-  changes.push(...clients.map(({ record }) => forecastStray(record, when.deleteAfter)));
+  for (const { record } of strays) {
+    const documents = { id: record.entry, records: [{ record: { ...record, condemned: true as const } }] };
+    changes.push(...(await previewPruned(clients, context, documents)));
+  }
   const all = [...release, ...remove, ...waiting];
   for (const each of all) {
     const { record, account } = each;
@@ -191,4 +199,11 @@ async function addPruning(
     }
   }
   return all.flatMap(({ record }) => (record ? keyOf(record) : []));
+}
+
+/** For an account as pruning would mark it. */
+function forecastPruned(context: Context, record: UserRecord): Promise<Change[]> {
+  const isReleased = record.life.stage === 'released' || record.life.stage === 'stranger';
+  const documents = { id: keyOf(record), entry: nobodyAt(keyOf(record)), records: [{ record }] };
+  return previewPruned(accounts, context, documents, isReleased ? [{ subject: record, note: LEFT }] : []);
 }

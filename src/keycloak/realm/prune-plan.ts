@@ -1,10 +1,10 @@
 // Which undeclared accounts an audit deletes.
 import { parseDuration } from '../../reconcile/time.ts';
 import { disowned, fateOf, RELEASED } from '../account/plan/leaving.ts';
-import { byIdsync } from '../account/plan/origins.ts';
 import type { Patch } from '../account/plan/patch.ts';
 import type { UserRecord } from '../account/record.ts';
 import type { StoredClient } from '../client/record.ts';
+import { byIdsync } from '../engine/plan.ts';
 import type { RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 

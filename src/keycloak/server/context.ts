@@ -23,6 +23,7 @@ import {
   type KeycloakOptions,
   type Open,
   type Opened,
+  type Realm,
   type Servers,
 } from './servers.ts';
 
@@ -36,6 +37,8 @@ export interface Context {
   read(this: void, id: string): Promise<Draft | undefined>;
   keycloak(name: string): Promise<Draft | undefined>;
   open(place: Place, via: Via): Promise<Route>;
+  /** For a write, which the plan has allowed. Throws if the realm cannot be reached. */
+  realmOf(place: Place, via: Via): Promise<Realm>;
 }
 
 type Place = Pick<UserRef, 'keycloak' | 'realm'>;
@@ -110,7 +113,12 @@ export function newContext(
     if (suspension && !via.isUrgent) return { opened: closed(suspension), suspension };
     return { ...(await openThrough(context, document, place, via)), suspension };
   }
-  const context = { options, stores, namespace, openRealm, read, keycloak, open };
+  async function realmOf(place: Place, via: Via): Promise<Realm> {
+    const { opened } = await open(place, { ...via, isUrgent: true });
+    if (opened.type === 'open' || opened.type === 'unmanaged') return opened.realm;
+    throw new Error(opened.obstacle.message);
+  }
+  const context = { options, stores, namespace, openRealm, read, keycloak, open, realmOf };
   return context;
 }
 

@@ -2,6 +2,7 @@
 import { canonical, union } from '../../../reconcile/json.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { takesBack, withGiven, type GivenGrant } from '../../access/given.ts';
+import { isNotKept } from '../../engine/plan.ts';
 import type { Grant, ProviderLink } from '../../ports.ts';
 import { isFor, type Fault } from '../../reasons.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
@@ -25,7 +26,7 @@ import { enabling, holdOf, lockOutFault } from './lock-out.ts';
 import { otherUser } from './ownership.ts';
 import { newRecord, patched, type Patch } from './patch.ts';
 import { keepsAttribute, profileChange } from './profile.ts';
-import { changedFields, isNotKept, note, recordAfter, type ProfileChange, type Step } from './steps.ts';
+import { changedFields, note, recordAfter, type ProfileChange, type Step } from './steps.ts';
 import { acceptedBy } from './upkeep.ts';
 
 interface Convergence {
@@ -127,7 +128,7 @@ function grantSteps(user: UserRecord, missing: readonly Grant[]): Step[] {
   const callOf = (grant: Grant): string =>
     grant.type === 'role' ? '' : grant.type === 'clientRole' ? grant.client.id : grant.id;
   return [...new Set(missing.map(callOf))].map((call) => ({
-    user,
+    subject: user,
     write: { type: 'grant', grants: missing.filter((grant) => callOf(grant) === call) },
   }));
 }
@@ -140,13 +141,13 @@ function profileSteps(
 ): { steps: Step[]; faults: Fault[]; unkept?: string } {
   if (change === undefined || changedFields(change).length === 0) return { steps: [], faults: [] };
   const update: Step = {
-    user,
+    subject: user,
     write: { type: 'update', change },
     done: { given: { requiredActions: [...target.requiredActions] } },
   };
   // This one is remembered, since a realm's user profile drops the same fields at every try.
   const unkept = canonical(change);
-  if (!isNotKept(sent, update) && (forced || user.underWay.unkept !== unkept))
+  if (!isNotKept(sent, update.write) && (forced || user.underWay.unkept !== unkept))
     return { steps: [update], faults: [] };
   const message = `realm ${quote(user.realm)} accepts but does not keep ${changedFields(change).join(', ')}; check its user profile and login settings, afterwards run idsync sync on the Keycloak`;
   return { steps: [], faults: [{ reason: 'NotKept', message }], unkept };
@@ -253,7 +254,7 @@ function creation(
   const doubtUntil = (underWay.doubtUntil ?? 0) > now ? underWay.doubtUntil : undefined;
   const { secret, copies } = credential;
   const create: Step = {
-    user,
+    subject: user,
     record: user,
     write: { type: 'create', profile, password, temporary: target.password === 'temporary', groups },
     done: {
@@ -263,7 +264,7 @@ function creation(
     },
     ifRefused: [
       {
-        user,
+        subject: user,
         done: leavesNothing
           ? 'drop'
           : { credential: { secret, copies, version: undefined }, underWay: { doubtUntil } },

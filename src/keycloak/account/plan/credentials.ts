@@ -25,7 +25,7 @@ export function wantsPassword(target: Target): boolean {
 }
 
 export function storing(user: UserRecord, password: PasswordSource, credential: Partial<Credential>): Step {
-  return { user, write: { type: 'storeSecret', password }, done: { credential }, confirmsSecret: true };
+  return { subject: user, write: { type: 'storeSecret', password, confirms: true }, done: { credential } };
 }
 
 /** The secret moves first, so that no new password goes to a vault that the entry has left. */
@@ -44,7 +44,7 @@ export function credentialSteps(
   const owesSignOut =
     user.credential.owesSignOut || (work && (user.life.stage === 'live' || isOpen)) || undefined;
   const signOut: Step = {
-    user,
+    subject: user,
     write: { type: 'signOut' },
     done: { credential: { owesSignOut: undefined } },
   };
@@ -64,7 +64,7 @@ export function credentialSteps(
 
 function removing({ record: user, seen }: Known, owesSignOut: true | undefined): Step {
   return {
-    user,
+    subject: user,
     intent: { credential: { password: 'pending', owesSignOut } },
     write: { type: seen.type === 'found' && seen.directory ? 'spoilPassword' : 'removePassword' },
     done: { credential: { password: 'none' } },
@@ -89,24 +89,24 @@ function setting(facts: Facts, known: Known, target: Target, owesSignOut: true |
   const temporary =
     target.password === 'temporary' ||
     (user.life.stage === 'creating' && target.requiredActions.includes('UPDATE_PASSWORD'));
-  const set = { user, write: { type: 'setPassword', temporary } } as const;
+  const set = { subject: user, write: { type: 'setPassword', temporary } } as const;
   const before = { password: credential.password, owesSignOut: credential.owesSignOut, wasRefused: true };
   // After a refusal the realm is asked first, so that each further refusal costs the vault nothing.
   if (credential.wasRefused) {
-    const undo = { user, done: { credential: { ...before, secret: credential.secret } } };
+    const undo = { subject: user, done: { credential: { ...before, secret: credential.secret } } };
     return [{ ...set, intent, ifRefused: [undo] }, storing(user, 'new', confirmed)];
   }
 
   const hadNone = credential.password === 'own' || credential.password === 'none';
   const forgotten = { credential: { ...before, secret: undefined, version: undefined } };
   const undo: Step = hadNone
-    ? { user, write: { type: 'deleteSecret' }, done: forgotten }
+    ? { subject: user, write: { type: 'deleteSecret' }, done: forgotten }
     : secret?.source
       ? storing(user, secret.source, before)
-      : { user, done: { credential: { wasRefused: true } } };
+      : { subject: user, done: { credential: { wasRefused: true } } };
   return [
-    { user, intent, write: { type: 'storeSecret', password: 'new' } },
-    { ...set, done: { credential: confirmed }, confirmsSecret: true, ifRefused: [undo] },
+    { subject: user, intent, write: { type: 'storeSecret', password: 'new' } },
+    { ...set, write: { ...set.write, confirms: true }, done: { credential: confirmed }, ifRefused: [undo] },
   ];
 }
 
@@ -159,14 +159,13 @@ function move(facts: Facts, known: Known): { steps: Step[]; moved: Known } {
     const intent = {
       credential: { ...kept, version: undefined, ...(isLost && { password: 'own' as const }) },
     };
-    return { steps: [{ user, intent }], moved: { ...known, record: patched(user, intent) } };
+    return { steps: [{ subject: user, intent }], moved: { ...known, record: patched(user, intent) } };
   }
   const copy: Step = {
-    user,
+    subject: user,
     intent: { credential: keptAt(credential, credential.secret, place) },
-    write: { type: 'storeSecret', password: secret.source, place },
+    write: { type: 'storeSecret', password: secret.source, place, confirms: true },
     done: { credential: kept },
-    confirmsSecret: true,
   };
   const record = patched(user, { credential: kept });
   return { steps: [copy], moved: { ...known, record, secret: { ...secret, isNewest: true } } };
@@ -176,7 +175,7 @@ function move(facts: Facts, known: Known): { steps: Step[]; moved: Known } {
 function deleteCopies(user: UserRecord): Step[] {
   const { copies = [] } = user.credential;
   return copies.map((place, index) => ({
-    user,
+    subject: user,
     intent: {},
     write: { type: 'deleteSecret', place },
     done: { credential: { copies: index + 1 < copies.length ? copies.slice(index + 1) : undefined } },
@@ -185,13 +184,15 @@ function deleteCopies(user: UserRecord): Step[] {
 
 export function deleteSecrets(user: UserRecord): Step[] {
   const done = { credential: { secret: undefined, version: undefined } };
-  const own: Step[] = user.credential.secret ? [{ user, write: { type: 'deleteSecret' }, done }] : [];
+  const own: Step[] = user.credential.secret
+    ? [{ subject: user, write: { type: 'deleteSecret' }, done }]
+    : [];
   return [...deleteCopies(user), ...own];
 }
 
 /** The record of an earlier name holds that name, and so its secret's, until the secret has moved. */
 export function dropLeftovers(leftovers: readonly UserRecord[]): Step[] {
-  return leftovers.map((user) => ({ user, done: 'drop' }));
+  return leftovers.map((user) => ({ subject: user, done: 'drop' }));
 }
 
 /** For an account that is not being brought in line. Else a slip in an action would leave a password with the old vault's readers. */

@@ -134,19 +134,25 @@ export function taking(
     life: life.stage === 'creating' ? life : ({ stage: 'live' } as const),
     credential: how === 'back' ? {} : { revision: entry.spec.passwordRevision?.toString() },
   };
-  return { user: record, intent, note: notes[how] };
+  return { subject: record, intent, note: notes[how] };
 }
 
 /** `lost` is the entry's record, whose account is gone. */
 function withoutAccount(facts: Facts, entry: Declared, wanted: Reachable, lost?: Known): Way | Refused {
   const { namesake, identity, target, deleteAfter } = wanted;
   const owner = asOwner(entry, lost?.record.owner);
+  const lock = lost?.record.lock ?? facts.lock;
   if (namesake === undefined) {
     if (target.username.startsWith('service-account-')) {
       const message = `username ${quote(target.username)} is refused: Keycloak gives such names to clients' service accounts`;
       return refuse({ reason: 'ReservedName', message });
     }
-    const record = { ...(lost?.record ?? newRecord(identity, { stage: 'creating' })), ...identity, owner };
+    const record = {
+      ...(lost?.record ?? newRecord(identity, { stage: 'creating' })),
+      ...identity,
+      owner,
+      lock,
+    };
     return {
       steps: [],
       account: { ...lost, record, deleteAfter, seen: { type: 'absent', namesakeCanSignIn: false } },
@@ -166,12 +172,12 @@ function withoutAccount(facts: Facts, entry: Declared, wanted: Reachable, lost?:
   const record = patched(newRecord(identity, { stage: 'live', id: namesake.account.id }), {
     owner,
     home: homeIn(namesake.directory, { made: false, ...knownBy(namesake.account) }),
-    lock: lost?.record.lock,
+    lock,
     // Adopting somebody who is disabled changes nothing about them.
     lockOut: namesake.account.enabled ? undefined : { progress: 'begun', undo: 'never' },
     credential: { secret, copies, revision: target.passwordRevision },
   });
-  const adoption = { user: record, record, note: adoptionNote(entry, namesake) };
+  const adoption = { subject: record, record, note: adoptionNote(entry, namesake) };
   return after([adoption], withdrawing(facts, { record, deleteAfter, seen: namesake }, wanted));
 }
 
@@ -248,14 +254,17 @@ function renaming(
   const fields = info.emailAsUsername ? { username, email: username, emailVerified } : { username };
   const record = patched(user, { username, underWay: { renameTo: undefined } });
   const where = entry.ceiling.renamedFrom === user.username ? '' : ' in Keycloak';
-  const update: Step = { user, write: { type: 'update', change: { fields, attributes: [], ask: [] } } };
+  const update: Step = {
+    subject: user,
+    write: { type: 'update', change: { fields, attributes: [], ask: [] } },
+  };
   return {
     steps: [
       ...(found ? [update] : []),
       // The mark loses to whoever has changed the record meanwhile, and keeps `movedFrom` off it from then on.
-      { user, intent: { underWay: { renameTo: username } }, waits: true },
+      { subject: user, intent: { underWay: { renameTo: username } }, waits: true },
       {
-        user: record,
+        subject: record,
         record,
         note: { reason: 'Renamed', message: `renamed${where} from ${quote(user.username)}` },
       },

@@ -79,7 +79,7 @@ export function linkSteps(
   return missingLinks(wanted, held).flatMap((link): Step[] => [
     ...held
       .filter(({ alias }) => alias === link.alias)
-      .map((old): Step => ({ user, write: { type: 'unlink', link: old } })),
-    { user, write: { type: 'link', link: { ...link, username: link.username ?? user.username } } },
+      .map((old): Step => ({ subject: user, write: { type: 'unlink', link: old } })),
+    { subject: user, write: { type: 'link', link: { ...link, username: link.username ?? user.username } } },
   ]);
 }

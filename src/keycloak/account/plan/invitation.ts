@@ -35,7 +35,7 @@ export function inviteSteps(user: UserRecord, target: Target): Step[] {
   const isChosen = user.credential.password === 'none' && choosesPassword(target);
   const intent = isChosen ? ({ credential: { password: 'own' } } as const) : undefined;
   const done = { given: { invitation: { revision: inviteRevision, email: target.email } } };
-  return [{ user, intent, write: { type: 'invite', invitation }, done, waits: true }];
+  return [{ subject: user, intent, write: { type: 'invite', invitation }, done, waits: true }];
 }
 
 /** For the status of an account that has all else. */

@@ -93,7 +93,10 @@ export function departure(facts: Facts, known: Known, asked: Policy | undefined)
   const { steps, verdict } = planLeaver(facts, leaver, { isNews: true });
   // Whoever keeps an account and locks it at one stroke gets both.
   const rest = steps.filter(({ write }) => !isRetained || !write || !isToServer(write));
-  return { steps: [...first, { user, intent, waits: isRetained, note: newsOf(leaver) }, ...rest], verdict };
+  return {
+    steps: [...first, { subject: user, intent, waits: isRetained, note: newsOf(leaver) }, ...rest],
+    verdict,
+  };
 }
 
 function newsOf(known: Known): Step['note'] {
@@ -147,7 +150,7 @@ function whileRetired(
   ) {
     const left = { reason: 'Released', message: `leave in ${describePlace(seen.directory)}` };
     return {
-      steps: [...locked, { user, intent: RELEASED, note: left }, ...deleteSecrets(user)],
+      steps: [...locked, { subject: user, intent: RELEASED, note: left }, ...deleteSecrets(user)],
       verdict: undefined,
     };
   }
@@ -156,7 +159,7 @@ function whileRetired(
   // Pruning only marks the record, so the history hears of it here.
   const isUntold = !isNews && life.by !== undefined && seen.type === 'found';
   const news = { life: { ...life, retirement, by: isUntold ? undefined : life.by }, unlockedBy: undefined };
-  const told = isUntold ? [{ user, note: newsOf(known) }] : [];
+  const told = isUntold ? [{ subject: user, note: newsOf(known) }] : [];
   const isAtRest = !user.owner && user.lockOut?.progress === 'done' && user.lock?.isSeen !== false;
   return {
     steps: [...told, ...locked, ...note(user, news)],
@@ -180,7 +183,7 @@ function whileFree(facts: Facts, known: Known): Plan {
   ];
   if (verdict) return { steps, verdict };
   if (user.life.stage === 'stranger' && !isHeld)
-    return { steps: [...steps, { user, done: 'drop', waits: true }], verdict };
+    return { steps: [...steps, { subject: user, done: 'drop', waits: true }], verdict };
   const settled: Patch = {
     ...(user.life.stage === 'creating' && { ...located(user, seen), life: { stage: 'released' } }),
     ...(seen.account.enabled && !isHeld && { lockOut: undefined }),
@@ -202,7 +205,7 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
   const intent: Patch = { life, underWay: { realmMissingSince: undefined } };
   const last: Step[] = [
     ...deleteSecrets(user).map((step) => ({ ...step, intent, waits: true })),
-    ...[...leftovers, user].map((each): Step => ({ user: each, done: 'drop', waits: true })),
+    ...[...leftovers, user].map((each): Step => ({ subject: each, done: 'drop', waits: true })),
   ];
   const wait = (verdict: Verdict, steps: Step[] = []): Plan => ({ steps, verdict });
 
@@ -229,14 +232,18 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
     const where = seen.directory
       ? describePlace(seen.directory)
       : "the realm, to hide the directory's user of that name";
-    const left: Step = { user, note: { reason: 'Released', message: `leave in ${where}` }, waits: true };
+    const left: Step = {
+      subject: user,
+      note: { reason: 'Released', message: `leave in ${where}` },
+      waits: true,
+    };
     return {
       steps: [...note(user, intent), ...lockOut(facts, again, 'whenOver'), left, ...last],
       verdict: undefined,
     };
   }
   // Only a sign-out tells the applications. If the server will not delete the account, it may still disable it.
-  const signOut: Step = { user, intent: marked, write: { type: 'signOut' } };
+  const signOut: Step = { subject: user, intent: marked, write: { type: 'signOut' } };
   const isOut = !seen.account.enabled && (user.lockOut?.progress === 'done' || user.life.id === undefined);
   const hasTried = isRetry && user.lockOut !== undefined;
   const first = isOut
@@ -245,7 +252,7 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
       ? locked
       : [{ ...signOut, intent: { ...marked, lockOut: { progress: 'begun', undo: 'never' } } } satisfies Step];
   return {
-    steps: [...first, { user, intent: marked, write: { type: 'delete' } }, ...last],
+    steps: [...first, { subject: user, intent: marked, write: { type: 'delete' } }, ...last],
     verdict: undefined,
   };
 }

@@ -9,12 +9,12 @@ import type { Patch } from './patch.ts';
 import { repairsOf } from './profile.ts';
 import { note, type Step } from './steps.ts';
 
-type Subject = Pick<Facts, 'access'> & { readonly known?: Pick<Known, 'record'> };
+type Subject = Pick<Facts, 'access' | 'lock'> & { readonly known?: Pick<Known, 'record'> };
 
 /** What would undo the lock-out. Undefined if nothing holds the account. */
 export function holdOf(facts: Subject): Exclude<LockOut['undo'], 'never'> | undefined {
   if (facts.access.isDisabled) return 'whenDeclared';
-  return facts.known?.record.lock || facts.access.hasExpired ? 'whenOver' : undefined;
+  return facts.known?.record.lock || facts.lock || facts.access.hasExpired ? 'whenOver' : undefined;
 }
 
 /** The lock-out that a hold calls for. */
@@ -34,7 +34,7 @@ export function lockSeen({ entry, known, takes, wanted }: Facts): Step[] {
     seen.type === 'found'
       ? !seen.account.enabled && !seen.unread && user.lockOut?.progress === 'done'
       : seen.type === 'absent' && !seen.namesakeCanSignIn && !hasOpenNamesake;
-  return isOut ? [{ user, intent: { lock: { ...known.record.lock, isSeen: true } } }] : [];
+  return isOut ? [{ subject: user, intent: { lock: { ...known.record.lock, isSeen: true } } }] : [];
 }
 
 /** Disabling alone only pauses sessions and offline tokens. `asked` says what would undo it. */
@@ -47,20 +47,20 @@ export function lockOut({ refusals }: Facts, { record: user, seen }: Known, aske
   const at = (progress: LockOut['progress']): Patch => ({ lockOut: { progress, undo } });
   const { progress } = user.lockOut ?? {};
   const intent = { ...located(user, seen), ...at('begun') };
-  const signOut: Step = { user, write: { type: 'signOut' }, done: at('done'), urgent: true };
+  const signOut: Step = { subject: user, write: { type: 'signOut' }, done: at('done'), urgent: true };
   // Keycloak 26.4 accepts a lock during an outage, drops it, and goes on showing it from its cache.
   if (seen.isSilent)
     return progress ? note(user, at('begun'), { urgent: true }) : [{ ...signOut, done: at('begun') }];
   if (canLock(seen.directory)) {
     if (progress && progress !== 'begun' && !account.enabled) return note(user, at(progress));
     const repairs = rules && repairsOf(account, rules, refusals);
-    return [{ user, intent, write: { type: 'disable', repairs }, urgent: true }, signOut];
+    return [{ subject: user, intent, write: { type: 'disable', repairs }, urgent: true }, signOut];
   }
 
   // Somebody's own password opens more than this realm, and is not idsync's to destroy.
   if (!canSpoil(user, seen)) return progress === 'done' ? [] : [{ ...signOut, intent }];
   const spoil: Step = {
-    user,
+    subject: user,
     intent: { ...intent, credential: { password: 'pending' } },
     write: { type: 'spoilPassword' },
     urgent: true,
@@ -87,7 +87,7 @@ export function enabling(
   }
   if (!isOurs) return { steps: [], faults: [] };
   const enable: Step = {
-    user,
+    subject: user,
     // It also stores the id of a new account, which nothing else could tell from a stranger's once it is enabled.
     intent: { lockOut: user.lockOut && { progress: 'begun', undo } },
     write: { type: 'enable' },
@@ -95,7 +95,7 @@ export function enabling(
   };
   // Unless they were ended, the old tokens would work again.
   return {
-    steps: progress === 'done' ? [enable] : [{ user, write: { type: 'signOut' } }, enable],
+    steps: progress === 'done' ? [enable] : [{ subject: user, write: { type: 'signOut' } }, enable],
     faults: [],
   };
 }
@@ -105,7 +105,7 @@ export function afterAdministrator({ record: user, seen }: Known): Step[] {
   if (seen.type !== 'found' || seen.account.enabled || user.lockOut || user.life.stage !== 'live') return [];
   const done = { lockOut: { progress: 'done', undo: 'never' } } as const;
   const isSure = !seen.isBarred && !seen.account.lockedOut && !seen.unread;
-  return isSure ? [{ user, write: { type: 'signOut' }, done, urgent: true }] : [];
+  return isSure ? [{ subject: user, write: { type: 'signOut' }, done, urgent: true }] : [];
 }
 
 function canSpoil({ credential: { password } }: UserRecord, { directory }: Found): boolean {
@@ -141,10 +141,10 @@ export function lockOutFault(known: Known, wayOn = ''): Fault | undefined {
 /** A sign-out ends the sessions of somebody who has left a directory, and makes Keycloak drop them from its cache. */
 export function eviction(facts: Facts, { record: user, seen }: Known): Step[] {
   const isDue = seen.type === 'found' && seen.hasLeft && !hasSignedOut(facts, user);
-  return isDue ? [{ user, write: { type: 'signOut' }, urgent: true }] : [];
+  return isDue ? [{ subject: user, write: { type: 'signOut' }, urgent: true }] : [];
 }
 
 /** Whether this run has. */
 export function hasSignedOut({ sent }: Facts, user: UserRecord): boolean {
-  return sent.some((each) => sameUser(each.user, user) && each.write.type === 'signOut');
+  return sent.some((each) => sameUser(each.subject, user) && each.write.type === 'signOut');
 }

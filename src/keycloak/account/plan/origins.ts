@@ -2,19 +2,15 @@
 import type { Origin } from '../../../contract/history.ts';
 import { sameJson } from '../../../reconcile/json.ts';
 import { timestamp } from '../../../reconcile/time.ts';
+import { byIdsync, DRIFTED, UNKNOWN } from '../../engine/plan.ts';
 import type { Facts } from '../facts.ts';
 import { keptUntilOf } from './leaving.ts';
 import type { Step } from './steps.ts';
 
-export const byIdsync = (reason: string): Origin => ({ actor: 'idsync', reason });
-
-export const DRIFTED = byIdsync('it had drifted from what was asked for');
-export const UNKNOWN: Origin = { actor: 'unknown', reason: 'the document was written straight to Cosmos' };
-
 export function originOfStep(facts: Facts, { write }: Step): Origin {
   const { entry, takes, now } = facts;
   const known = takes ? undefined : facts.known;
-  const { lock, unlockedBy, life, lockOut } = known?.record ?? {};
+  const { lock = facts.lock, unlockedBy, life, lockOut } = known?.record ?? {};
   const locksOut = write?.type === 'disable' || write?.type === 'signOut' || write?.type === 'spoilPassword';
   const keptUntil = (known && keptUntilOf(known)) ?? Infinity;
   const expiry = facts.access.expiresAt ?? Infinity;

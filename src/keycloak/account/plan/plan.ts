@@ -5,7 +5,7 @@ import { blocked, type Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { patience, timestamp } from '../../../reconcile/time.ts';
 import { sameUser } from '../../names.ts';
-import { alsoFailing, besides, failed, inProgress } from '../../reasons.ts';
+import { besides, failed, inProgress } from '../../reasons.ts';
 import type { Declared } from '../entry.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
 import { converge } from './converge.ts';
@@ -16,13 +16,14 @@ import { departure, keptUntilOf, planLeaver, removal } from './leaving.ts';
 import { heldOut, holdOf, lockSeen } from './lock-out.ts';
 import { asOwner } from './ownership.ts';
 import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
-import { describeWrite, isNotKept, note, type Plan, type Step } from './steps.ts';
+import { note, type Plan, type Step } from './steps.ts';
 import { upkeep } from './upkeep.ts';
 
 export function planUser(facts: Facts): Plan {
   const { steps, verdict } = planEntry(facts);
-  const plan = withoutFutile(facts, { steps: [...lockSeen(facts), ...steps], verdict });
-  return facts.suspension ? whileSuspended(facts, plan, facts.suspension) : plan;
+  const asked = { steps: [...lockSeen(facts), ...steps], verdict };
+  const plan = facts.suspension ? whileSuspended(facts, asked, facts.suspension) : asked;
+  return { ...plan, dueAt: plan.verdict && facts.access.changesAt };
 }
 
 function planEntry(before: Facts): Plan {
@@ -40,7 +41,7 @@ function withOwner(facts: Facts): { facts: Facts; steps: Step[] } {
   const patch: Patch = {
     ...(isThere && { owner: asOwner(entry, record.owner) }),
     // A lock may have come between the two halves of a rename.
-    lock: record.lock ?? leftovers.find(({ lock }) => lock)?.lock,
+    lock: record.lock ?? leftovers.find(({ lock }) => lock)?.lock ?? facts.lock,
   };
   const steps = takes && entry.type === 'declared' ? [taking(entry, record, takes)] : note(record, patch);
   const owned = { ...known, record: patched(record, steps[0]?.intent) };
@@ -135,21 +136,6 @@ function nextLook({ now }: Facts, { record }: Known): number | undefined {
     : undefined;
 }
 
-/** A write that the server has accepted in this run, and not kept, is not sent again. */
-function withoutFutile({ sent }: Facts, { steps, verdict }: Plan): Plan {
-  const futile = steps.find((step) => isNotKept(sent, step));
-  if (futile?.write === undefined) return { steps, verdict };
-  // As after a step that fails, only those that end access go on.
-  const goesOn = (step: Step, index: number): boolean =>
-    index < steps.indexOf(futile) || (step.urgent === true && !isNotKept(sent, step));
-  const { realm, username } = futile.user;
-  const message = `realm ${quote(realm)} accepts but does not keep this change to user ${quote(username)}: ${describeWrite(futile.write).join(', ')}`;
-  return {
-    steps: steps.filter(goesOn),
-    verdict: alsoFailing(verdict, failed({ reason: 'NotKept', message })),
-  };
-}
-
 /** A suspension holds back edits, repairs and deletions. An unlock goes through only if it would outrun none of them. */
 function whileSuspended(before: Facts, plan: Plan, suspension: Verdict): Plan {
   const { facts, steps: moving } =
@@ -165,7 +151,7 @@ function whileSuspended(before: Facts, plan: Plan, suspension: Verdict): Plan {
     known.record.unlockedBy && isOnlyUnlock
       ? plan.steps
       : [...moving, ...lockSeen(facts), ...heldOut(facts, known)];
-  return { steps: withoutFutile(facts, { steps, verdict: undefined }).steps, verdict: refusal ?? suspension };
+  return { steps, verdict: refusal ?? suspension };
 }
 
 /** What the status says when all is well. `known` is as it will be. */

@@ -1,18 +1,15 @@
-// What a plan is made of, and how it reads.
-import { sameJson } from '../../../reconcile/json.ts';
-import type { Verdict } from '../../../reconcile/status.ts';
+// What an account's plan is made of, and how it reads.
+import type * as engine from '../../engine/plan.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { describeGrant } from '../../access/grants.ts';
-import { sameUser, type UserRef } from '../../names.ts';
+import { sameUser } from '../../names.ts';
 import type { Grant, Invitation, Profile, ProviderLink } from '../../ports.ts';
 import type { SecretPlace, UserRecord } from '../record.ts';
 import { changes, patched, type Patch } from './patch.ts';
 
-export interface Plan {
-  readonly steps: readonly Step[];
-  /** How things stand once the steps are taken. Undefined if the key then has nothing left to do. */
-  readonly verdict: Verdict | undefined;
-}
+export type Plan = engine.Plan<UserRecord, Patch, Write>;
+export type Step = engine.Step<UserRecord, Patch, Write>;
+export type Sent = engine.Sent<UserRecord, Patch, Write>;
 
 export interface ProfileChange {
   readonly fields: Partial<Pick<Profile, 'username' | 'email' | 'firstName' | 'lastName' | 'emailVerified'>>;
@@ -53,57 +50,31 @@ export type Write =
   | { readonly type: 'link' | 'unlink'; readonly link: ProviderLink }
   | { readonly type: 'invite'; readonly invitation: Invitation }
   | { readonly type: 'update'; readonly change: ProfileChange }
-  | { readonly type: 'setPassword'; readonly temporary: boolean }
+  /** With `confirms`, the realm then has the password that was last stored, so that secret's version is recorded. */
+  | { readonly type: 'setPassword'; readonly temporary: boolean; readonly confirms?: true }
   /** `place` is for a move. Else it is where the record has the secret. */
-  | { readonly type: 'storeSecret'; readonly password: PasswordSource; readonly place?: SecretPlace }
+  | {
+      readonly type: 'storeSecret';
+      readonly password: PasswordSource;
+      readonly place?: SecretPlace;
+      readonly confirms?: true;
+    }
   | { readonly type: 'deleteSecret'; readonly place?: SecretPlace };
-
-export interface Step {
-  /** Whose record and account it is about. */
-  readonly user: UserRef;
-  /** Stored before the write, so that a crash cannot lose it: a whole new record, or a change to the one that there is. */
-  readonly record?: UserRecord;
-  readonly intent?: Patch;
-  readonly write?: Write;
-  /** Put in the record after the write. `drop` removes the record. */
-  readonly done?: Patch | 'drop';
-  /** After it, the realm has the password that was last stored, so that secret's version is recorded. */
-  readonly confirmsSecret?: boolean;
-  /** What to do instead of going on, if the server refuses the write. */
-  readonly ifRefused?: readonly Step[];
-  /** It ends access, so it is tried even if an earlier step has failed. */
-  readonly urgent?: boolean;
-  /** It is taken only once the server has been seen to keep all the writes before it. */
-  readonly waits?: boolean;
-  /** For a step whose point is not its write. */
-  readonly note?: { readonly reason: string; readonly message: string; readonly history?: readonly string[] };
-}
 
 /** A step that only changes the record, unless the record says so already. */
 export function note(record: UserRecord, intent: Patch, more?: Partial<Step>): Step[] {
-  return changes(record, intent) ? [{ user: record, intent, ...more }] : [];
+  return changes(record, intent) ? [{ subject: record, intent, ...more }] : [];
 }
 
 /** The record once these steps are taken, if they do not drop it. */
 export function recordAfter(record: UserRecord, steps: readonly Step[]): UserRecord {
   return steps
-    .filter(({ user }) => sameUser(user, record))
+    .filter(({ subject }) => sameUser(subject, record))
     .reduce(
       (before, { intent, done, ...step }) =>
         patched(step.record ?? before, intent, typeof done === 'object' ? done : undefined),
       record,
     );
-}
-
-/** A write that the server, or the vault, has accepted. */
-export interface Sent {
-  readonly user: UserRef;
-  readonly write: Write;
-}
-
-/** Keycloak accepts some things that it does not keep. Once could be somebody else's edit; twice is not. */
-export function isNotKept(sent: readonly Sent[], { user, write }: Step): boolean {
-  return sent.filter((each) => sameUser(each.user, user) && sameJson(each.write, write)).length >= 2;
 }
 
 export function isToServer({ type }: Write): boolean {

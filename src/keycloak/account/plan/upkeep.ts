@@ -70,6 +70,6 @@ export function withdrawals(facts: Facts, known: Known, target?: Target): Step[]
   return [
     ...(holdOf(facts) ? heldOut(facts, known) : afterAdministrator(known)),
     ...(isOver ? note(user, { lockOut: undefined, unlockedBy: undefined }) : []),
-    ...(isAboutAnother ? [] : writes).map((write) => ({ user, intent, write, urgent: true })),
+    ...(isAboutAnother ? [] : writes).map((write) => ({ subject: user, intent, write, urgent: true })),
   ];
 }
