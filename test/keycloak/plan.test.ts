@@ -9,6 +9,8 @@ import { claimOf } from '../../src/keycloak/account/plan/ownership.ts';
 import { newRecord, patched } from '../../src/keycloak/account/plan/patch.ts';
 import { planUser } from '../../src/keycloak/account/plan/plan.ts';
 import { profileChange, withChange } from '../../src/keycloak/account/plan/profile.ts';
+import { accounts } from '../../src/keycloak/account/reconciler.ts';
+import { withoutFutile } from '../../src/keycloak/engine/run.ts';
 import { resource } from '../api/documents.ts';
 
 const NOW = 1_000_000_000;
@@ -78,7 +80,7 @@ function plan(spec, all: any[] = [], { metadata = {}, status, sent = [], suspens
   const { username = 'ann', roles = [] } = entry.spec ?? {};
   const { account: claimed, ...claim } = claimOf(entry, all);
   const sources = document ? [ownerSource(entry, ID, entry.ownLimits)] : [];
-  const { steps, verdict } = planUser({
+  const planned = planUser({
     now: NOW,
     entry,
     access: effective(sources, claimed?.record.accepted ?? {}, NOW),
@@ -106,6 +108,7 @@ function plan(spec, all: any[] = [], { metadata = {}, status, sent = [], suspens
       ...wanted,
     },
   });
+  const { steps, verdict } = withoutFutile(accounts, planned, sent);
   const writes = steps.flatMap(({ subject: user, write }: any) =>
     write ? `${write.type} ${write.grants?.[0].name ?? user.username}` : [],
   );
@@ -399,7 +402,7 @@ test('once a change of the profile is made, planning again changes nothing', asy
 });
 
 test('a write that is needed a third time fails the entry, and what else ends access still goes', () => {
-  const disable = { user: { ...PLACE, username: 'ann' }, write: { type: 'disable' } };
+  const disable = { subject: { ...PLACE, username: 'ann' }, write: { type: 'disable' } };
   const after = (...sent) => plan({ enabled: false, roles: ['viewer'] }, [known()], { sent });
   expect(after(disable)).toEqual([`${LOCK}, grant viewer`, 'UserReady']);
   expect(after(disable, disable)).toEqual(['signOut ann', 'NotKept']);

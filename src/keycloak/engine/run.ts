@@ -102,7 +102,7 @@ export async function planOf<M extends Model>(
 }
 
 /** A write that the server has accepted in this run, and not kept, is not sent again. */
-function withoutFutile<M extends Model>(
+export function withoutFutile<M extends Model>(
   { records, wording }: Reconciler<M>,
   plan: PlanOf<M>,
   sent: readonly SentOf<M>[],
