@@ -49,7 +49,7 @@ export function armAs(credential: TokenCredential, tenant: string, options: ArmO
         return await attempt();
       } catch (error) {
         const reply = replyOf(error);
-        const asked = classify(failure('ARM', reply));
+        const asked = classify(failure('ARM', 'ARM', reply));
         const pause = asked.type === 'delay' ? asked.after : backoff;
         const isWorthIt =
           TRANSIENT.includes(reply.status) && pause <= LONGEST_PAUSE && Date.now() + pause < lastStart;
@@ -106,8 +106,8 @@ export function armAs(credential: TokenCredential, tenant: string, options: ArmO
 function translate(what: string, error: unknown): Error {
   if (error instanceof TokenError) return error;
   const reply = replyOf(error);
-  const fault = failure(`ARM, ${what}`, reply);
+  const fault = failure('ARM', `ARM, ${what}`, reply);
   return reply.status === 429 && !(fault instanceof RetryableWithDelayError)
-    ? new RetryableWithDelayError(fault.message, DEFAULT_RETRY_AFTER)
+    ? new RetryableWithDelayError(fault.message, DEFAULT_RETRY_AFTER, { cause: fault })
     : fault;
 }

@@ -1,7 +1,7 @@
 import type { TokenCredential } from '@azure/core-auth';
 import { CosmosClient, type Container as SdkContainer, type CosmosClientOptions } from '@azure/cosmos';
 import { TimeoutError } from 'p-timeout';
-import { ConflictError } from '../reconcile/errors.ts';
+import { ConflictError, ofCall } from '../reconcile/errors.ts';
 import { BadContinuationError, type Container, type Document, type Store } from '../runtime/store.ts';
 import { outside } from './calls.ts';
 import { count, queryPage, RangeGone } from './cosmos-query.ts';
@@ -232,10 +232,11 @@ function isAbsence(error: unknown): boolean {
 
 function translate(what: string, error: unknown): Error {
   if (error instanceof BadContinuationError) return error;
-  if (error instanceof TokenError) return new TokenError(`Cosmos, ${what}: ${error.message}`);
+  if (error instanceof TokenError)
+    return ofCall({ service: 'Cosmos' }, new TokenError(`Cosmos, ${what}: ${error.message}`));
   const { code, name, retryAfterInMs } = error as { code?: unknown; name?: string; retryAfterInMs?: number };
   const status = statusOf(error);
-  return failure(`Cosmos, ${what}`, {
+  return failure('Cosmos', `Cosmos, ${what}`, {
     status,
     code: status === undefined ? (typeof code === 'string' ? code : name) : undefined,
     retryAfter: retryAfterInMs ? String(retryAfterInMs / 1000) : undefined,

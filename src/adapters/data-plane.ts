@@ -20,6 +20,8 @@ export interface DataPlaneOptions {
   readonly timeout: number;
 }
 
+const SERVICE = 'the data plane';
+
 const API_VERSION = '2024-01-01';
 const REMEMBERED_TENANTS = 20_000;
 
@@ -64,7 +66,7 @@ export function dataPlane({ audience, endpoint, firstParty, arm, timeout }: Data
         signal: AbortSignal.timeout(timeout),
       }),
     ).catch((error: unknown) => {
-      throw failure('the data plane', replyOf(error));
+      throw failure(SERVICE, SERVICE, replyOf(error));
     });
   }
 
@@ -86,7 +88,7 @@ export function dataPlane({ audience, endpoint, firstParty, arm, timeout }: Data
     const body: unknown = await response.json().catch(() => undefined);
     if (response.status !== 200) {
       const retryAfter = response.headers.get('retry-after');
-      throw failure('the data plane', {
+      throw failure(SERVICE, SERVICE, {
         status: response.status,
         code: textAt(body, 'error', 'code'),
         retryAfter,

@@ -1,4 +1,5 @@
-import { OutageError, RetryableWithDelayError } from '../reconcile/errors.ts';
+import { ofCall, OutageError, RetryableWithDelayError } from '../reconcile/errors.ts';
+import type { FailedCall } from '../reconcile/failed-call.ts';
 import { at, textAt } from '../reconcile/json.ts';
 
 /** The parts of an SDK's error that are safe to keep. The error itself holds the request, secrets and all. */
@@ -21,7 +22,11 @@ export function replyOf(error: unknown): Reply {
 }
 
 /** Our own error for a failed call. It has no request id or time, so one fault always reads the same. */
-export function failure(what: string, { status, code, retryAfter }: Reply): Error {
+export function failure(service: FailedCall['service'], what: string, reply: Reply): Error {
+  return ofCall({ service, status: reply.status }, errorFor(what, reply));
+}
+
+function errorFor(what: string, { status, code, retryAfter }: Reply): Error {
   const cause = /^(Abort|Timeout)Error$/.test(code ?? '') ? 'timed out' : code?.slice(0, 100);
   const message = `${what}: ${[status, cause].filter(Boolean).join(' ') || 'no answer'}`;
   const delay = retryAfter ? Number(retryAfter) * 1000 || Date.parse(retryAfter) - Date.now() : NaN;

@@ -42,7 +42,7 @@ export function keyVault(url: string, credential: TokenCredential, options: Vaul
   function translate(what: string, error: unknown): Error {
     if (error instanceof TokenError) return error;
     const reply = replyOf(error);
-    return failure(`Key Vault, ${what}`, { ...reply, code: innerCode(error) ?? reply.code });
+    return failure('Key Vault', `Key Vault, ${what}`, { ...reply, code: innerCode(error) ?? reply.code });
   }
 
   async function recover(name: string): Promise<void> {

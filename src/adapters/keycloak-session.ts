@@ -165,5 +165,5 @@ function outage(what: string, error: unknown): Error {
           retryAfter: error.response.headers.get('retry-after'),
         }
       : replyOf(error);
-  return failure(`Keycloak could not ${what}`, reply);
+  return failure('Keycloak', `Keycloak could not ${what}`, reply);
 }

@@ -18,7 +18,7 @@ export function vaultCredentials(
     ignoreFetchAbort: true,
     async fetchMethod(tenantId) {
       const secret = await vault.get(login.certificateSecret).catch((error: unknown) => {
-        throw new TokenError(messageOf(error));
+        throw new TokenError(messageOf(error), { cause: error });
       });
       if (!secret) throw new TokenError(`the configuration vault has no secret ${login.certificateSecret}`);
       return certificateCredential({ ...login, tenantId, certificate: secret.value }, timeout);

@@ -1,6 +1,6 @@
 // Why an entry, an action, a workload or a Keycloak resource is as it is, and what to do about each reason.
-import { outageOf, serviceIn } from '../kind/failed-call.ts';
-import { classify } from '../reconcile/errors.ts';
+import { outageOf } from '../kind/failed-call.ts';
+import { classify, failedCallOf } from '../reconcile/errors.ts';
 import { textAt } from '../reconcile/json.ts';
 import { RETRYING, type Verdict } from '../reconcile/status.ts';
 import { ConnectionError, RefusedError } from './ports.ts';
@@ -96,13 +96,15 @@ export function verdictOnError(error: unknown): Verdict {
   if (error instanceof ConnectionError) return failed({ reason: 'ConnectionFailed', message });
   // What was there a moment ago is gone, and the next try will read why.
   if (error instanceof RefusedError && error.status !== 404) return failed({ reason: 'Refused', message });
-  return inProgress(RETRYING, message, outcome.type === 'delay' ? outcome.after : 'backoff');
+  const after = outcome.type === 'delay' ? outcome.after : 'backoff';
+  return { ...inProgress(RETRYING, message, after), failedCall: failedCallOf(error) };
 }
 
 /** The entry's own fault, with what else has held its accounts back. */
 export function besides(verdict: Verdict, obstacle: Verdict): Verdict {
   if (verdict.message === obstacle.message) return verdict;
-  return { ...verdict, message: `${verdict.message}; ${obstacle.message}`, after: 'backoff' };
+  const failedCall = verdict.failedCall ?? obstacle.failedCall;
+  return { ...verdict, message: `${verdict.message}; ${obstacle.message}`, failedCall, after: 'backoff' };
 }
 
 /** What a plan's verdict comes to when one of its steps fails. */
@@ -127,11 +129,11 @@ export function fixFor(reason: string): { fix?: string } {
 export function causeOn(
   partition: string,
   keycloak: string,
-  verdict: Pick<Verdict, 'reason' | 'message'>,
+  verdict: Pick<Verdict, 'reason' | 'message' | 'failedCall'>,
 ): { cause?: string } {
-  const { reason, message } = verdict;
+  const { reason, message, failedCall } = verdict;
   if (reason === RETRYING)
-    return serviceIn(message) === 'Keycloak' ? { cause: outageOf(partition, keycloak) } : {};
+    return failedCall?.service === 'Keycloak' ? { cause: outageOf(partition, keycloak) } : {};
   const isOfRealm = isFor(
     verdict,
     'RealmNotFound',

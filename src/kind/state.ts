@@ -113,10 +113,11 @@ function troubleOf(
     return { message, fix: FIXES.malformed, echoedBy };
 
   const verdict = verdictOf(document);
+  const failedCall = record?.failedCall;
   const retried = (why: string): Trouble => ({
     message: why,
     fix: FIXES.failed,
-    ...diagnoseCall(why),
+    ...diagnoseCall(failedCall, why),
     dueAt,
     echoedBy,
   });
@@ -127,7 +128,8 @@ function troubleOf(
   if (isUnreported && record.message !== undefined) return retried(record.message);
   if (state === 'complete') return undefined;
 
-  const { awaitsChange, ...particular } = (verdict && kind.diagnose?.(verdict, document)) ?? {};
+  const { awaitsChange, ...particular } =
+    (verdict && kind.diagnose?.({ ...verdict, failedCall }, document)) ?? {};
   const common = { message, echoedBy, dueAt: awaitsChange ? undefined : dueAt };
   if (verdict?.phase === 'blocked') {
     const read = Object.keys(record?.seen ?? {}).filter((id) => id !== document.id);

@@ -1,3 +1,4 @@
+import { isDenied, type FailedCall } from './failed-call.ts';
 import type { Outcome } from './schedule.ts';
 import { truncate } from './text.ts';
 
@@ -35,7 +36,27 @@ export class ConflictError extends Error {
   readonly conflict = true;
 }
 
+/** Marks an error as that of a call, for `failedCallOf`. */
+export function ofCall<E extends Error>(failedCall: FailedCall, error: E): E {
+  return Object.assign(error, { failedCall });
+}
+
+/** The call that an error, or one of its causes, came of. */
+export function failedCallOf(error: unknown): FailedCall | undefined {
+  return chainOf(error).find((link): link is { failedCall: FailedCall } => 'failedCall' in link)?.failedCall;
+}
+
 const MAX_CAUSES = 10;
+
+/** An error and its causes, the outermost first. */
+function chainOf(error: unknown): object[] {
+  const chain: object[] = [];
+  for (let link = error; chain.length < MAX_CAUSES && typeof link === 'object' && link !== null;) {
+    chain.push(link);
+    link = 'cause' in link ? link.cause : undefined;
+  }
+  return chain;
+}
 
 /**
  * What an error asks of the schedule. Errors are recognised by their fields, so those of another copy of
@@ -45,8 +66,8 @@ export function classify(
   error: unknown,
 ): Extract<Outcome, { type: 'retry' | 'delay' | 'blocked' | 'conflict' }> {
   const message = messageOf(error);
-  let link = error;
-  for (let depth = 0; depth < MAX_CAUSES && typeof link === 'object' && link !== null; depth++) {
+  const failedCall = failedCallOf(error);
+  for (const link of chainOf(error)) {
     if ('conflict' in link && link.conflict === true) return { type: 'conflict' };
     if ('blocked' in link && link.blocked === true) return { type: 'blocked', message };
     if (
@@ -54,12 +75,11 @@ export function classify(
       typeof link.retryAfterMs === 'number' &&
       Number.isFinite(link.retryAfterMs)
     ) {
-      return { type: 'delay', message, after: Math.max(0, link.retryAfterMs) };
+      return { type: 'delay', message, failedCall, after: Math.max(0, link.retryAfterMs) };
     }
     if ('retryable' in link && link.retryable === true) break;
-    link = 'cause' in link ? link.cause : undefined;
   }
-  return { type: 'retry', message };
+  return { type: 'retry', message, failedCall };
 }
 
 export function isConflict(error: unknown): boolean {
@@ -70,9 +90,14 @@ export function isConflict(error: unknown): boolean {
 export function combine(summary: string, errors: readonly unknown[]): Error {
   const message = `${summary}: ${[...new Set(errors.map(messageOf))].join('; ')}`;
   const delays = errors.map(classify).flatMap((failure) => (failure.type === 'delay' ? [failure.after] : []));
-  return delays.length > 0
-    ? new RetryableWithDelayError(message, Math.max(...delays))
-    : new RetryableError(message);
+  const error =
+    delays.length > 0
+      ? new RetryableWithDelayError(message, Math.max(...delays))
+      : new RetryableError(message);
+  // A refusal is what somebody can act on.
+  const calls = errors.flatMap((each) => failedCallOf(each) ?? []);
+  const call = calls.find(isDenied) ?? calls[0];
+  return call ? ofCall(call, error) : error;
 }
 
 /** An error's text as it may be stored and logged: bounded, and without URL queries, which can be signed. */

@@ -1,3 +1,4 @@
+import type { FailedCall } from './failed-call.ts';
 import { jitter } from './time.ts';
 
 export interface Timing {
@@ -21,8 +22,8 @@ export type Outcome =
   | { readonly type: 'continue' }
   /** Nothing is left of the key, so its record goes too. */
   | { readonly type: 'gone' }
-  | { readonly type: 'retry'; readonly message: string }
-  | { readonly type: 'delay'; readonly message: string; readonly after: number }
+  | { readonly type: 'retry'; readonly message: string; readonly failedCall?: FailedCall }
+  | { readonly type: 'delay'; readonly message: string; readonly failedCall?: FailedCall; readonly after: number }
   | { readonly type: 'blocked'; readonly message: string }
   | { readonly type: 'conflict' };
 
@@ -41,6 +42,8 @@ export interface Schedule {
   readonly failures: number;
   /** The last error, or what the key waits for. */
   readonly message?: string;
+  /** The call that the last run failed on. */
+  readonly failedCall?: FailedCall;
   /** When it entered its state, unless that is `succeeded`. */
   readonly since?: number;
   /** That of the last outcome. It is here so that a query can find it. */
@@ -109,6 +112,7 @@ export function settle(
     ...record,
     message: undefined,
     ...health,
+    failedCall: 'failedCall' in run.outcome ? run.outcome.failedCall : undefined,
     since:
       health.state === 'succeeded' ? undefined : health.state === record.state ? (record.since ?? now) : now,
     unmet: (run.outcome.type === 'done' && run.outcome.unmet) || undefined,

@@ -1,4 +1,5 @@
 import { setCondition, type Condition } from './conditions.ts';
+import type { FailedCall } from './failed-call.ts';
 import { at, listAt, objectAt, textAt, type JsonObject } from './json.ts';
 import { generationOf } from './resource.ts';
 import { truncate } from './text.ts';
@@ -11,6 +12,8 @@ export interface Verdict {
   readonly phase: Phase;
   readonly reason: string;
   readonly message: string;
+  /** The call that it is about. The schedule record keeps it, and the status does not. */
+  readonly failedCall?: FailedCall;
   /** Status fields of the kind's own. An undefined value removes one. */
   readonly fields?: JsonObject;
   /** Conditions of the kind's own, each of which replaces the one of its type. */

@@ -194,9 +194,9 @@ export function verdictOn({ type, message }: { type: string; message: string }):
   return type === 'blocked' ? blocked(message) : { phase: 'in-progress', reason: RETRYING, message };
 }
 
-export function outcomeOf({ phase, reason, message, after }: Verdict): Outcome {
-  if (after === 'backoff') return { type: 'retry', message };
-  if (reason === RETRYING && after) return { type: 'delay', message, after };
+export function outcomeOf({ phase, reason, message, failedCall, after }: Verdict): Outcome {
+  if (after === 'backoff') return { type: 'retry', message, failedCall };
+  if (reason === RETRYING && after) return { type: 'delay', message, failedCall, after };
   if (phase === 'blocked') return { type: 'blocked', message };
   if (phase !== 'in-progress') return { type: 'done', after };
   return after === 0 ? { type: 'continue' } : { type: 'waiting', message, after: after ?? 5000 };

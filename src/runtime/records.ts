@@ -1,10 +1,16 @@
 import * as z from 'zod';
 import { isConflict } from '../reconcile/errors.ts';
+import { SERVICES } from '../reconcile/failed-call.ts';
 import { newSchedule, requested, type Schedule } from '../reconcile/schedule.ts';
 import { keyText, type Key } from '../reconcile/wakes.ts';
 import { digest } from './digest.ts';
 import type { Runtime } from './pass.ts';
 import { findAll, findByIds, save, type Document, type Store } from './store.ts';
+
+export const failedCallSchema = z
+  .object({ service: z.enum(SERVICES), status: z.number().optional() })
+  .optional()
+  .catch(undefined);
 
 const scheduleSchema = z.object({
   state: z.enum(['new', 'succeeded', 'waiting', 'throttled', 'failing', 'blocked']),
@@ -13,6 +19,7 @@ const scheduleSchema = z.object({
   dueBy: z.number().optional(),
   failures: z.number(),
   message: z.string().optional(),
+  failedCall: failedCallSchema,
   since: z.number().optional(),
   unmet: z.number().optional(),
   fedAt: z.number().optional(),

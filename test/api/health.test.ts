@@ -199,7 +199,7 @@ describe('clusters', () => {
   test('that fail in one outage are one problem', async () => {
     const app = await withClusters();
     app.azure.describe = () => {
-      throw failure('the data plane', { status: 503, code: undefined });
+      throw failure('the data plane', 'the data plane', { status: 503, code: undefined });
     };
     for (const name of ['a', 'b', 'c']) app.declare({ name });
     await app.settle();
@@ -223,6 +223,7 @@ describe("a controller's resources", () => {
     const backend = { ...memoryApi().backend, runtime: app.runtime, kinds: [kind], passes: [] };
     return {
       ...app,
+      problems: async () => healthOf(await judge(backend)).problems,
       messages: async () => healthOf(await judge(backend)).problems.map(({ message }) => message),
     };
   }
@@ -246,6 +247,22 @@ describe("a controller's resources", () => {
     app.intercept('services replace', () => Promise.reject(new Error('Cosmos, replace in services: 413')));
     await app.create();
     expect(await app.messages()).toEqual([expect.stringContaining('413')]);
+  });
+
+  test('are judged by the call that failed, whatever their messages say', async () => {
+    const app = served();
+    app.handler.createOrUpdate = ({ name }) => {
+      if (name === 'quoting') throw new Error('the user is called "Key Vault, Inc.: 403"');
+      throw failure('Cosmos', `no way for ${name}`, { status: 403, code: undefined });
+    };
+    for (const name of ['a', 'b', 'quoting']) await app.put(widget('Widget', name, {}));
+    expect(await app.problems()).toMatchObject([
+      { affected: { count: 1 }, fix: expect.stringContaining('its role in Cosmos') },
+      {
+        message: expect.stringContaining('Inc.'),
+        fix: expect.stringContaining('mend what the message names'),
+      },
+    ]);
   });
 
   test('are not filed under a blocked one that they merely listed', async () => {

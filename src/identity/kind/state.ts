@@ -128,7 +128,8 @@ function troubleOf(
         };
       }
       const fix = 'mend what the message names; for a 403, grant Reader on the identity';
-      return { message, fix, ...diagnoseCall(message), dueAt: firstDue(inState('failing')) };
+      const call = inState('failing').find(({ current }) => current)?.record?.failedCall;
+      return { message, fix, ...diagnoseCall(call, message), dueAt: firstDue(inState('failing')) };
     }
     case 'in-progress': {
       const waiting = inState('waiting', 'throttled');

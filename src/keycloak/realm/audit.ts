@@ -114,7 +114,11 @@ export async function continueAudit(audit: Audit, progress: Progress): Promise<v
       const obstacle = await auditRealm(audit, report, inventory, progress.realms.length, startedAt).catch(
         verdictOnError,
       );
-      report.obstacle = obstacle && { reason: obstacle.reason, message: truncate(obstacle.message, 500) };
+      report.obstacle = obstacle && {
+        reason: obstacle.reason,
+        message: truncate(obstacle.message, 500),
+        failedCall: obstacle.failedCall,
+      };
       report.failures = obstacle ? report.failures + 1 : 0;
       if (obstacle === undefined) return;
       const after =

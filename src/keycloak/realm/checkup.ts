@@ -1,10 +1,10 @@
 // Whether a Keycloak resource's server answers, and lets idsync do its work. It changes nothing.
 import { randomUUID } from 'node:crypto';
 import type { Check } from '../../contract/replies.ts';
-import { checked, failed, passed } from '../../kind/checks.ts';
-import { diagnoseCall, serviceIn } from '../../kind/failed-call.ts';
+import { failed, passed } from '../../kind/checks.ts';
+import { diagnoseCall } from '../../kind/failed-call.ts';
 import type { Checkup } from '../../kind/kind.ts';
-import { messageOf } from '../../reconcile/errors.ts';
+import { failedCallOf, messageOf } from '../../reconcile/errors.ts';
 import { at, textAt } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { quote } from '../../reconcile/text.ts';
@@ -43,7 +43,7 @@ export async function checkKeycloak(
   } catch (error) {
     const message = messageOf(error);
     if (!(error instanceof ConnectionError)) {
-      const { cause, fix = 'mend what the message names' } = diagnoseCall(message);
+      const { cause, fix = 'mend what the message names' } = diagnoseCall(failedCallOf(error), message);
       return { checks: [failed(name, message, fix)], cause };
     }
     const form = '{url, realm, clientId, clientSecret, environment, namespace}';
@@ -63,12 +63,13 @@ export async function checkKeycloak(
   ];
   const providers: Check[] = [];
   let isReached = false;
+  const outages = new Set<string>();
   const checks = realms.slice(0, thorough ? undefined : 1).map(async ({ name: realm }) => {
     const title = `${name}, realm ${realm}`;
     if (connection.realms?.includes(realm) === false) {
       return failed(title, 'the connection secret does not allow it', `add it to realms in secret ${secret}`);
     }
-    return checked(title, unanswered, async () => {
+    try {
       const api = server.realm(realm);
       const info = await unlessForbidden(api.describe());
       isReached = true;
@@ -87,7 +88,10 @@ export async function checkKeycloak(
       };
       for (const alias of aliases) providers.push(await checkProvider(api, title, alias));
       return checkRoles(title, granted, connection.realm === realm ? 'realm-management' : `${realm}-realm`);
-    });
+    } catch (error) {
+      if (failedCallOf(error)) outages.add(title);
+      return failed(title, messageOf(error), unanswered);
+    }
   });
   const all = [...(await Promise.all(checks)), ...providers.sort((a, b) => a.name.localeCompare(b.name))];
   const first = all.find(({ ok }) => !ok);
@@ -98,7 +102,7 @@ export async function checkKeycloak(
     // A server that is down is one problem, not one for each realm.
     checks: [connected, ...all.filter((each) => each === first || each.fix !== unanswered)],
     isReached,
-    ...(serviceIn(first.message) === undefined && causeOf('ConnectionFailed')),
+    ...(!outages.has(first.name) && causeOf('ConnectionFailed')),
   };
 }
 

@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { counted, firstFew, quote } from '../../reconcile/text.ts';
+import { failedCallSchema } from '../../runtime/records.ts';
 import { KEYCLOAK } from '../kinds.ts';
 import { isFor } from '../reasons.ts';
 
@@ -14,7 +15,7 @@ const reportSchema = z.object({
   /** When an audit last had an answer from it. */
   reachedAt: z.number().optional(),
   /** Why the realm cannot be audited, and how often in a row that has been so. */
-  obstacle: z.object({ reason: z.string(), message: z.string() }).optional(),
+  obstacle: z.object({ reason: z.string(), message: z.string(), failedCall: failedCallSchema }).optional(),
   failures: z.number().default(0),
   /** Why nobody is pruned. */
   refusal: z.string().optional(),
@@ -118,5 +119,6 @@ export function verdictOfRealms(
     failed.count > 0 && 'UsersFailed',
   ].find(Boolean);
   if (reason) return { phase: 'failed', reason, message };
-  return { phase: 'in-progress', reason: obstacles.length > 0 ? RETRYING : WORKING, message };
+  const failedCall = obstacles.find((each) => each.failedCall)?.failedCall;
+  return { phase: 'in-progress', reason: obstacles.length > 0 ? RETRYING : WORKING, message, failedCall };
 }
