@@ -10,7 +10,6 @@ const SDKS = [
   '@azure/identity',
   '@azure/arm-msi',
   '@azure/keyvault-secrets',
-  '@keycloak/keycloak-admin-client',
 ];
 const RUNS = 15;
 

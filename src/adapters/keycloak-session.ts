@@ -1,169 +1,147 @@
-import KeycloakAdminClient, { NetworkError } from '@keycloak/keycloak-admin-client';
-import { getToken } from '@keycloak/keycloak-admin-client/lib/utils/auth.js';
-import { fetchWithError } from '@keycloak/keycloak-admin-client/lib/utils/fetchWithError.js';
-import type { Connection } from '../keycloak/server/connection.ts';
+// Signs in to one server, and sends it admin requests.
 import { ConnectionError, RefusedError } from '../keycloak/ports.ts';
-import { listAt, textAt } from '../reconcile/json.ts';
-import { quote, truncate } from '../reconcile/text.ts';
+import type { Connection } from '../keycloak/server/connection.ts';
+import { at, textAt } from '../reconcile/json.ts';
+import { quote } from '../reconcile/text.ts';
 import { outside } from './calls.ts';
-import { TokenError, type TokenCredential } from './entra.ts';
-import { failure, replyOf } from './failures.ts';
+import type { TokenCredential } from './entra.ts';
+import { isRefused, outage, reasonOf, refusal, unanswered } from './keycloak-errors.ts';
+import { path, type Query, type Reply, type Request } from './keycloak-requests.ts';
 
 /** The realm that idsync signs in at has been deleted. */
 export class SignInRealmGone extends ConnectionError {}
 
 /** Makes one admin call, and turns whatever goes wrong into an error of ours. `what` completes "could not …". */
-export type AdminCall = <T>(what: string, request: (admin: KeycloakAdminClient) => Promise<T>) => Promise<T>;
+export type AdminCall = <T>(what: string, request: Request<T>) => Promise<T>;
 
-/** Left to itself the client turns every 404 into null, a proxy's too. */
-export const THROW_404 = { catchNotFound: false };
+/** Gives the calls to a realm. */
+export type Session = (realm: string) => AdminCall;
 
 /** A token is renewed this far into its life. */
 const TOKEN_USE = 0.75;
 
-interface Granted {
-  readonly accessToken: string;
-  readonly expiresIn: string | number;
+interface Token {
+  readonly value: string;
+  readonly renewAt: number;
 }
 
-export function adminSession(
-  connection: Connection,
-  timeout: number,
-  credential: TokenCredential,
-): AdminCall {
-  const { url: baseUrl, realm, clientId = 'admin-cli', clientSecret, username, password } = connection;
-  // A redirect would carry the credentials to an address that the secret does not name.
-  const requestOptions = { redirect: 'manual' } as const;
-  let token: Promise<{ value: string; renewAt: number }> | undefined;
+export function adminSession(connection: Connection, timeout: number, credential: TokenCredential): Session {
+  const baseUrl = connection.url.replace(/\/+$/, '');
+  let token: Promise<Token> | undefined;
 
-  function withSecret(): Promise<Granted> {
-    const grantType = username === undefined ? 'client_credentials' : 'password';
-    return getToken({
-      baseUrl,
-      realmName: realm,
-      credentials: { grantType, clientId, clientSecret, username, password },
-      requestOptions: { ...requestOptions, signal: AbortSignal.timeout(timeout) },
-    });
-  }
-
-  /** The admin client cannot send an assertion. */
-  async function asManagedIdentity(audience: string): Promise<Granted> {
-    const assertion = await credential.getToken(`${audience}/.default`);
-    const url = `${baseUrl.replace(/\/+$/, '')}/realms/${encodeURIComponent(realm)}/protocol/openid-connect/token`;
-    const body = new URLSearchParams({
-      grant_type: 'client_credentials',
-      client_assertion_type: 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer',
-      client_assertion: assertion?.token ?? '',
-      ...(connection.clientId && { client_id: clientId }),
-    });
-    const init = { ...requestOptions, method: 'POST', body, signal: AbortSignal.timeout(timeout) };
-    const reply = (await (await fetchWithError(url, init)).json()) as {
-      access_token: string;
-      expires_in: number;
-    };
-    return { accessToken: reply.access_token, expiresIn: reply.expires_in };
-  }
-
-  async function signIn(): Promise<{ value: string; renewAt: number }> {
-    const started = Date.now();
-    const { managedIdentity } = connection;
+  async function send(what: string, target: string, init: RequestInit): Promise<Reply> {
     try {
-      const { accessToken, expiresIn } = await (managedIdentity
-        ? asManagedIdentity(managedIdentity.audience)
-        : withSecret());
-      return { value: accessToken, renewAt: started + Number(expiresIn) * 1000 * TOKEN_USE };
+      // A redirect would carry the credentials to an address that the secret does not name.
+      const options = { ...init, redirect: 'manual', signal: AbortSignal.timeout(timeout) } as const;
+      const response = await fetch(baseUrl + target, options);
+      return { status: response.status, headers: response.headers, body: jsonIn(await response.text()) };
     } catch (error) {
-      token = undefined;
-      if (error instanceof TokenError) throw error;
-      if (!isRefusal(error)) throw outage('sign in', error);
-      const message = `Keycloak refused to sign idsync in at realm ${quote(realm)} (${reasonOf(error)}); check the connection secret`;
-      throw error.message === 'Realm does not exist'
-        ? new SignInRealmGone(message)
-        : new ConnectionError(message);
+      throw unanswered(what, error);
     }
   }
 
-  async function accessToken(): Promise<string> {
-    const pending = (token ??= signIn());
-    const { value, renewAt } = await pending;
-    if (Date.now() < renewAt) return value;
-    if (token === pending) token = undefined;
-    return (await (token ??= signIn())).value;
+  async function signIn(): Promise<Token> {
+    const { realm } = connection;
+    const started = Date.now();
+    const target = path`/realms/${realm}/protocol/openid-connect/token`;
+    const reply = await send('sign in', target, await tokenRequest(connection, credential));
+    const [value, life] = [textAt(reply.body, 'access_token'), at(reply.body, 'expires_in')];
+    if (reply.status === 200 && value && typeof life === 'number')
+      return { value, renewAt: started + life * 1000 * TOKEN_USE };
+    if (!isRefused(reply)) throw outage('sign in', reply);
+    const message = `Keycloak refused to sign idsync in at realm ${quote(realm)} (${reasonOf(reply)}); check the connection secret`;
+    throw textAt(reply.body, 'error') === 'Realm does not exist'
+      ? new SignInRealmGone(message)
+      : new ConnectionError(message);
   }
 
-  const admin = new KeycloakAdminClient({ baseUrl, timeout, requestOptions });
-  admin.registerTokenProvider({ getAccessToken: accessToken });
+  function currentToken(): Promise<Token> {
+    return (token ??= signIn().catch((error: unknown) => {
+      token = undefined;
+      throw error;
+    }));
+  }
 
-  return async (what, request) => {
+  /** `forget` drops that token, and none that another call has got since. */
+  async function freshToken(): Promise<{ value: string; forget(this: void): void }> {
+    let used = currentToken();
+    const forget = (): void => void (token = token === used ? undefined : token);
+    if (Date.now() >= (await used).renewAt) {
+      forget();
+      used = currentToken();
+    }
+    return { value: (await used).value, forget };
+  }
+
+  return (realm) => async (what, request) => {
+    const { method, query = {} } = request;
+    const target = path`/admin/realms/${realm}` + request.path + searchOf(query);
+    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
+    const accepted = { accept: 'application/json', ...(body && { 'content-type': 'application/json' }) };
     for (let attempt = 1; ; attempt++) {
-      await accessToken();
-      const used = token;
+      const { value, forget } = await freshToken();
+      const headers = { ...accepted, authorization: `Bearer ${value}` };
+      const reply = await outside('keycloak', what, () => send(what, target, { method, headers, body }));
       try {
-        return await outside('keycloak', what, () => request(admin));
+        const answer = request.answerIn(reply);
+        if (answer) return answer.value;
+        if (reply.status !== 401 || attempt > 1) throw errorOf(what, reply);
+        // The server may have restarted, or revoked the token.
+        forget();
       } catch (error) {
         // Keycloak 26.4 goes by the roles in the token, so one that is given later needs a new token.
-        const isForbidden =
-          error instanceof RefusedError || (isRefusal(error) && error.response.status === 403);
-        if (isForbidden && token === used) token = undefined;
-        if ([ConnectionError, RefusedError, TokenError].some((type) => error instanceof type)) throw error;
-        if (!isRefusal(error)) throw outage(what, error);
-        const { status } = error.response;
-        if (status === 401 && attempt === 1) {
-          // The server may have restarted, or revoked the token.
-          if (token === used) token = undefined;
-          continue;
-        }
-        // Only Keycloak's own 404 says that something is gone. A proxy's does not.
-        const foreign = status === 404 && textAt(error.responseData, 'error') === undefined;
-        if (status === 401 || status < 400 || foreign) {
-          throw new ConnectionError(
-            `the server answered ${status} when asked to ${what}; check the connection secret's url`,
-          );
-        }
-        const hint =
-          status === 403
-            ? "; idsync's account needs manage-users, view-realm and view-clients, and any administrative role that it gives (on Keycloak 26.4, realm-admin)"
-            : '';
-        const fields = [error.responseData, ...listAt(error.responseData, 'errors')].flatMap(
-          (each) => textAt(each, 'field') ?? [],
-        );
-        throw new RefusedError(`Keycloak refused to ${what} (${reasonOf(error)})${hint}`, status, [
-          ...new Set(fields),
-        ]);
+        if (error instanceof RefusedError && error.status === 403) forget();
+        throw error;
       }
     }
   };
 }
 
-function isRefusal(error: unknown): error is NetworkError {
-  return (
-    error instanceof NetworkError &&
-    error.response.status < 500 &&
-    ![408, 429].includes(error.response.status)
-  );
+function errorOf(what: string, reply: Reply): Error {
+  if (!isRefused(reply)) return outage(what, reply);
+  return reply.status === 401
+    ? new ConnectionError(`the server answered 401 when asked to ${what}; check the connection secret's url`)
+    : refusal(what, reply);
 }
 
-function reasonOf({ response, responseData: body }: NetworkError): string {
-  const each = [body, ...listAt(body, 'errors')].flatMap((error) => {
-    const description = textAt(error, 'error_description');
-    // That description is Keycloak's filler for "see the server log".
-    const text = description?.startsWith('For more') ? undefined : description;
-    const parts = [textAt(error, 'field'), text ?? textAt(error, 'errorMessage') ?? textAt(error, 'error')];
-    // Only the limits of a rule are shown, since its other params may hold the value.
-    const limits = listAt(error, 'params').filter((each) => typeof each === 'number');
-    return parts.filter(Boolean).join(': ') + (limits.length > 0 ? ` (${limits.join(', ')})` : '') || [];
-  });
-  return truncate([response.status, ...each].join(', '), 300);
+async function tokenRequest(connection: Connection, credential: TokenCredential): Promise<RequestInit> {
+  const { clientId, clientSecret, username, password, managedIdentity } = connection;
+  const grant_type = username === undefined ? 'client_credentials' : 'password';
+  if (managedIdentity) {
+    const assertion = await credential.getToken(`${managedIdentity.audience}/.default`);
+    const body = formOf({
+      grant_type,
+      client_assertion_type: 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer',
+      client_assertion: assertion?.token,
+      client_id: clientId,
+    });
+    return { method: 'POST', body };
+  }
+  const client_id = clientId ?? 'admin-cli';
+  const basic = clientSecret && btoa([client_id, clientSecret].map(encodeURIComponent).join(':'));
+  return {
+    method: 'POST',
+    headers: basic ? { authorization: `Basic ${basic}` } : {},
+    body: formOf({ username, password, grant_type, client_id }),
+  };
 }
 
-function outage(what: string, error: unknown): Error {
-  const reply =
-    error instanceof NetworkError
-      ? {
-          status: error.response.status,
-          code: undefined,
-          retryAfter: error.response.headers.get('retry-after'),
-        }
-      : replyOf(error);
-  return failure('Keycloak', `Keycloak could not ${what}`, reply);
+/** Without the fields that are empty. */
+function formOf(fields: Query): URLSearchParams {
+  const form = new URLSearchParams();
+  for (const [name, value = ''] of Object.entries(fields)) if (value !== '') form.set(name, String(value));
+  return form;
+}
+
+function searchOf(query: Query): string {
+  const form = formOf(query);
+  return form.size > 0 ? `?${form.toString()}` : '';
+}
+
+function jsonIn(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }

@@ -1,7 +1,4 @@
-// oxlint-disable import/default -- that module exports only types, which the rule cannot see
 import { randomUUID } from 'node:crypto';
-import { NetworkError, type default as KeycloakAdminClient } from '@keycloak/keycloak-admin-client';
-import type UserRepresentation from '@keycloak/keycloak-admin-client/lib/defs/userRepresentation.js';
 import { LRUCache } from 'lru-cache';
 import {
   RefusedError,
@@ -12,13 +9,15 @@ import {
   type ProviderLink,
   type RealmApi,
 } from '../keycloak/ports.ts';
-import { at, listAt, textAt } from '../reconcile/json.ts';
+import { listAt, textAt } from '../reconcile/json.ts';
 import { digest } from '../runtime/digest.ts';
 import { pages } from '../runtime/pages.ts';
 import type { TokenCredential } from './entra.ts';
+import * as answer from './keycloak-answers.ts';
 import { clientApi } from './keycloak-clients.ts';
 import { byPriority, toDirectory, USER_STORAGE } from './keycloak-directories.ts';
-import { adminSession, SignInRealmGone, THROW_404, type AdminCall } from './keycloak-session.ts';
+import { attempt, create, get, path, write, type Query, type Request } from './keycloak-requests.ts';
+import { adminSession, SignInRealmGone, type AdminCall, type Session } from './keycloak-session.ts';
 import {
   fromProfile,
   isAskedFor,
@@ -31,21 +30,15 @@ import {
 
 const PAGE = 500;
 
-type Request<T> = (admin: KeycloakAdminClient) => Promise<T>;
-type Paged<T> = (
-  admin: KeycloakAdminClient,
-  page: { realm: string; first: number; max: number },
-) => Promise<T[]>;
-
 /** A session, and so its token, is kept from run to run for as long as the connection is the same. */
 export function keycloakServers(timeout: number, credential: TokenCredential): Connect {
-  const sessions = new LRUCache<string, AdminCall>({ max: 100 });
+  const sessions = new LRUCache<string, Session>({ max: 100 });
   return (connection) => {
-    const call = sessions.get(digest(connection)) ?? adminSession(connection, timeout, credential);
-    sessions.set(digest(connection), call);
+    const session = sessions.get(digest(connection)) ?? adminSession(connection, timeout, credential);
+    sessions.set(digest(connection), session);
     return {
       realm: (name, gate = (each) => each()) =>
-        realmApi((what, request) => gate(() => call(what, request)), name, connection.realm),
+        realmApi((what, request) => gate(() => session(name)(what, request)), name, connection.realm),
     };
   };
 }
@@ -61,74 +54,52 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     }
   }
 
-  function paged<T>(what: string, request: Paged<T>, max = PAGE): AsyncGenerator<T[]> {
+  function paged<T>(what: string, request: Request<T[]>, max = PAGE): AsyncGenerator<T[]> {
     return pages<T[], number>(
-      (first = 0) => call(what, (admin) => request(admin, { realm, first, max })),
+      (first = 0) => call(what, { ...request, query: { ...request.query, first, max } }),
       (page, first = 0) => (page.length < max ? undefined : first + max),
     );
   }
 
-  async function all<T>(what: string, request: Paged<T>): Promise<T[]> {
+  async function all<T>(what: string, request: Request<T[]>): Promise<T[]> {
     const items: T[] = [];
     for await (const page of paged(what, request)) items.push(...page);
     return items;
   }
 
-  /** A page is short of the users who have left a directory, so only an empty one is the last. */
-  async function* listUsers(filter: {
-    emailVerified?: boolean;
-    idpAlias?: string;
-  }): AsyncGenerator<Account[]> {
-    const query = { realm, max: PAGE, briefRepresentation: false, ...filter };
-    for await (const page of pages<UserRepresentation[], number>(
-      (first = 0) => call('list users', (admin) => admin.users.find({ ...query, first })),
-      ({ length }, first = 0) => (length === 0 ? undefined : first + length),
-    )) {
-      if (page.length > 0) yield page.map(toAccount);
-    }
+  async function search(what: string, query: Query): Promise<Account[]> {
+    return (await call(what, get('/users/', answer.USERS, query))).map(toAccount);
   }
 
-  /** Keycloak answers 500 when a directory fails it. That is no outage of the realm. */
-  function reachesDirectory(request: Request<unknown>): Promise<boolean> {
-    const unless500 = (error: unknown): false => {
-      if (error instanceof NetworkError && error.response.status === 500) return false;
-      throw error;
-    };
-    return call('ask a directory', (admin) => request(admin).then(() => true, unless500));
+  /** A page is short of the users who have left a directory, so only an empty one is the last. */
+  async function* listUsers(filter: Query): AsyncGenerator<Account[]> {
+    for await (const page of pages<Account[], number>(
+      (first = 0) => search('list users', { max: PAGE, briefRepresentation: false, ...filter, first }),
+      ({ length }, first = 0) => (length === 0 ? undefined : first + length),
+    )) {
+      if (page.length > 0) yield page;
+    }
   }
 
   async function change(verb: 'give' | 'take away', id: string, grants: readonly Grant[]): Promise<void> {
     const give = verb === 'give';
-    const clientOf = (grant: Grant): string | undefined =>
-      grant.type === 'clientRole' ? grant.client.id : undefined;
+    const mappingsOf = (grant: Grant): string =>
+      grant.type === 'clientRole'
+        ? path`/users/${id}/role-mappings/clients/${grant.client.id}`
+        : path`/users/${id}/role-mappings/realm`;
     const allRoles = grants.filter((grant) => grant.type !== 'group');
-    for (const clientUniqueId of new Set(allRoles.map(clientOf))) {
+    for (const mappings of new Set(allRoles.map(mappingsOf))) {
       const roles = allRoles
-        .filter((grant) => clientOf(grant) === clientUniqueId)
+        .filter((grant) => mappingsOf(grant) === mappings)
         .map((role) => ({ id: role.id, name: role.name }));
-      await call(`${verb} roles`, ({ users }) =>
-        clientUniqueId === undefined
-          ? (give ? users.addRealmRoleMappings : users.delRealmRoleMappings)({ realm, id, roles })
-          : (give ? users.addClientRoleMappings : users.delClientRoleMappings)({
-              realm,
-              id,
-              clientUniqueId,
-              roles,
-            }),
-      );
+      await call(`${verb} roles`, write(give ? 'POST' : 'DELETE', mappings, roles));
     }
-    for (const group of grants.filter((grant) => grant.type === 'group')) {
-      await call(`${verb} a group`, ({ users }) =>
-        (give ? users.addToGroup : users.delFromGroup)({ realm, id, groupId: group.id }),
-      );
-    }
+    for (const group of grants.filter((grant) => grant.type === 'group'))
+      await call(`${verb} a group`, write(give ? 'PUT' : 'DELETE', path`/users/${id}/groups/${group.id}`));
   }
 
-  async function findAccounts(by: 'username' | 'email', value: string): Promise<Account[]> {
-    const found = await call('look up a user', (admin) =>
-      admin.users.find({ realm, [by]: value, exact: true }),
-    );
-    return found.map(toAccount);
+  function findAccounts(by: 'username' | 'email', value: string): Promise<Account[]> {
+    return search('look up a user', { [by]: value, exact: true });
   }
 
   async function findAccount(by: 'username' | 'email', value: string): Promise<Account | undefined> {
@@ -136,9 +107,7 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
   }
 
   async function linksOf(id: string): Promise<ProviderLink[]> {
-    const links = await call("list a user's links", (admin) =>
-      admin.users.listFederatedIdentities({ realm, id }),
-    );
+    const links = await call("list a user's links", get(path`/users/${id}/federated-identity`, answer.LINKS));
     return links.map(({ identityProvider: alias = '', userId = '', userName }) => ({
       alias,
       userId,
@@ -146,15 +115,24 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     }));
   }
 
+  const credentialsOf = (id: string): Request<{ id?: string; type?: string }[]> =>
+    get(path`/users/${id}/credentials`, answer.CREDENTIALS);
+
   return {
-    ...clientApi(realm, call, unlessGone),
+    ...clientApi(call, unlessGone),
 
     async describe() {
-      const found = await unlessGone('read the realm', async (admin) => {
-        const { id, defaultRole, ...rest } = (await admin.realms.findOne({ realm }, THROW_404)) ?? {};
-        // Without the role, Keycloak answers with the realm's name and little else.
-        if (!id || !defaultRole) throw new RefusedError("idsync's account needs the role view-realm", 403);
-        return { ...rest, id, defaultRole };
+      const request = get('', answer.REALM);
+      const found = await unlessGone('read the realm', {
+        ...request,
+        answerIn(reply) {
+          const value = request.answerIn(reply)?.value;
+          if (value === undefined) return undefined;
+          const { id, defaultRole } = value;
+          // Without the role, Keycloak answers with the realm's name and little else.
+          if (!id || !defaultRole) throw new RefusedError("idsync's account needs the role view-realm", 403);
+          return { value: { ...value, id, defaultRole } };
+        },
       });
       if (found === undefined) return undefined;
       return {
@@ -173,7 +151,7 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     },
 
     async profileRules() {
-      const profile = await call('read the user profile', (admin) => admin.users.getProfile({ realm }));
+      const profile = await call('read the user profile', get('/users/profile', answer.PROFILE));
       const { attributes = [], unmanagedAttributePolicy: policy } = profile;
       return {
         declared: new Map(
@@ -189,40 +167,50 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     },
 
     async requiredActions() {
-      const actions = await call('list required actions', (admin) =>
-        // The client's types leave out the realm, which it does take.
-        admin.authenticationManagement.getRequiredActions({ realm } as never),
+      const actions = await call(
+        'list required actions',
+        get('/authentication/required-actions', answer.REQUIRED_ACTIONS),
       );
       return actions.flatMap((action) => (action.enabled && action.alias ? [action.alias] : []));
     },
 
     async hasOlderPermissions() {
-      const [client] = await call('look up a client', (admin) =>
-        admin.clients.find({ realm, clientId: 'realm-management' }),
+      const [client] = await call(
+        'look up a client',
+        get('/clients/', answer.CLIENTS, { clientId: 'realm-management' }),
       );
       return client?.authorizationServicesEnabled === true;
     },
 
     async directories() {
-      const providers = await call('list directories', (admin) =>
-        admin.components.find({ realm, type: USER_STORAGE }),
+      const providers = await call(
+        'list directories',
+        get('/components/', answer.COMPONENTS, { type: USER_STORAGE }),
       );
       const directories: Directory[] = [];
       for (const provider of providers.sort(byPriority)) {
-        const mappers = await call("list a directory's mappers", (admin) =>
-          admin.components.find({ realm, parent: provider.id }),
-        );
-        directories.push(toDirectory(provider, mappers));
+        const mappers = get('/components/', answer.COMPONENTS, { parent: provider.id });
+        directories.push(toDirectory(provider, await call("list a directory's mappers", mappers)));
       }
       return directories;
     },
 
-    // Only a read by id reports a directory's failure. The name is nobody's, since such a read imports its user anew.
+    // Keycloak answers 500 when a directory fails it, which is no outage of the realm. Only a read by id reports
+    // that. The name is nobody's, since such a read imports its user anew.
     answers: ({ id }) =>
-      reachesDirectory((admin) => admin.users.findOne({ realm, id: `f:${id}:${randomUUID()}` })),
+      call(
+        'ask a directory',
+        attempt(get(path`/users/${`f:${id}:${randomUUID()}`}`, answer.USER), ({ status }) =>
+          status === 404 || status === 500 ? status === 404 : undefined,
+        ),
+      ),
 
     // The list of credentials is never cached, and tells when the directory's password was set.
-    isInDirectory: (id) => reachesDirectory((admin) => admin.users.getCredentials({ realm, id })),
+    isInDirectory: (id) =>
+      call(
+        'ask a directory',
+        attempt(credentialsOf(id), ({ status }) => (status === 500 ? false : undefined)),
+      ),
 
     // Any filter, even `exact`, would bring service accounts in.
     accounts: () => listUsers({}),
@@ -233,99 +221,86 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     },
 
     async account(id) {
-      const found = await unlessGone('read a user', (admin) => admin.users.findOne({ realm, id }, THROW_404));
+      const found = await unlessGone('read a user', get(path`/users/${id}`, answer.USER));
       return found && toAccount(found);
     },
 
     findAccount,
     findAccounts,
 
-    async findByEntry(entryId) {
-      const found = await call('look up a user', (admin) =>
-        admin.users.find({ realm, q: `LDAP_ID:"${entryId}"` }),
-      );
-      return found.map(toAccount).find(({ link }) => link?.entryId === entryId);
-    },
+    findByEntry: async (entryId) =>
+      (await search('look up a user', { q: `LDAP_ID:"${entryId}"` })).find(
+        ({ link }) => link?.entryId === entryId,
+      ),
 
     async create(profile, password, memberOf) {
       const credentials = password && [{ type: 'password', ...password }];
       const groups = memberOf?.map(({ name }) => name);
-      const { id } = await call('create the user', (admin) =>
-        admin.users.create({ realm, ...fromProfile(profile), credentials, groups }),
+      const id = await call(
+        'create the user',
+        create('/users/', { ...fromProfile(profile), credentials, groups }),
       );
-      // Without import the id ends in the name, and of one with a slash the client gives only the last part.
+      // Without import the id ends in the name, and of one with a slash the reply gives only the last part.
       const made = profile.username.includes('/')
         ? await findAccount('username', profile.username)
         : undefined;
-      return made?.id ?? decodeURIComponent(id);
+      return made?.id ?? id;
     },
 
-    update: (id, profile) =>
-      call('update the user', (admin) => admin.users.update({ realm, id }, fromProfile(profile))),
+    update: (id, profile) => call('update the user', write('PUT', path`/users/${id}`, fromProfile(profile))),
 
-    // Disabling a type of credential that nobody has changes nothing else. The client has no method for it.
+    // Disabling a type of credential that nobody has changes nothing else.
     dropFromCache: (id) =>
-      call('refresh the user', ({ users }) =>
-        users.makeUpdateRequest<{ id: string }, string[], void>({
-          method: 'PUT',
-          path: '/{id}/disable-credential-types',
-          urlParamKeys: ['id'],
-        })({ realm, id }, ['none']),
-      ),
+      call('refresh the user', write('PUT', path`/users/${id}/disable-credential-types`, ['none'])),
 
     setEnabled: (id, enabled) =>
-      call(`${enabled ? 'enable' : 'disable'} the user`, (admin) =>
-        admin.users.update({ realm, id }, { enabled }),
-      ),
+      call(`${enabled ? 'enable' : 'disable'} the user`, write('PUT', path`/users/${id}`, { enabled })),
 
     async signOut(id) {
-      await call('sign the user out', (admin) => admin.users.logout({ realm, id }));
+      await call('sign the user out', write('POST', path`/users/${id}/logout`));
       // That spares an offline token from the same second. Only revoking its client's consent ends it.
-      const consents = await call('list consents', (admin) => admin.users.listConsents({ realm, id }));
+      const consents = await call('list consents', get(path`/users/${id}/consents`, answer.CONSENTS));
       for (const { clientId = '' } of consents.filter((each) => listAt(each, 'additionalGrants').length > 0))
-        await unlessGone('end offline tokens', (admin) => admin.users.revokeConsent({ realm, id, clientId }));
+        await unlessGone('end offline tokens', write('DELETE', path`/users/${id}/consents/${clientId}`));
     },
 
     async isBarred(id) {
-      const failures = await call('read failed sign-ins', (admin) =>
-        admin.attackDetection.findOne({ realm, id }),
-      );
-      return at(failures, 'disabled') === true;
+      const failures = get(path`/attack-detection/brute-force/users/${id}`, answer.FAILED_SIGN_INS);
+      return (await unlessGone('read failed sign-ins', failures))?.disabled === true;
     },
 
     hasCredentials: async (id) =>
-      (await call('list credentials', (admin) => admin.users.getCredentials({ realm, id }))).length > 0 ||
-      (await linksOf(id)).length > 0,
+      (await call('list credentials', credentialsOf(id))).length > 0 || (await linksOf(id)).length > 0,
 
-    remove: (id) => unlessGone('delete the user', (admin) => admin.users.del({ realm, id })),
+    remove: (id) => unlessGone('delete the user', write('DELETE', path`/users/${id}`)),
 
     setPassword: (id, password) =>
-      call('set the password', (admin) =>
-        admin.users.resetPassword({ realm, id, credential: { type: 'password', ...password } }),
+      call(
+        'set the password',
+        write('PUT', path`/users/${id}/reset-password`, { type: 'password', ...password }),
       ),
 
     async removePassword(id) {
-      for (const { id: credentialId, type } of await call('list credentials', (admin) =>
-        admin.users.getCredentials({ realm, id }),
-      )) {
+      for (const { id: credentialId, type } of await call('list credentials', credentialsOf(id))) {
         if (type !== 'password' || credentialId === undefined) continue;
-        await unlessGone('remove the password', (admin) =>
-          admin.users.deleteCredential({ realm, id, credentialId }),
+        await unlessGone(
+          'remove the password',
+          write('DELETE', path`/users/${id}/credentials/${credentialId}`),
         );
       }
     },
 
     async invite(id, { actions, lifespan }) {
-      // Keycloak answers 500 when its mail server fails it. That is no outage of the realm either.
-      const unlessUnsent = (error: unknown): false => {
-        const said = error instanceof NetworkError && textAt(error.responseData, 'errorMessage');
-        if (said && said.startsWith('Failed to send')) return false;
-        throw error;
+      const request = {
+        ...write('PUT', path`/users/${id}/execute-actions-email`, actions),
+        query: { lifespan },
       };
-      const isSent = await call('send the invitation', (admin) =>
-        admin.users
-          .executeActionsEmail({ realm, id, actions: [...actions], lifespan })
-          .then(() => true, unlessUnsent),
+      // Keycloak answers 500 when its mail server fails it. That is no outage of the realm either.
+      const isSent = await call(
+        'send the invitation',
+        attempt(request, ({ body }) =>
+          textAt(body, 'errorMessage')?.startsWith('Failed to send') ? false : undefined,
+        ),
       );
       if (!isSent)
         throw new RefusedError(
@@ -336,8 +311,9 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
 
     async identityProviders() {
       try {
-        const providers = await all('list identity providers', (admin, at) =>
-          admin.identityProviders.find(at),
+        const providers = await all(
+          'list identity providers',
+          get('/identity-provider/instances', answer.PROVIDERS),
         );
         return providers.flatMap(({ alias }) => alias ?? []);
       } catch (error) {
@@ -348,79 +324,66 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
 
     linksOf,
 
-    findByLink: async ({ alias, userId }) =>
-      (
-        await call('look up a link', (admin) =>
-          admin.users.find({ realm, idpAlias: alias, idpUserId: userId }),
-        )
-      ).map(toAccount),
+    findByLink: ({ alias, userId }) => search('look up a link', { idpAlias: alias, idpUserId: userId }),
 
     linkedTo: (idpAlias) => listUsers({ idpAlias }),
 
-    link: (id, { alias, userId, username }) =>
-      call('link the user', (admin) =>
-        admin.users.addToFederatedIdentity({
-          realm,
-          id,
-          federatedIdentityId: alias,
-          federatedIdentity: { identityProvider: alias, userId, userName: username },
-        }),
-      ),
+    link(id, { alias, userId, username }) {
+      const link = { identityProvider: alias, userId, userName: username };
+      return call('link the user', write('POST', path`/users/${id}/federated-identity/${alias}`, link));
+    },
 
     unlink: (id, alias) =>
-      unlessGone('unlink the user', (admin) =>
-        admin.users.delFromFederatedIdentity({ realm, id, federatedIdentityId: alias }),
-      ),
+      unlessGone('unlink the user', write('DELETE', path`/users/${id}/federated-identity/${alias}`)),
 
     async clients() {
-      const clients = await all('list clients', (admin, at) => admin.clients.find(at));
+      const clients = await all('list clients', get('/clients/', answer.CLIENTS));
       return clients.map(({ id = '', clientId = '' }) => ({ id, name: clientId }));
     },
 
     async roles(client) {
-      const roles = await all('list roles', (admin, at) =>
-        client ? admin.clients.listRoles({ ...at, id: client.id }) : admin.roles.find(at),
+      const roles = await all(
+        'list roles',
+        get(client ? path`/clients/${client.id}/roles` : '/roles', answer.ROLES),
       );
       return roles.map((role) => toRole(role, client));
     },
 
     async groups(parent) {
-      const groups = await all('list groups', (admin, at) =>
-        parent ? admin.groups.listSubGroups({ ...at, parentId: parent.id }) : admin.groups.find(at),
-      );
-      return groups.map(toGroup);
+      const listing = parent ? path`/groups/${parent.id}/children` : '/groups/';
+      return (await all('list groups', get(listing, answer.GROUPS))).map(toGroup);
     },
 
-    async group(path) {
-      const found = await unlessGone('look up a group', (admin) =>
-        admin.realms.getGroupByPath({ realm, path: path.slice(1) }),
+    async group(name) {
+      const found = await unlessGone(
+        'look up a group',
+        get(path`/group-by-path/${name.slice(1)}`, answer.GROUP),
       );
       return found && toGroup(found);
     },
 
-    async searchGroups(search, match) {
-      const query = { search, exact: match === 'whole', populateHierarchy: false };
-      const groups = await all('search for groups', (admin, at) => admin.groups.find({ ...at, ...query }));
+    async searchGroups(name, match) {
+      const query = { search: name, exact: match === 'whole', populateHierarchy: false };
+      const groups = await all('search for groups', get('/groups/', answer.GROUPS, query));
       return groups.map((group) => ({ group: toGroup(group), name: group.name ?? '' }));
     },
 
     defaultGroups: async () =>
-      (await call('list default groups', (admin) => admin.realms.getDefaultGroups({ realm }))).map(toGroup),
+      (await call('list default groups', get('/default-groups', answer.GROUPS))).map(toGroup),
 
     async implied(grant, clients) {
       const { id } = grant;
       if (grant.type === 'group') {
         const roles = toRoles(
-          await call("read a group's roles", (admin) => admin.groups.listRoleMappings({ realm, id })),
+          await call("read a group's roles", get(path`/groups/${id}/role-mappings`, answer.MAPPINGS)),
         );
         const { parentId } = grant;
-        const parent =
-          parentId &&
-          (await call('read a group', (admin) => admin.groups.findOne({ realm, id: parentId }, THROW_404)));
+        const parent = parentId && (await call('read a group', get(path`/groups/${parentId}`, answer.GROUP)));
         return parent ? [...roles, toGroup(parent)] : roles;
       }
-      const parts = await call('read a composite role', (admin) =>
-        admin.roles.getCompositeRoles({ realm, id }),
+      const parts = await call(
+        'read a composite role',
+        get(path`/roles-by-id/${id}/composites`, answer.ROLES),
       );
       const known = parts.some((part) => part.clientRole) ? await clients() : [];
       return parts.map((part) => {
@@ -433,22 +396,27 @@ function realmApi(call: AdminCall, realm: string, signInRealm: string): RealmApi
     },
 
     async *members(grant, perPage) {
-      const request: Paged<UserRepresentation> = async (admin, page) => {
-        const at = { ...page, briefRepresentation: true };
-        if (grant.type === 'group') return admin.groups.listMembers({ ...at, id: grant.id });
-        if (grant.type === 'role')
-          return (await admin.roles.findUsersWithRole({ ...at, name: grant.name }, THROW_404)) ?? [];
-        return admin.clients.findUsersWithRole({ ...at, id: grant.client.id, roleName: grant.name });
-      };
+      const request = get(membersPath(grant), answer.USERS, { briefRepresentation: true });
       for await (const page of paged('list members', request, perPage))
         yield page.map((user) => user.id ?? '');
     },
 
     rolesOf: async (id) =>
-      toRoles(await call("read a user's roles", (admin) => admin.users.listRoleMappings({ realm, id }))),
+      toRoles(await call("read a user's roles", get(path`/users/${id}/role-mappings`, answer.MAPPINGS))),
     groupsOf: async (id) =>
-      (await all("list a user's groups", (admin, at) => admin.users.listGroups({ ...at, id }))).map(toGroup),
+      (await all("list a user's groups", get(path`/users/${id}/groups`, answer.GROUPS))).map(toGroup),
     grant: (id, grants) => change('give', id, grants),
     revoke: (id, grants) => change('take away', id, grants),
   };
+}
+
+function membersPath(grant: Grant): string {
+  switch (grant.type) {
+    case 'group':
+      return path`/groups/${grant.id}/members`;
+    case 'role':
+      return path`/roles/${grant.name}/users`;
+    case 'clientRole':
+      return path`/clients/${grant.client.id}/roles/${grant.name}/users`;
+  }
 }

@@ -16,12 +16,15 @@ export class RefusedError extends Error {
   }
 }
 
+/** The password does not match the realm's `regexPattern`, so another may do. */
+export class PatternRefusedError extends RefusedError {}
+
 /** Nothing can be done on the server until its connection is put right. */
 export class ConnectionError extends Error {
   override readonly name: string = 'ConnectionError';
 }
 
-interface Secret {
+export interface Secret {
   readonly value: string;
   readonly version: string;
 }

@@ -1,7 +1,7 @@
 // The RealmApi port, through the admin client, as a service account with the fewest roles.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { keycloakServers } from '../../src/adapters/keycloak.ts';
-import { ConnectionError, RefusedError } from '../../src/keycloak/ports.ts';
+import { ConnectionError, PatternRefusedError, RefusedError } from '../../src/keycloak/ports.ts';
 import { OutageError } from '../../src/reconcile/errors.ts';
 import { useCloud } from '../support/cloud.ts';
 import { openGate } from '../support/keycloak-gate.ts';
@@ -219,6 +219,18 @@ describe('grants', () => {
   });
 });
 
+test("a refusal for the realm's pattern is told from any other", async () => {
+  const patterned = await newRealm(server, { passwordPolicy: 'regexPattern([a-z]+) and length(5)' });
+  const own = connect({ realm: patterned.realm, ...patterned.client }, patterned.realm);
+  const password = (value) => ({ value, temporary: false });
+  const profile = { ...person('ann'), attributes: {} };
+  await expect(own.create(profile, password('123456'))).rejects.toBeInstanceOf(PatternRefusedError);
+  const id = await own.create(profile, password('abcdef'));
+  await expect(own.setPassword(id, password('123456'))).rejects.toBeInstanceOf(PatternRefusedError);
+  const short = await own.setPassword(id, password('abc')).catch((error) => error);
+  expect(short.constructor).toBe(RefusedError);
+});
+
 describe('the session', () => {
   test('one token serves many calls, and is replaced when the server stops taking it', async ({
     onTestFinished,
@@ -240,19 +252,12 @@ describe('the session', () => {
     expect(JSON.stringify([error, error.message, error.cause])).not.toContain('a-wrong-one');
   });
 
-  test('an outage is told from a wrong address, and neither passes for a user who is gone', async ({
-    onTestFinished,
-  }) => {
+  test("no reply of a proxy's passes for a user who is gone", async ({ onTestFinished }) => {
     const { gate, gated } = await throughGate(onTestFinished);
-    for (const [status, type] of [
-      [503, OutageError],
-      [429, OutageError],
-      [404, ConnectionError],
-      [302, ConnectionError],
-    ] as const) {
+    for (const status of [503, 429, 404, 302]) {
       gate.refuse = (call) => call.includes('/admin/') && status;
-      await expect(gated.account(NOBODY)).rejects.toBeInstanceOf(type);
-      await expect(gated.remove(NOBODY)).rejects.toBeInstanceOf(type);
+      await expect(gated.account(NOBODY)).rejects.toBeInstanceOf(OutageError);
+      await expect(gated.remove(NOBODY)).rejects.toBeInstanceOf(OutageError);
     }
     gate.close();
     await expect(gated.account(NOBODY)).rejects.toBeInstanceOf(OutageError);

@@ -59,6 +59,18 @@ describe.concurrent('the connection', () => {
     expect(await t.usernames()).toEqual([]);
   });
 
+  test('a proxy’s page is not taken for a new password', async () => {
+    const t = await app.tenant();
+    await t.action('alice');
+    const { password } = await t.secretOf('action', 'alice');
+    t.gate.refuse = (call) => call.endsWith('/reset-password') && new Response('<html>Sign in</html>');
+    await t.action('alice', { passwordRevision: '2' });
+    await t.reaches('action', 'alice', 'in-progress', 'answered 200', 'an outage');
+    t.gate.refuse = () => undefined;
+    expect(await t.signIn('action', 'alice')).toMatchObject({ preferred_username: 'alice' });
+    await expect(t.login('alice', password)).rejects.toMatchObject({ body: { error: 'invalid_grant' } });
+  });
+
   test('a secret that is missing, malformed or meant for others is never used', async () => {
     const t = await app.tenant({}, { bare: true });
     await t.keycloak({}, { connectionSecret: 'absent' });

@@ -7,27 +7,37 @@ import type { User } from './store.ts';
 interface Rule {
   name: string;
   message: string;
-  holds(password: string, n: number, user: User): boolean;
+  holds(password: string, n: string, user: User): boolean;
 }
 
 const atLeast = (name: string, kind: RegExp, what: string): Rule => ({
   name,
   message: `must contain at least N ${what}`,
-  holds: (password, n) => (password.match(kind)?.length ?? 0) >= n,
+  holds: (password, n) => (password.match(kind)?.length ?? 0) >= Number(n),
 });
 
 const RULES = new Map<string, Rule>(
   Object.entries<Rule>({
-    length: { name: 'MinLength', message: 'minimum length N', holds: (password, n) => password.length >= n },
+    length: {
+      name: 'MinLength',
+      message: 'minimum length N',
+      holds: (password, n) => password.length >= Number(n),
+    },
     maxLength: {
       name: 'MaxLength',
       message: 'maximum length N',
-      holds: (password, n) => password.length <= n,
+      holds: (password, n) => password.length <= Number(n),
     },
     digits: atLeast('MinDigits', /\p{Nd}/gu, 'numerical digits'),
     specialChars: atLeast('MinSpecialChars', /[^\p{L}\p{Nd}]/gu, 'special characters'),
     upperCase: atLeast('MinUpperCaseChars', /\p{Lu}/gu, 'upper case characters'),
     lowerCase: atLeast('MinLowerCaseChars', /\p{Ll}/gu, 'lower case characters'),
+    // JavaScript's patterns, which agree with Java's on the common syntax.
+    regexPattern: {
+      name: 'RegexPattern',
+      message: 'fails to match regex pattern(s)',
+      holds: (password, pattern) => new RegExp(`^(?:${pattern})$`, 'u').test(password),
+    },
     notUsername: {
       name: 'NotUsername',
       message: 'must not be equal to the username',
@@ -36,15 +46,15 @@ const RULES = new Map<string, Rule>(
     passwordHistory: {
       name: 'History',
       message: 'must not be equal to any of last N passwords',
-      holds: (password, n, user) => !user.password?.hashes.slice(0, n).includes(hash(user, password)),
+      holds: (password, n, user) => !user.password?.hashes.slice(0, Number(n)).includes(hash(user, password)),
     },
   }),
 );
 
-export function parsePolicy(policy: string | undefined): { rule: Rule; n: number }[] {
+export function parsePolicy(policy: string | undefined): { rule: Rule; n: string }[] {
   return (policy ? policy.split(' and ') : []).map((term) => {
-    const [name = '', n] = term.trim().split(/[()]/);
-    return { rule: RULES.get(name) ?? unsupported(`the password policy ${name}`), n: Number(n) };
+    const [, name = '', n = ''] = /^([^(]*)(?:\((.*)\))?/.exec(term.trim()) ?? [];
+    return { rule: RULES.get(name) ?? unsupported(`the password policy ${name}`), n };
   });
 }
 
@@ -54,7 +64,7 @@ export function withPassword(user: User, { value, temporary }: CredentialInput, 
   if (broken) {
     throw refusal(400, {
       error: `invalidPassword${broken.rule.name}Message`,
-      error_description: `Invalid password: ${broken.rule.message.replace('N', String(broken.n))}.`,
+      error_description: `Invalid password: ${broken.rule.message.replace('N', broken.n)}.`,
     });
   }
   const hashes = [hash(user, value), ...(user.password?.hashes ?? [])];
