@@ -59,7 +59,6 @@ onRealServer(() => {
       'regexPattern(^(?=.*[$&*]).+$)': 32,
       'regexPattern(^(?=.*\\p{Punct})(?=.*\\p{Lu})[\\p{Graph}&&[^%+]]++$)': 32,
       'regexPattern((?i)\\A[a-f\\d]+\\z)': 32,
-      'regexPattern(.*\\Q^~\\E.*) and digits(3)': 32,
       'regexPattern(^(?!.*(.)\\1)(?=(?:.*[§£]){2}).*$)': 32,
       'regexPattern(^[A-Z].*\\d$) and specialChars(2)': 32,
       'regexPattern([\\w$]+) and specialChars(4)': 32,
@@ -73,8 +72,29 @@ onRealServer(() => {
       await t.signIn('action', `user${n}`);
       expect((await t.secretOf('action', `user${n}`)).password.length, passwordPolicy).toBe(length);
     }
-    expect(t.gate.writes().filter((call) => call.startsWith('POST'))).toHaveLength(10);
+    // The two that JavaScript cannot read take one and three more tries.
+    expect(t.gate.writes().filter((call) => call.startsWith('POST'))).toHaveLength(9 + 1 + 3);
   });
+
+  test.concurrent(
+    'a rotation finds the shape that a Java pattern takes, or says that it has none',
+    async () => {
+      const t = await app.tenant();
+      await t.action('ann');
+      await t.signIn('action', 'ann');
+      await t.admin('PUT', '', { passwordPolicy: 'regexPattern(\\p{XDigit}++)' });
+      await t.action('ann', { passwordRevision: '2' });
+      await t.signIn('action', 'ann');
+      const { password } = await t.secretOf('action', 'ann');
+      expect(password).toMatch(/^[a-f\d]{32}$/);
+
+      await t.admin('PUT', '', { passwordPolicy: 'regexPattern(.*\\Q^~\\E.*) and digits(3)' });
+      await t.action('ann', { passwordRevision: '3' });
+      const { status } = await t.reaches('action', 'ann', 'failed', 'loosen that pattern');
+      expect(await t.secret(status.secretName)).toMatchObject({ password });
+      expect(await t.login('ann', password)).toMatchObject({ preferred_username: 'ann' });
+    },
+  );
 
   test.concurrent('an attribute with a default value can be taken out of the map', async () => {
     const t = await app.tenant();

@@ -1,11 +1,11 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { generatePassword } from '../../src/keycloak/account/password.ts';
+import { passwordsFor } from '../../src/keycloak/account/password.ts';
 import { seededRandom } from '../../src/testing/virtual-clock.ts';
 
-function generate(policy, username = 'alice', seed = 1) {
+function tries(policy, username = 'alice', seed = 1) {
   const random = seededRandom(seed);
-  return generatePassword(policy, username, (bound) => Math.floor(random() * bound));
+  return passwordsFor(policy, username, (bound) => Math.floor(random() * bound));
 }
 
 const CLASSES = { lowerCase: /[a-z]/g, upperCase: /[A-Z]/g, digits: /\d/g, specialChars: /[^a-zA-Z\d]/g };
@@ -20,25 +20,40 @@ test.each([
   ['regexPattern([a-zA-Z0-9]+)', /^[a-zA-Z0-9]+$/],
   ['regexPattern((?<!java only) and length(50)', /^.{50}$/],
   ['regexPattern(^(?=.*[$&*]).+$)', /^(?=.*[$&*]).{32}$/],
-  ['regexPattern(^(?=.*\\p{Punct})[\\p{Alnum}~]*+$)', /^(?=.*~)[a-zA-Z\d~]{32}$/],
-  ['regexPattern([a-z&&[^a-m]]+)', /^[n-z]{32}$/],
-  ['regexPattern((?i)\\A[a-f\\d]+\\z)', /^[a-f\d]{32}$/i],
-  ['regexPattern(Corp-[A-Z]{2}\\d{4}\\Q.*\\E[a-z]+)', /^Corp-[A-Z]{2}\d{4}\.\*[a-z]{19}$/],
-  ['regexPattern(^(?!.*(.).*\\1).*$)', /^(?!.*(.).*\1).{32}$/],
+  [
+    'regexPattern(^(?=.*[a-z])(?=.*[A-Z])(?=.*\\d)(?=.*[@$!%*?&])[A-Za-z\\d@$!%*?&]{8,}$)',
+    /^(?=.*[@$!])[a-zA-Z\d@$!]{32}$/,
+  ],
+  ['regexPattern(^(?=.*[0-9])(?=.*[@#$%^&+=])(?=\\S+$).{8,16}$)', /^(?=.*\d)(?=.*[@$]).{16}$/],
+  ['regexPattern(^[A-Z].*\\d$) and specialChars(2)', /^(?=(.*[^a-zA-Z\d]){2})[A-Z].{30}\d$/],
+  ['regexPattern(^(?!.*(.)\\1).*$)', /^(?!.*(.)\1).{32}$/],
   ['regexPattern((?=(?:.*[§£]){3})\\S+)', /^(?=(.*[§£]){3}).{32}$/],
   ['regexPattern([\\w$]+) and specialChars(6)', /^(?=(.*[_$]){6})[\w$]{32}$/],
+  ['regexPattern([a-z0-9]+)', /^[a-z0-9]{32}$/],
+  ['regexPattern([a-zA-Z]+)', /^[a-zA-Z]{32}$/],
   ['regexPattern(.{8,20})', /^.{20}$/],
   ['regexPattern((?=.{8,20}$).*)', /^.{20}$/],
   ['regexPattern((\\w\\w)+)', /^.{32}$/],
   ['regexPattern(.{8}|.{40})', /^.{40}$/],
-  ['regexPattern(^([a-z]\\d)+$)', /^([a-z]\d){16}$/],
-  ['regexPattern(x(\\d[A-Z]{2})+y)', /^x(\d[A-Z]{2}){10}y$/],
-  ['regexPattern(([a-z]\\d){1,5})', /^([a-z]\d){5}$/],
-  ['regexPattern(^(?!.*[a-z]{2})(?!.*[A-Z]{2})(?!.*\\d{2})[a-zA-Z\\d]{8,}$)', /^.{32,}$/],
   ['regexPattern(\\d{6})', /^\d{6}$/],
-  ['regexPattern(\\p{InGreek}+)', /^(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[^a-zA-Z\d]).{32}$/],
-  ['regexPattern((?=a)b.*)', /^.{32}$/],
-])('the policy %j is met', (policy, pattern) => expect(generate(policy)).toMatch(pattern));
+])('the policy %j is met at the first try', (policy, pattern) => {
+  for (let seed = 1; seed <= 20; seed++) expect(tries(policy, 'alice', seed)[0]).toMatch(pattern);
+});
+
+test.each([
+  ['^(?=.*\\p{Punct})[\\p{Alnum}~]*+$', /^(?=.*~)[a-zA-Z\d~]{32}$/],
+  ['^(?=.*\\p{Punct})(?=.*\\p{Lu}).{8,20}$', /^(?=.*[@$!])(?=.*[A-Z]).{20}$/],
+  ['(?i)\\A[a-f\\d]+\\z', /^[a-f\d]{32}$/],
+  ['\\p{Alpha}++', /^[a-zA-Z]{32}$/],
+])("the pattern %j, which is Java's alone, is met by one of the tries", (java, pattern) =>
+  expect(tries(`regexPattern(${java})`)).toContainEqual(expect.stringMatching(pattern)),
+);
+
+test('the tries are few, meet the other rules, and are not short for a number that counts something else', () => {
+  const all = tries('regexPattern((?=(.*\\p{InGreek}){2}).{8,20}) and digits(3) and length(12)');
+  expect(all).toHaveLength(10);
+  for (const each of all) expect(each).toMatch(/^(?=(.*\d){3})(.{32}|.{20})$/);
+});
 
 test('any policy that can be met is met, without the username', async () => {
   const count = fc.nat(20);
@@ -59,7 +74,8 @@ test('any policy that can be met is met, without the username', async () => {
       );
       const limit = slack === null ? {} : { maxLength: needed + slack };
       const policy = Object.entries({ ...rules, length, ...limit }).map(([name, n]: any) => `${name}(${n})`);
-      const password = generate(policy.join(' and '), 'ab', seed);
+      const [password, ...others] = tries(policy.join(' and '), 'ab', seed);
+      expect(others).toEqual([]);
       for (const [name, pattern] of Object.entries(CLASSES)) {
         expect(password.match(pattern)?.length ?? 0).toBeGreaterThanOrEqual(rules[name] ?? 0);
       }

@@ -25,6 +25,7 @@ test.each([
   ['badge', { pattern: { pattern: '\\d{4}' } }, ['B-1234'], ['1234']],
   ['badge', { pattern: { pattern: '\\p{Lu}{3}' }, required: {} }, [], ['AAA']],
   ['desk', { pattern: { pattern: '^[A-Z]-\\d{3}$' }, required: {} }, ['window'], ['A-000']],
+  ['desk', { pattern: { pattern: '(?:EU-)[a-z]+\\.?\\d{2,4}' }, required: {} }, [], ['EU-a00']],
   ['floor', { integer: { min: 1, max: 9 }, required: {} }, ['12'], ['1']],
   ['rate', { double: { max: 1 } }, ['2.5'], []],
   ['site', { uri: {} }, ['no such'], []],

@@ -8,7 +8,7 @@ import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
 import type { Realm } from '../server/servers.ts';
 import { failed, verdictOnError, type Fault } from '../reasons.ts';
 import type { Ledger } from './ledger.ts';
-import { generatePassword } from './password.ts';
+import { firstAccepted, passwordsFor, type Passwords } from './password.ts';
 import { sameUser } from '../access/ceiling.ts';
 import { directoryOf } from './plan/home.ts';
 import { otherUser } from './plan/ownership.ts';
@@ -141,16 +141,32 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
   if (write.type === 'deleteSecret') return vaultNamed(options, vault).delete(secret);
 
   const { api, catalog, connection } = await realmOf(round, record);
+  const fresh = (): Passwords => passwordsFor(catalog.info.passwordPolicy, username, randomInt);
   async function passwordFrom(source: PasswordSource): Promise<string> {
     const key = canonical(source);
     const value =
       round.passwords.get(key) ??
       (source === 'new'
-        ? generatePassword(catalog.info.passwordPolicy, username, randomInt)
+        ? fresh()[0]
         : passwordIn(await vaultNamed(options, source.vault).get(source.name, source.version)));
     if (value === undefined) throw new Error('the secret was deleted while its password was needed');
     round.passwords.set(key, value);
     return value;
+  }
+
+  /** The realm judges a new password. The one that it takes is the round's from then on. */
+  async function offer(source: PasswordSource, set: (value: string) => Promise<void>): Promise<void> {
+    if (source !== 'new') return set(await passwordFrom(source));
+    const [first, ...others] = fresh();
+    const key = canonical(source);
+    round.passwords.set(key, await firstAccepted([round.passwords.get(key) ?? first, ...others], set));
+  }
+
+  async function storeSecret(source: PasswordSource): Promise<void> {
+    const password = await passwordFrom(source);
+    await round.ledger.beforeWrite(record, { type: 'storeSecret', password: source }, false);
+    const content = { username, password, realm: record.realm, url: connection.url };
+    round.storedVersion = await vaultNamed(options, vault).set(secret, JSON.stringify(content));
   }
 
   async function setPassword(value: string, temporary: boolean): Promise<void> {
@@ -170,24 +186,28 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
 
   switch (write.type) {
     case 'create': {
-      const password = write.password && {
-        value: await passwordFrom(write.password),
-        temporary: write.temporary,
+      const { profile, password, temporary, groups } = write;
+      const create = async (value?: string): Promise<void> => {
+        round.progress.made = await api.create(
+          profile,
+          value === undefined ? undefined : { value, temporary },
+          groups,
+        );
       };
-      round.progress.made = await api.create(write.profile, password, write.groups);
+      await (password ? offer(password, create) : create());
       return round.ledger.note(record, { id: round.progress.made });
     }
-    case 'storeSecret': {
-      const password = await passwordFrom(write.password);
-      await round.ledger.beforeWrite(record, write, false);
-      const content = { username, password, realm: record.realm, url: connection.url };
-      round.storedVersion = await vaultNamed(options, vault).set(secret, JSON.stringify(content));
+    case 'storeSecret':
+      return storeSecret(write.password);
+    case 'setPassword': {
+      const stored = round.passwords.get(canonical('new'));
+      await offer('new', (value) => setPassword(value, write.temporary));
+      // The secret went first, with a password that the realm has not taken.
+      if (stored !== undefined && stored !== (await passwordFrom('new'))) await storeSecret('new');
       return;
     }
-    case 'setPassword':
-      return setPassword(await passwordFrom('new'), write.temporary);
     case 'spoilPassword':
-      return setPassword(generatePassword(catalog.info.passwordPolicy, username, randomInt), false);
+      return void (await firstAccepted(fresh(), (value) => setPassword(value, false)));
     case 'update':
       return update(write.change);
     case 'disable':

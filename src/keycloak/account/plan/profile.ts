@@ -2,7 +2,7 @@
 import { at, listAt, sameJson, textAt, type JsonObject } from '../../../reconcile/json.ts';
 import type { SliceLimits } from '../../kinds.ts';
 import type { Account, Profile, ProfileRules } from '../../ports.ts';
-import { readPattern } from '../java-pattern.ts';
+import { exampleOf } from './example.ts';
 import type { UserRecord } from '../record.ts';
 import type { Target } from '../target.ts';
 import type { ProfileChange } from './steps.ts';
@@ -142,10 +142,6 @@ function choicesFor(
     ].flat();
   }
   const near = from.flatMap(nearest).slice(0, limitsOf(validators, 'multivalued').max);
-  const { parts = [] } = readPattern(textAt(validators, 'pattern', 'pattern') ?? '') ?? {};
-  const shortest = parts.map(({ characters, least }) =>
-    [...characters.filter((each) => /\w/.test(each)), ...characters].slice(0, 1).join('').repeat(least),
-  );
   const least = limitsOf(validators, 'integer').min ?? limitsOf(validators, 'double').min ?? 0;
   const standIns = [
     ...options,
@@ -154,7 +150,7 @@ function choicesFor(
     String(least),
     '1970-01-01',
     'https://unknown.invalid',
-    shortest.join(''),
+    exampleOf(textAt(validators, 'pattern', 'pattern') ?? ''),
   ];
   const all = [near, [], standIns.filter(fits).slice(0, 1)].filter((values) => takes(validators, values));
   return all.filter((values, index) => all.findIndex((other) => sameJson(other, values)) === index);
