@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { asDeletion, watchDeletions } from './realm-deletions.ts';
 
 /** The real server that the suites were pointed at, if any. Pass it on as `keycloakUrl`. */
 export const keycloakUrl = process.env.KEYCLOAK_URL || undefined;
@@ -39,16 +40,20 @@ export function keycloakAdmin({ url, adminUser, adminPassword }) {
 
   /** `path` follows `/admin/realms`. Gives the reply's JSON, else the id in its Location. */
   async function admin(method, path, body?, token?) {
+    const isDeletion = keycloakUrl !== undefined && method === 'DELETE' && /^\/[^/]+$/.test(path);
     for (let attempt = 1; ; attempt++) {
       const authorization = `Bearer ${token ?? (await adminToken())}`;
       const headers = { authorization, 'content-type': 'application/json' };
+      const request = () => send(`/admin/realms${path}`, { method, headers, body: JSON.stringify(body) });
+      const deletions = keycloakUrl && !token ? watchDeletions() : () => 0;
       try {
-        return await send(`/admin/realms${path}`, { method, headers, body: JSON.stringify(body) });
+        return await (isDeletion ? asDeletion(request) : request());
       } catch (error) {
-        // To check the master administrator, Keycloak may walk the roles of every realm. That throws if another test
-        // deletes its realm meanwhile. A realm's own account, whose token a test can pass, is not affected.
-        if (error.status !== 500 || token || attempt === 4) throw error;
-        console.warn(`${error.message}; trying again`);
+        // To check the master administrator, a real Keycloak may walk the roles of every realm. That throws if another
+        // test deletes its realm meanwhile. A realm's own account, whose token a test can pass, is not affected.
+        const metDeletion = deletions() > (isDeletion ? 1 : 0);
+        if (error.status !== 500 || !metDeletion || attempt === 4) throw error;
+        console.warn(`${error.message}, while a realm was being deleted; trying again`);
       }
     }
   }
