@@ -5,9 +5,9 @@ import { git } from './git.ts';
 import { counts, fleet, limits } from './identity.ts';
 import { actions, realm } from './keycloak.ts';
 import { load } from './load.ts';
-import { neighbours } from './neighbours.ts';
+import { expiries, neighbours } from './neighbours.ts';
 
-const PARTS = { load, counts, limits, actions, realm, git, events, neighbours, fleet };
+const PARTS = { load, counts, limits, actions, realm, git, events, neighbours, expiries, fleet };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

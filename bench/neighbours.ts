@@ -3,6 +3,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { isConflict } from '../src/reconcile/errors.ts';
+import { timestamp } from '../src/reconcile/time.ts';
+import { requestRun } from '../src/runtime/records.ts';
 import { verdictOf } from '../src/runtime/resources.ts';
 import { findAll } from '../src/runtime/store.ts';
 import { keycloakAdmin } from '../test/support/keycloak.ts';
@@ -30,6 +32,8 @@ const PATIENCE = 20_000;
 const STUCK = 12;
 const MOST_TIMES_QUIET = 3;
 const MOST_AUDIT_CALLS = 30;
+/** A tick of the default schedule, and 5 s. */
+const MOST_LATE = 20_000;
 
 /** A wait has run out. It makes its row a miss, and the other rows go on. */
 class GaveUp extends Error {}
@@ -340,6 +344,37 @@ async function waitingRows(sized) {
   return rows;
 }
 
+/**
+ * How late somebody is disabled who expires while joiners wait. No feed runs, so the timer has them all: as changes
+ * to catch up with or, as after an outage, as keys that are due.
+ */
+function expiryAmong(count, areDue) {
+  return withTwoRealms(undefined, async (world) => {
+    await world.addEntries(['leaver'], world.home);
+    await settle(world);
+    const joiners = named('joiner', count);
+    const expiresAt = Math.ceil(Date.now() / 1000) * 1000 + 30_000;
+    await world.edit('KeycloakUser:leaver', (spec) => (spec.expiresAt = timestamp(expiresAt)));
+    await settle(world);
+    await world.addEntries(joiners, world.home, { roles: [ROLES[0]] });
+    for (const name of areDue ? joiners : [])
+      await requestRun(world.runtime, 'Keycloak', { partition: 'default', name: `KeycloakUser:${name}` }, {});
+    await world.slowDown();
+    world.proxy.fault = () => ({ after: 100 });
+    // The first tick then comes before the expiry, whenever the schedule has it.
+    await sleep(Math.max(0, expiresAt - 17_000 - Date.now()));
+    await world.host({ only: ['KeycloakTimer'], settings: { CATCH_UP_DELAY: '0s' }, onLog: undefined });
+    await sleep(expiresAt - Date.now());
+    const path = `/${world.home}/users?exact=true&username=leaver`;
+    const late = await timeUntil(async () => (await world.admin('GET', path))[0].enabled === false, 120_000);
+    const made = (await world.count('KeycloakUser', 'complete')) - 1;
+    return {
+      measured: `${seconds(late)}, with ${number(count - made)} still waiting`,
+      met: late <= MOST_LATE && made > 0,
+    };
+  });
+}
+
 /** Whether a key that was backing off has kept its place: it ran only once it was due, and its count went on. */
 function keptBackoff(before, after) {
   if (after?.failures === before.failures) return after.dueAt === before.dueAt;
@@ -408,6 +443,16 @@ function auditCalls(contents) {
     const calls = reads + writes;
     return { measured: number(calls), met: calls > 0 && calls <= MOST_AUDIT_CALLS };
   });
+}
+
+export async function expiries(scale) {
+  const count = Math.ceil(800 * scale);
+  const rows: any[] = [];
+  for (const areDue of [false, true]) {
+    const work = `Somebody expires while ${number(count)} joiners ${areDue ? 'are due' : "wait for the timer's catch-up"}, at 100 ms a call`;
+    rows.push(await rowOf(work, 'disabled within a tick and 5 s', () => expiryAmong(count, areDue)));
+  }
+  return rows;
 }
 
 export async function neighbours(scale) {

@@ -43,6 +43,7 @@ var containers = [
       'type'
       'pass'
       'visitAt'
+      'urgentAt'
       'state'
       'since'
       'unmet'

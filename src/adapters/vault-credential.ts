@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import type { Vault } from '../keycloak/ports.ts';
+import { lastGood } from '../keycloak/server/last-good.ts';
 import { messageOf } from '../reconcile/errors.ts';
 import { certificateCredential, TokenError, type CertificateLogin, type TokenCredential } from './entra.ts';
 
@@ -17,9 +19,11 @@ export function vaultCredentials(
     ttl: CERTIFICATE_TTL,
     ignoreFetchAbort: true,
     async fetchMethod(tenantId) {
-      const secret = await vault.get(login.certificateSecret).catch((error: unknown) => {
-        throw new TokenError(messageOf(error), { cause: error });
-      });
+      const secret = await lastGood(vault, { sleep })
+        .get(login.certificateSecret)
+        .catch((error: unknown) => {
+          throw new TokenError(messageOf(error), { cause: error });
+        });
       if (!secret) throw new TokenError(`the configuration vault has no secret ${login.certificateSecret}`);
       return certificateCredential({ ...login, tenantId, certificate: secret.value }, timeout);
     },

@@ -28,18 +28,27 @@ export function keycloakPasses(options: KeycloakOptions): Pass<'services'>[] {
   return [actionPass(options.runtime), keycloakPass(options)];
 }
 
+/** Whether the document asks that its user be out. */
+function isLeaving(document: Document, now: number): boolean {
+  const { lockOut, expiresAt = Infinity } = ceilingOf(document);
+  return isDeleting(document) || lockOut || expiresAt <= now;
+}
+
 /**
  * Each slice and each realm has its own lanes, so that trouble in one delays no other. Within it, leavers and joiners
  * have a lane each, so that a flood of edits delays neither.
  */
-function laneOf(document: Document): string {
+function laneOf(document: Document, now: number): string {
   const isAction = document.kind === ACTION.kind;
   const place = (isAction ? ['slice'] : ['keycloak', 'realm']).map((field) =>
     textAt(document, 'spec', field),
   );
-  const isLeaving = isDeleting(document) || ceilingOf(document).lockOut;
   const isFresh = isAction ? verdictOf(document) === undefined : generationOf(document) === 1;
-  return JSON.stringify([document.partitionKey, place, isLeaving ? 'leaving' : isFresh ? 'fresh' : 'other']);
+  return JSON.stringify([
+    document.partitionKey,
+    place,
+    isLeaving(document, now) ? 'leaving' : isFresh ? 'fresh' : 'other',
+  ]);
 }
 
 export function actionPass(runtime: Runtime): Pass<'services'> {
@@ -49,8 +58,10 @@ export function actionPass(runtime: Runtime): Pass<'services'> {
     hasLanes: true,
     async wakes(document) {
       const isOneUser = document.kind === ACTION.kind || document.kind === USER.kind;
-      const lane = isOneUser ? laneOf(document) : undefined;
-      return (await base.wakes(document)).map((wake) => ({ ...wake, lane }));
+      const now = runtime.clock.now();
+      const lane = isOneUser ? laneOf(document, now) : undefined;
+      const urgent = document.kind === ACTION.kind && isLeaving(document, now);
+      return (await base.wakes(document)).map((wake) => ({ ...wake, lane, urgent }));
     },
   };
 }
@@ -84,7 +95,7 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       key: ownKey(each),
       type: 'changed',
       version,
-      lane: `workloads ${laneOf(each)}`,
+      lane: `workloads ${laneOf(each, runtime.clock.now())}`,
     }));
   }
 
@@ -99,14 +110,15 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       const version = versionOf(document, base);
       const own = { key: ownKey(document), type: 'changed', version } as const;
       const verdict = verdictOf(document);
+      const now = runtime.clock.now();
       if (kind === KEYCLOAK.kind)
         return [{ ...own, lane: `${namespace}/${document.id}`, last: verdict && !isDeleting(document) }];
       if (kind === SLICE.kind)
-        return isOurAction(document) ? [{ ...own, lane: `slices ${laneOf(document)}` }] : [];
+        return isOurAction(document) ? [{ ...own, lane: `slices ${laneOf(document, now)}` }] : [];
       if (kind !== USER.kind) return [];
 
       const keycloak = textAt(document, 'spec', 'keycloak');
-      const wakes: Wake[] = [{ ...own, lane: laneOf(document) }];
+      const wakes: Wake[] = [{ ...own, lane: laneOf(document, now), urgent: isLeaving(document, now) }];
       if (keycloak === undefined || !nameSchema.safeParse(keycloak).success) return wakes;
       // Its Keycloak counts the entries that are not complete, so one that is matters only if it was counted.
       const key = keycloakKey(namespace, keycloak);

@@ -23,7 +23,12 @@ export type Outcome =
   /** Nothing is left of the key, so its record goes too. */
   | { readonly type: 'gone' }
   | { readonly type: 'retry'; readonly message: string; readonly failedCall?: FailedCall }
-  | { readonly type: 'delay'; readonly message: string; readonly failedCall?: FailedCall; readonly after: number }
+  | {
+      readonly type: 'delay';
+      readonly message: string;
+      readonly failedCall?: FailedCall;
+      readonly after: number;
+    }
   | { readonly type: 'blocked'; readonly message: string }
   | { readonly type: 'conflict' };
 
@@ -39,6 +44,8 @@ export interface Schedule {
   readonly visitAt: number;
   /** A blocked key runs at this time, even if no input has changed. */
   readonly dueBy?: number;
+  /** From this time on, the key's runs end access. It is indexed. */
+  readonly urgentAt?: number;
   readonly failures: number;
   /** The last error, or what the key waits for. */
   readonly message?: string;
@@ -80,6 +87,13 @@ export function backoff(failures: number, timing: Timing, random: number): numbe
   return Math.min(timing.maxBackoff, jitter(doubled, timing.jitterFactor, random));
 }
 
+/** The longest wait after a failure to end access. It is short of a tick, so that each tick tries again. */
+export const URGENT_RETRY = 5000;
+
+export function isUrgent({ urgentAt = Infinity }: Schedule, now: number): boolean {
+  return urgentAt <= now;
+}
+
 export interface FinishedRun {
   readonly outcome: Exclude<Outcome, { type: 'gone' }>;
   readonly startedAt: number;
@@ -88,6 +102,8 @@ export interface FinishedRun {
   readonly memo: unknown;
   /** The latest time for the next run, whatever the outcome. */
   readonly dueBy?: number;
+  /** From when the run says that the key ends access. Undefined if it did not get as far as saying. */
+  readonly urgentAt?: number;
   /** The count of the request that stood when the run began. */
   readonly answers: number | undefined;
 }
@@ -105,7 +121,12 @@ export function settle(
   const answered = run.outcome.type !== 'conflict' && record.request?.count === run.answers;
   const request = answered ? undefined : record.request;
   const { dueBy = Infinity } = run;
-  const latest = Math.min(request ? now : now + (after ?? Infinity), dueBy);
+  const isFailing = health.state === 'failing';
+  const standing = record.urgentAt ?? Infinity;
+  // Whoever has asked for another run may know of more than this one did.
+  const urgentAt = Math.min(run.urgentAt ?? (isFailing ? standing : Infinity), request ? standing : Infinity);
+  const retryBy = isFailing ? Math.max(urgentAt, now + URGENT_RETRY) : Infinity;
+  const latest = Math.min(request ? now : now + (after ?? Infinity), dueBy, retryBy);
   const isBlocked = run.outcome.type === 'blocked' && !request;
   const dueAt = isBlocked || latest === Infinity ? null : latest;
   return {
@@ -119,6 +140,7 @@ export function settle(
     dueAt,
     visitAt: dueAt ?? (isBlocked ? Math.min(now + resync, dueBy) : Number.MAX_SAFE_INTEGER),
     dueBy: isBlocked ? run.dueBy : undefined,
+    urgentAt: urgentAt === Infinity ? undefined : urgentAt,
     seen: run.seen,
     replaced: run.replaced,
     memo: run.memo,

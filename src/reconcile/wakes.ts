@@ -24,6 +24,8 @@ export interface Wake {
   readonly version: Version;
   /** The keys of one lane wait for each other, and not for those of another lane. */
   readonly lane?: string;
+  /** The document asks for access to end, which holds even if the run fails before it can say so. */
+  readonly urgent?: boolean;
   /** The key sums up others, so it is best run after the rest of its batch. */
   readonly last?: boolean;
   /** It comes from the timer's catch-up, not from the feed. */

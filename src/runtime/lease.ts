@@ -30,6 +30,8 @@ export async function acquireLease(
   const version = own.at(-1);
   await slot.update((record) => {
     const now = clock.now();
+    // The write has landed, and only its reply was lost.
+    if (record?.lease?.holder === holder) return record;
     if (record && isLeased(record, now)) {
       // In a burst, the feed and the timer's catch-up often bring the same change at the same time.
       const known = own.every((each) => each !== undefined && each === record.lease?.version);

@@ -47,6 +47,12 @@ export interface Run<C extends Watched> {
   readonly deadline: number;
   /** Has the key run again at this time or sooner, however this run ends: no backoff or block outlasts it. */
   dueBy(time: number): void;
+  /**
+   * Says that the key's runs end access from this time on: now, at a time that it is due by, or never, as Infinity. They
+   * then go before others, and are tried again at every tick. The last call counts. After none, what was said before
+   * stands only if the run fails.
+   */
+  endsAccessFrom(time: number): void;
   /** Names what the key depends on outside Cosmos, so that a hint about one of them finds it. Until then, the last names stand. */
   watch(subjects: readonly string[]): void;
 

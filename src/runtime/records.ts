@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { isConflict } from '../reconcile/errors.ts';
+import { classify } from '../reconcile/errors.ts';
 import { SERVICES } from '../reconcile/failed-call.ts';
 import { newSchedule, requested, type Schedule } from '../reconcile/schedule.ts';
 import { keyText, type Key } from '../reconcile/wakes.ts';
@@ -17,6 +17,7 @@ const scheduleSchema = z.object({
   dueAt: z.number().nullable(),
   visitAt: z.number(),
   dueBy: z.number().optional(),
+  urgentAt: z.number().optional(),
   failures: z.number(),
   message: z.string().optional(),
   failedCall: failedCallSchema,
@@ -93,11 +94,16 @@ type Change = (current: Schedule | undefined) => Schedule | undefined;
 /** One key's schedule record, as last read or written. */
 export interface Slot {
   readonly current: Schedule | undefined;
-  /** Applies the change to the newest version of the record, however often others get in between. */
+  /**
+   * Applies the change to the newest version of the record, however often others get in between. After a lost reply
+   * that version may have the change already, so it must be safe to apply twice.
+   */
   update(change: Change): Promise<void>;
 }
 
 const MAX_WRITES = 10;
+/** How many of them may fail for something else than a conflict. */
+const MAX_FAILURES = 2;
 
 export async function openSlot(
   state: Store<'state'>,
@@ -110,24 +116,31 @@ export async function openSlot(
   let current = document && scheduleOf(document);
   let lastUpdate: Promise<unknown> = Promise.resolve();
 
+  async function store(next: Schedule | undefined): Promise<void> {
+    if (next) {
+      const address = { id, partitionKey: key.partition, type: 'schedule', pass, key: key.name };
+      document = await save(state, document, { ...document, ...address, ...next });
+    } else if (document) {
+      await state.remove(document);
+      document = undefined;
+    }
+    current = next;
+  }
+
   // Not `untilNoConflict`: a conflict that `change` itself throws, such as a lost lease, must not be tried again.
   async function write(change: Change): Promise<void> {
-    for (let attempt = 1; ; attempt++) {
+    for (let attempt = 1, failures = 0; ; attempt++) {
       const next = change(current);
       if (next === current) return;
       try {
-        if (next) {
-          const address = { id, partitionKey: key.partition, type: 'schedule', pass, key: key.name };
-          document = await save(state, document, { ...document, ...address, ...next });
-        } else if (document) {
-          await state.remove(document);
-          document = undefined;
-        }
-        current = next;
-        return;
+        return await store(next);
       } catch (error) {
-        if (!isConflict(error) || attempt === MAX_WRITES) throw error;
-        document = await state.read(key.partition, id);
+        // A write that failed may have landed. To give up would leave a lease that nobody uses or ends.
+        const { type } = classify(error);
+        if (attempt === MAX_WRITES || type === 'delay') throw error;
+        if (type !== 'conflict' && ++failures > MAX_FAILURES) throw error;
+        // If this fails too, the next write's conflict shows that the version is stale.
+        document = await state.read(key.partition, id).catch(() => document);
         current = document && scheduleOf(document);
       }
     }
@@ -146,19 +159,23 @@ export async function openSlot(
   };
 }
 
-/** Makes a key due now: past any backoff unless `patient`, and with `force` past its recheck time too. */
+/** Makes a key due now: past any backoff unless `patient`, and with `force` past its recheck time too. An `urgent` run ends access. */
 export async function requestRun(
   { stores, clock }: Pick<Runtime, 'stores' | 'clock'>,
   pass: string,
   key: Key,
-  { force = false, patient = false }: { force?: boolean; patient?: boolean },
+  {
+    force = false,
+    patient = false,
+    urgent = false,
+  }: { force?: boolean; patient?: boolean; urgent?: boolean },
 ): Promise<void> {
   const slot = await openSlot(stores.state, pass, key);
-  await slot.update((record) =>
-    patient && record?.state === 'failing'
-      ? record
-      : requested(record ?? newSchedule(clock.now()), force, clock.now()),
-  );
+  await slot.update((record) => {
+    if (patient && record?.state === 'failing') return record;
+    const now = clock.now();
+    return { ...requested(record ?? newSchedule(now), force, now), ...(urgent && { urgentAt: now }) };
+  });
 }
 
 /** Wakes the other keys that are blocked and have read this resource, where no feed will: after a delete, say. */

@@ -63,12 +63,14 @@ async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly Wake[]): 
   let seen: Seen = {};
   let replaced: string[] = [];
   let dueBy: number | undefined;
+  let urgentAt: number | undefined;
   let watches = before?.watches;
   const outcome = await runtime.telemetry.run(pass.name, key, async () => {
     for (let attempt = 1; ; attempt++) {
       const inputs = recording(store, pass);
       const run = Object.assign(newRun(job, inputs, memo, lease, before), {
         dueBy: (time: number) => void (dueBy = time),
+        endsAccessFrom: (time: number) => void (urgentAt = time),
         watch: (subjects: readonly string[]) => void (watches = subjects.map((each) => digest(each))),
       });
       const result: Outcome = await pass.reconcile(key, run).catch(classify);
@@ -90,8 +92,12 @@ async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly Wake[]): 
     const answers = before?.request?.count;
     if (outcome.type === 'gone' && record?.request?.count === answers) return undefined;
     const run = { outcome: outcome.type === 'gone' ? { type: 'continue' as const } : outcome, answers };
-    const finished = { ...run, startedAt, seen, replaced, dueBy, memo: memo.next };
-    const settled = settle(record ?? newSchedule(now), finished, now, clock.random(), runtime.settings);
+    const finished = { ...run, startedAt, seen, replaced, dueBy, urgentAt, memo: memo.next };
+    const woken = {
+      ...(record ?? newSchedule(now)),
+      ...(wakes.some(({ urgent }) => urgent) && { urgentAt: startedAt }),
+    };
+    const settled = settle(woken, finished, now, clock.random(), runtime.settings);
     return { ...settled, ...feedMarks(wakes, record), watches };
   });
   // A change that came during the run found no blocked key to wake.
@@ -158,7 +164,7 @@ function newRun<C extends Watched>(
   memo: { stored: unknown; next: unknown },
   lease: Lease | undefined,
   before: Schedule | undefined,
-): Omit<Run<C>, 'dueBy' | 'watch'> {
+): Omit<Run<C>, 'dueBy' | 'endsAccessFrom' | 'watch'> {
   return {
     store: inputs.store,
     confirmInputs: () => confirmInputs(store, pass, key, inputs.seen()),

@@ -45,6 +45,7 @@ export const INDEXED = {
     'type',
     'pass',
     'visitAt',
+    'urgentAt',
     'state',
     'since',
     'unmet',

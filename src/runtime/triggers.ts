@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import * as z from 'zod';
 import { isConflict } from '../reconcile/errors.ts';
+import { isUrgent } from '../reconcile/schedule.ts';
 import { isIdle, keyText } from '../reconcile/wakes.ts';
 import { advance, nextWindow, type Watermark, type Window } from '../reconcile/watermark.ts';
 import { dueKeys } from './due.ts';
@@ -56,8 +57,8 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
     let startBy = Infinity;
     while (tasks.length > 0) {
       const { records } = await worker.runAll(tasks, startBy);
-      tasks = [...records].flatMap(([key, { visitAt }]) =>
-        visitAt <= clock.now() ? [{ key, wakes: [] }] : [],
+      tasks = [...records].flatMap(([key, record]) =>
+        record.visitAt <= clock.now() ? [{ key, wakes: [], isUrgent: isUrgent(record, clock.now()) }] : [],
       );
       startBy = deadline;
     }
@@ -123,7 +124,11 @@ export function triggersOf<C extends Watched>(runtime: Runtime, pass: Pass<C>): 
 
     // The halves take turns at the worker, so neither starves.
     const watermark = first.documents.find((document) => document.type === 'watermark');
-    const halves = await Promise.allSettled([due.run(first, deadline), catchUp(watermark, deadline)]);
+    const caughtUp = catchUp(watermark, deadline);
+    const halves = await Promise.allSettled([
+      due.run(first, deadline, Promise.allSettled([caughtUp])),
+      caughtUp,
+    ]);
     for (const half of halves) {
       // A conflict on the watermark means that another tick has moved it on.
       if (half.status === 'rejected' && !isConflict(half.reason)) throw half.reason;

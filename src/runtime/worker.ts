@@ -14,6 +14,8 @@ export interface Task {
   /** Empty for a key that is run because it is due. */
   readonly wakes: readonly Wake[];
   readonly glimpse?: Glimpse;
+  /** It is due to end access, so it has a lane apart from the other due keys. */
+  readonly isUrgent?: boolean;
 }
 
 /** Runs one pass's keys in this process: a few at a time, and never one key twice at once. */
@@ -53,7 +55,8 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
   const recent = new LRUCache<string, Schedule>({ max: RECENT_KEYS });
   const lastRun = new LRUCache<string, number>({ max: RECENT_KEYS });
 
-  function laneOf({ key, wakes }: Task): string {
+  function laneOf({ key, wakes, isUrgent }: Task): string {
+    if (isUrgent) return `urgent in ${key.partition}`;
     if (wakes.length === 0) return pass.hasLanes ? `due in ${key.partition}` : 'due';
     return wakes.findLast((wake) => wake.lane)?.lane ?? 'woken';
   }

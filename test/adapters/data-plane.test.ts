@@ -112,6 +112,31 @@ describe('on the local cloud', () => {
     expect(await client.describe(IDENTITY_URL, [kms])).toHaveLength(1);
   });
 
+  test('the last certificate serves while the vault is down, and not once it has been refused', async () => {
+    const {
+      CONFIG_VAULT_URL,
+      AZURE_AUTHORITY_HOST: authorityHost,
+      FIRST_PARTY_CLIENT_ID: clientId,
+    } = cloud.settings;
+    const credential = appCredential({ managed: true, clientId: undefined }, 30_000);
+    const vault = keyVault(CONFIG_VAULT_URL, credential, { timeout: 30_000, verifyChallenge: false });
+    // Each has to read the certificate, as one does that has had it for ten minutes.
+    const signIn = () =>
+      vaultCredentials(
+        vault,
+        { authorityHost, clientId, certificateSecret: 'first-party' },
+        30_000,
+      )(TENANT_ID).getToken(`${AUDIENCE}/.default`);
+    const answer = (status) => cloud.control('PUT', '/faults', { keyVault: { errors: [{ status }] } });
+    await signIn();
+    await answer(503);
+    expect(await signIn()).toMatchObject({ token: expect.any(String) });
+    await answer(403);
+    await expect(signIn()).rejects.toThrow('403');
+    await answer(503);
+    await expect(signIn()).rejects.toThrow('503');
+  });
+
   test('Retry-After becomes a delay', async () => {
     await cloud.control('PUT', '/faults', { dataplane: { errors: [{ status: 429, retryAfter: 7 }] } });
     expect(await plane().describe(IDENTITY_URL, [kms]).catch(classify)).toMatchObject({

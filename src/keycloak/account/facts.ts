@@ -21,7 +21,8 @@ import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
 import { found, serverOf, observe, silenceOf, unknown, type Found, type Observation } from './observe.ts';
 import { bannedAmong, resolveTarget, type Target } from './target.ts';
-import { readSecret, unknownVault, type Secret } from './vault.ts';
+import { hasTooMuch } from './urgency.ts';
+import { readSecret, readSecretSoon, unknownVault, type Secret } from './vault.ts';
 
 export interface Facts extends Omit<Claim, 'account'>, Pick<Progress, 'forced' | 'sent' | 'refusals'> {
   readonly now: number;
@@ -138,9 +139,10 @@ async function readKnown(
     opened.type === 'closed'
       ? { type: 'unknown', obstacle: opened.obstacle }
       : await observe(context, facts.entry, record, opened, looking).catch(unknown);
+  const read = hasTooMuch(facts, { record, seen }) ? readSecretSoon : readSecret;
   // One that cannot be read waits for the next try.
   const secret = mustMove(facts, account)
-    ? await readSecret(context.options, record).catch(() => undefined)
+    ? await read(context.options, record).catch(() => undefined)
     : undefined;
   return { known: { ...account, ...realm, seen, secret }, suspension };
 }
@@ -249,14 +251,15 @@ async function withSecret(
     record.underWay.doubtUntil === undefined &&
     !passwordWork(target, record) &&
     !mustMove(facts, known);
-  const secret = known.secret ?? (isSettled ? undefined : await readSecret(options, record));
+  const read = hasTooMuch(facts, known) ? readSecretSoon : readSecret;
+  const secret = known.secret ?? (isSettled ? undefined : await read(options, record));
   // An outage of the vault fails nobody, and no lock-out waits for it.
   const mayAsk =
     isSettled &&
     seen.account.enabled &&
     !holdOf(facts) &&
     !facts.sent.some(({ write }) => !isToServer(write));
-  const checked = mayAsk ? await readSecret(options, record).catch(() => undefined) : undefined;
+  const checked = mayAsk ? await read(options, record).catch(() => undefined) : undefined;
   const isMade = seen.type === 'found' && seen.account.id === made && !seen.directory;
   return {
     ...known,

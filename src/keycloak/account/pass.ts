@@ -24,6 +24,7 @@ import { claimOf, type OnRecord } from './plan/ownership.ts';
 import { planUser } from './plan/plan.ts';
 import { beginRun } from '../server/context.ts';
 import { storeUpgrades } from './records.ts';
+import { accessEndsAt } from './urgency.ts';
 
 /** How often in one run a profile is repaired anew, for a lock-out that Keycloak goes on refusing. */
 const MAX_REFUSALS = 4;
@@ -54,7 +55,7 @@ export async function reconcileUser(
     if (expiry > clock.now()) run.dueBy(expiry);
 
     const ledger = new Ledger(runtime, key.partition, holdLease, read);
-    const verdict = await settle(read, run.forced, {
+    const verdict = await settle(read, run, {
       context,
       ledger,
       progress: { sent: [], refusals: [] },
@@ -85,11 +86,13 @@ export async function reconcileUser(
   }
 }
 
-async function settle(read: Read, forced: boolean, job: Job): Promise<Verdict | undefined> {
+async function settle(read: Read, run: Run<'services'>, job: Job): Promise<Verdict | undefined> {
+  const { forced } = run;
   const { ledger, progress } = job;
   for (;;) {
     const facts = await readFacts(job.context, { ...read, records: ledger.records }, { forced, ...progress });
     const { steps, verdict } = planUser(facts);
+    run.endsAccessFrom(accessEndsAt(facts, steps));
     const refusals = progress.refusals.length;
     const applied = await apply(job, steps, (step) => originOfStep(facts, step));
     if (applied.type === 'done') return verdict;

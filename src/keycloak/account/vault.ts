@@ -1,7 +1,9 @@
 // Which vault a name stands for, and what that vault holds of a user's secret.
+import { ofCall, OutageError } from '../../reconcile/errors.ts';
 import { textAt } from '../../reconcile/json.ts';
 import { quote } from '../../reconcile/text.ts';
 import { ConnectionError, type Vault } from '../ports.ts';
+import { VAULT_PATIENCE } from '../server/last-good.ts';
 import type { KeycloakOptions } from '../server/servers.ts';
 import type { Fault } from '../reasons.ts';
 import { json } from '../access/ceiling.ts';
@@ -41,6 +43,16 @@ export async function readSecret(options: KeycloakOptions, { credential }: UserR
   const [set, shown] = [passwordIn(recorded), passwordIn(newest)];
   const isChanged = shown === undefined || (set ?? shown) !== shown;
   return { isNewest, isChanged, source: set === undefined ? undefined : { ...secret, version } };
+}
+
+/** For a run that has access to end, which a vault that hangs must not hold up. The next round can wait. */
+export function readSecretSoon(options: KeycloakOptions, record: UserRecord): Promise<Secret> {
+  const giveUp = (): Promise<never> =>
+    Promise.reject(ofCall({ service: 'Key Vault' }, new OutageError('Key Vault is slow to answer')));
+  return Promise.race([
+    readSecret(options, record),
+    options.runtime.clock.sleep(VAULT_PATIENCE).then(giveUp),
+  ]);
 }
 
 export function passwordIn(secret: { readonly value: string } | undefined): string | undefined {

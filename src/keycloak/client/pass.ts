@@ -23,6 +23,7 @@ import { beginRun } from '../server/context.ts';
 import { readFacts, type Facts, type Place } from './facts.ts';
 import { clientIdOf, describeWrite, planWorkload, recordsIn, type Step, type Write } from './plan.ts';
 import { replaceClients } from './record.ts';
+import { endsAccess, URGENT } from './urgency.ts';
 
 /** A move takes the most: create, fill in, retire, and a read that finds nothing to do. */
 const MAX_ROUNDS = 6;
@@ -55,6 +56,7 @@ export async function reconcileWorkload(
     for (let round = 1; ; round++) {
       const facts = await readFacts(context, key.name, document);
       const { steps, verdict } = planWorkload(facts);
+      run.endsAccessFrom(endsAccess(facts, steps) ? facts.now : Infinity);
       const records = recordsIn(facts);
       // Only one that may have a client is kept from going at once.
       if (document && records.length + steps.length > 0)
@@ -124,9 +126,6 @@ interface Job {
   /** The history's records of the writes that got no answer, by what they were. A retry uses the same one again. */
   readonly unanswered: Map<string, string>;
 }
-
-/** These end access, so they are tried even after a failure. */
-const URGENT: Step['type'][] = ['disable', 'revoke', 'delete'];
 
 /** Returns the first failure, if there is one. It stops early where the rest depends on new facts. */
 async function apply(job: Job, facts: Facts, steps: readonly Step[]): Promise<Verdict | undefined> {

@@ -8,14 +8,14 @@ import { isBusy } from '../../reconcile/schedule.ts';
 import { RETRYING } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Runtime } from '../../runtime/pass.ts';
-import { readSchedule } from '../../runtime/records.ts';
+import { readSchedule, requestRun } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { runKey } from '../../runtime/runner.ts';
 import { KEYCLOAK } from '../kinds.ts';
 import { HOPELESS, isFor } from '../reasons.ts';
 import type { Lockable } from './people.ts';
 import type { UserRecord } from '../account/record.ts';
-import { findRecords, keyOf, readRecord, saveRecord, wakeEntry } from '../account/records.ts';
+import { findRecords, keyOf, readRecord, saveRecord } from '../account/records.ts';
 
 type Verb = 'lock' | 'unlock';
 
@@ -81,7 +81,7 @@ export async function carryOut(
   async function one(account: Lockable): Promise<Look> {
     const key = { partition: account.namespace, name: keyOf(account.record) };
     for (let run = 1; ; run++) {
-      await wakeEntry(runtime, key.partition, key.name);
+      await requestRun(runtime, KEYCLOAK.kind, key, { urgent: verb === 'lock' });
       if (pass) await runKey(runtime, pass, key, []);
       const progress = await look(runtime, account, verb);
       if (progress.done || progress.isOutage || run === RUNS) return progress;

@@ -14,6 +14,7 @@ import type { Identities } from '../client/ports.ts';
 import { catalogOf, newMemo, type Cached, type Catalog } from './catalog.ts';
 import { claimId, claimRealm, holderOf, readClaim } from '../realm/claims.ts';
 import { serverGates } from './gate.ts';
+import { lastGood } from './last-good.ts';
 
 export interface KeycloakOptions {
   readonly runtime: Runtime;
@@ -102,7 +103,7 @@ export function newServers(options: KeycloakOptions): Servers {
       const obstacle = (reason: Reason, what: string): Verdict =>
         failed({ reason, message: `realm ${quote(name)} ${what}` });
       const connection = await cachedUnder(namespace, environment)(connectionSecret, () =>
-        readConnection(configVault, connectionSecret, manager),
+        readConnection(lastGood(configVault, clock), connectionSecret, manager),
       );
       if (connection.realms?.includes(name) === false)
         return closed(obstacle('RealmForbidden', "is not among the connection secret's realms"));
