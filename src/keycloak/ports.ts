@@ -1,5 +1,4 @@
 import type { JsonObject } from '../reconcile/json.ts';
-import type { Connection } from './server/connection.ts';
 import type { ClientApi } from './client/ports.ts';
 
 /** Keycloak answered, and said no to this one request. */
@@ -16,12 +15,15 @@ export class RefusedError extends Error {
   }
 }
 
+/** The password does not match the realm's `regexPattern`, so another may do. */
+export class PatternRefusedError extends RefusedError {}
+
 /** Nothing can be done on the server until its connection is put right. */
 export class ConnectionError extends Error {
   override readonly name: string = 'ConnectionError';
 }
 
-interface Secret {
+export interface Secret {
   readonly value: string;
   readonly version: string;
 }
@@ -252,10 +254,3 @@ export interface RealmApi extends ClientApi {
 
 /** Makes one call to the server, when and if it may be made. */
 export type Gate = <T>(call: () => Promise<T>) => Promise<T>;
-
-interface Server {
-  /** Every call passes through `gate`, each page of a listing too. */
-  realm(name: string, gate?: Gate): RealmApi;
-}
-
-export type Connect = (connection: Connection) => Server;

@@ -20,11 +20,12 @@ import { holdOf } from './plan/lock-out.ts';
 import { changed, claimOf, type OnRecord } from './plan/ownership.ts';
 import { brokenFields } from './plan/profile.ts';
 import { isToServer, type Sent } from './plan/steps.ts';
+import { hasTooMuch } from './plan/urgency.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
 import { readSources } from './sources.ts';
 import { bannedAmong, resolveTarget, type Target } from './target.ts';
-import { readSecret, unknownVault } from './vault.ts';
+import { readSecret, readSecretSoon, unknownVault } from './vault.ts';
 
 export async function observe(
   context: Context,
@@ -105,9 +106,10 @@ async function readKnown(
     opened.type === 'closed'
       ? { type: 'unknown', obstacle: opened.obstacle }
       : await lookUp(context, facts, record, opened, looking).catch(unknown);
+  const read = hasTooMuch(facts, { record, seen }) ? readSecretSoon : readSecret;
   // One that cannot be read waits for the next try.
   const secret = mustMove(facts, account)
-    ? await readSecret(context.options, record).catch(() => undefined)
+    ? await read(context.options, record).catch(() => undefined)
     : undefined;
   return { known: { ...account, ...realm, seen, secret }, suspension };
 }
@@ -210,14 +212,15 @@ async function withSecret(
     record.underWay.doubtUntil === undefined &&
     !passwordWork(target, record) &&
     !mustMove(facts, known);
-  const secret = known.secret ?? (isSettled ? undefined : await readSecret(options, record));
+  const read = hasTooMuch(facts, known) ? readSecretSoon : readSecret;
+  const secret = known.secret ?? (isSettled ? undefined : await read(options, record));
   // An outage of the vault fails nobody, and no lock-out waits for it.
   const mayAsk =
     isSettled &&
     seen.account.enabled &&
     !holdOf(facts) &&
     !facts.sent.some(({ write }) => !isToServer(write));
-  const checked = mayAsk ? await readSecret(options, record).catch(() => undefined) : undefined;
+  const checked = mayAsk ? await read(options, record).catch(() => undefined) : undefined;
   const isMade = seen.type === 'found' && seen.account.id === made && !seen.directory;
   return {
     ...known,

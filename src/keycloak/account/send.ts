@@ -5,7 +5,7 @@ import { quote } from '../../reconcile/text.ts';
 import type { Round } from '../engine/reconciler.ts';
 import { RefusedError, type Profile, type RealmApi } from '../ports.ts';
 import { failed, verdictOnError, type Fault } from '../reasons.ts';
-import { generatePassword } from './password.ts';
+import { firstAccepted, passwordsFor, type Passwords } from './password.ts';
 import { directoryOf } from './plan/home.ts';
 import { otherUser } from './plan/ownership.ts';
 import type { Patch } from './plan/patch.ts';
@@ -33,16 +33,32 @@ async function call(round: Round, record: UserRecord, write: Write): Promise<voi
   if (write.type === 'deleteSecret') return vaultNamed(options, vault).delete(secret);
 
   const { api, catalog, connection } = await round.context.realmOf(record, record);
+  const fresh = (): Passwords => passwordsFor(catalog.info.passwordPolicy, username, randomInt);
   async function passwordFrom(source: PasswordSource): Promise<string> {
     const key = canonical(source);
     const value =
       round.shared.get(key) ??
       (source === 'new'
-        ? generatePassword(catalog.info.passwordPolicy, username, randomInt)
+        ? fresh()[0]
         : passwordIn(await vaultNamed(options, source.vault).get(source.name, source.version)));
     if (value === undefined) throw new Error('the secret was deleted while its password was needed');
     round.shared.set(key, value);
     return value;
+  }
+
+  /** The realm judges a new password. The one that it takes is the round's from then on. */
+  async function offer(source: PasswordSource, set: (value: string) => Promise<void>): Promise<void> {
+    if (source !== 'new') return set(await passwordFrom(source));
+    const [first, ...others] = fresh();
+    const key = canonical(source);
+    round.shared.set(key, await firstAccepted([round.shared.get(key) ?? first, ...others], set));
+  }
+
+  async function storeSecret(source: PasswordSource): Promise<void> {
+    const password = await passwordFrom(source);
+    await round.holdLease();
+    const content = { username, password, realm: record.realm, url: connection.url };
+    round.shared.set(STORED, await vaultNamed(options, vault).set(secret, JSON.stringify(content)));
   }
 
   async function setPassword(value: string, temporary: boolean): Promise<void> {
@@ -62,24 +78,24 @@ async function call(round: Round, record: UserRecord, write: Write): Promise<voi
 
   switch (write.type) {
     case 'create': {
-      const password = write.password && {
-        value: await passwordFrom(write.password),
-        temporary: write.temporary,
+      const { profile, password, temporary, groups } = write;
+      const create = async (value?: string): Promise<void> => {
+        const credential = value === undefined ? undefined : { value, temporary };
+        round.shared.set(MADE, await api.create(profile, credential, groups));
       };
-      round.shared.set(MADE, await api.create(write.profile, password, write.groups));
+      return password ? offer(password, create) : create();
+    }
+    case 'storeSecret':
+      return storeSecret(write.password);
+    case 'setPassword': {
+      const stored = round.shared.get(canonical('new'));
+      await offer('new', (value) => setPassword(value, write.temporary));
+      // The secret went first, with a password that the realm has not taken.
+      if (stored !== undefined && stored !== (await passwordFrom('new'))) await storeSecret('new');
       return;
     }
-    case 'storeSecret': {
-      const password = await passwordFrom(write.password);
-      await round.holdLease();
-      const content = { username, password, realm: record.realm, url: connection.url };
-      round.shared.set(STORED, await vaultNamed(options, vault).set(secret, JSON.stringify(content)));
-      return;
-    }
-    case 'setPassword':
-      return setPassword(await passwordFrom('new'), write.temporary);
     case 'spoilPassword':
-      return setPassword(generatePassword(catalog.info.passwordPolicy, username, randomInt), false);
+      return void (await firstAccepted(fresh(), (value) => setPassword(value, false)));
     case 'update':
       return update(write.change);
     case 'disable':

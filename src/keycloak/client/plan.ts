@@ -44,7 +44,24 @@ export function planWorkload(facts: Facts): Plan {
   const times = [...recordsIn(facts), ...plan.steps.flatMap(({ record }) => record ?? [])].flatMap(
     ({ keptUntil = now }) => (keptUntil > now ? keptUntil : []),
   );
-  return { ...plan, dueAt: times.length > 0 ? Math.min(...times) : undefined };
+  const isOwed = facts.unreached.some(({ records }) => records.some((record) => hasTooMuch(facts, record)));
+  return {
+    ...plan,
+    dueAt: times.length > 0 ? Math.min(...times) : undefined,
+    endsAccessAt: isOwed ? now : undefined,
+  };
+}
+
+/** A client that cannot be read has no steps, so this goes by the documents and its record. */
+function hasTooMuch(facts: Facts, { keptUntil, condemned, resource, given = [] }: ClientRecord): boolean {
+  const { workload, identity, access } = facts;
+  // One that is retired is disabled already.
+  if (keptUntil !== undefined) return false;
+  if (workload.type === 'deleting' || isLocked(facts)) return true;
+  if (workload.type === 'missing') return condemned === true;
+  const hasLostIdentity =
+    identity === undefined || identity.type === 'gone' || (identity.resource ?? resource) !== resource;
+  return (resource !== undefined && hasLostIdentity) || given.some((each) => takesBack(access, each, each));
 }
 
 function planLeaver(facts: Facts): Plan {

@@ -10,6 +10,7 @@ import { nameInId } from '../../reconcile/names.ts';
 import { environmentOf } from '../../reconcile/resource.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Runtime } from '../../runtime/pass.ts';
+import { requestRun } from '../../runtime/records.ts';
 import { runKey } from '../../runtime/runner.ts';
 import type { Stores } from '../../runtime/store.ts';
 import { documentOf } from '../account/plan/ownership.ts';
@@ -18,7 +19,6 @@ import { findRecords, readRecord, saveRecord } from '../account/records.ts';
 import { subjectOf } from '../account/wording.ts';
 import { readLock, saveLock } from '../engine/document-lock.ts';
 import type { Subject } from '../engine/reconciler.ts';
-import { wakeEntry } from '../engine/wake.ts';
 import { ACTION, KEYCLOAK, WORKLOAD } from '../kinds.ts';
 import type { KeycloakOptions } from '../server/servers.ts';
 import { look, summed, type Look, type Verb } from './lock-progress.ts';
@@ -144,7 +144,7 @@ export async function carryOut(
   async function one(account: Lockable): Promise<Look> {
     const key = keyToRun(account);
     for (let run = 1; ; run++) {
-      await wakeEntry(runtime, key.partition, key.name);
+      await requestRun(runtime, KEYCLOAK.kind, key, { urgent: verb === 'lock' });
       if (pass) await runKey(runtime, pass, key, []);
       const progress = await look(context.keycloak, account, verb);
       if (progress.done || progress.isOutage || run === RUNS) return progress;

@@ -10,6 +10,8 @@ export interface Plan<R, P, W> {
   readonly verdict: Verdict | undefined;
   /** When the clock alone calls for another plan. */
   readonly dueAt?: number;
+  /** From when it has access to end that no step shows: at a later time, or now, where the server cannot be read. */
+  readonly endsAccessAt?: number;
 }
 
 /** Steps are taken in order, up to the first that fails. */

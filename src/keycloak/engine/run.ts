@@ -43,8 +43,9 @@ export async function reconcile<M extends Model>(
     const progress: Job<M>['progress'] = { forced: run.forced, sent: [], refusals: [] };
     for (;;) {
       const planned = await planOf(reconciler, context, { ...read, records: ledger.records }, progress);
-      const { steps, verdict, dueAt, facts } = planned;
+      const { steps, verdict, dueAt, endsAccessAt = Infinity, facts } = planned;
       if (dueAt !== undefined) run.dueBy(dueAt);
+      run.endsAccessFrom(steps.some(({ urgent }) => urgent) ? clock.now() : endsAccessAt);
       await run.remember(reconciler.memoOf(planned));
       if (steps.length > 0) await keepDocument();
 

@@ -6,14 +6,15 @@ import { digest } from '../../runtime/digest.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
 import type { Document } from '../../runtime/store.ts';
-import { readConnection, type Connection } from './connection.ts';
-import type { RealmSpec } from '../kinds.ts';
-import { RefusedError, type Connect, type Gate, type RealmApi, type Vault } from '../ports.ts';
-import { failed, verdictOnError, type Reason } from '../reasons.ts';
 import type { Identities } from '../client/ports.ts';
-import { catalogOf, newMemo, type Cached, type Catalog } from './catalog.ts';
+import type { RealmSpec } from '../kinds.ts';
+import { RefusedError, type Gate, type RealmApi, type Vault } from '../ports.ts';
 import { claimId, claimRealm, holderOf, readClaim } from '../realm/claims.ts';
+import { failed, verdictOnError, type Reason } from '../reasons.ts';
+import { catalogOf, newMemo, type Cached, type Catalog } from './catalog.ts';
+import { readConnection, type Connect, type Connection } from './connection.ts';
 import { serverGates } from './gate.ts';
+import { lastGood } from './last-good.ts';
 
 export interface KeycloakOptions {
   readonly runtime: Runtime;
@@ -102,7 +103,7 @@ export function newServers(options: KeycloakOptions): Servers {
       const obstacle = (reason: Reason, what: string): Verdict =>
         failed({ reason, message: `realm ${quote(name)} ${what}` });
       const connection = await cachedUnder(namespace, environment)(connectionSecret, () =>
-        readConnection(configVault, connectionSecret, manager),
+        readConnection(lastGood(configVault, clock), connectionSecret, manager),
       );
       if (connection.realms?.includes(name) === false)
         return closed(obstacle('RealmForbidden', "is not among the connection secret's realms"));

@@ -18,12 +18,13 @@ import { asOwner } from './ownership.ts';
 import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
 import { note, type Plan, type Step } from './steps.ts';
 import { upkeep } from './upkeep.ts';
+import { accessEndsAt } from './urgency.ts';
 
 export function planUser(facts: Facts): Plan {
   const { steps, verdict } = planEntry(facts);
   const asked = { steps: [...lockSeen(facts), ...steps], verdict };
   const plan = facts.suspension ? whileSuspended(facts, asked, facts.suspension) : asked;
-  return { ...plan, dueAt: plan.verdict && facts.access.changesAt };
+  return { ...plan, dueAt: plan.verdict && facts.access.changesAt, endsAccessAt: accessEndsAt(facts) };
 }
 
 function planEntry(before: Facts): Plan {
