@@ -19,7 +19,7 @@ import { timestamp } from '../reconcile/time.ts';
 import { metadataShape, type Shape } from '../runtime/resources.ts';
 import type { Document } from '../runtime/store.ts';
 import { invalid, validate, type Problem } from '../runtime/validation.ts';
-import type { Description } from './define.ts';
+import type { Description } from './description.ts';
 import type { Declared } from './kind.ts';
 import { accepted, Refusal } from './refusal.ts';
 

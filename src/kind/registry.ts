@@ -1,6 +1,6 @@
 // The kinds that `registerController` has added to this process.
 import type { Pass } from '../runtime/pass.ts';
-import type { Description } from './define.ts';
+import type { Description } from './description.ts';
 
 export interface Registered {
   readonly description: Description;

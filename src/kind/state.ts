@@ -10,7 +10,7 @@ import { RETRYING } from '../reconcile/status.ts';
 import { timestamp } from '../reconcile/time.ts';
 import { parseResource, verdictOf } from '../runtime/resources.ts';
 import type { Document } from '../runtime/store.ts';
-import type { Description } from './define.ts';
+import type { Description } from './description.ts';
 import { diagnoseCall } from './failed-call.ts';
 import { addressOf } from './find.ts';
 import type { Observation, Trouble } from './kind.ts';
