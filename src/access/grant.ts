@@ -1,7 +1,7 @@
 // An AccessGrant gives callers a role in its own namespace and environment.
 import * as z from 'zod';
-import { GRANTS, ROLES, type Grant } from '../contract/caller.ts';
-import { SLICES } from '../contract/kinds.ts';
+import { ROLES, type Grant } from '../contract/caller.ts';
+import { GRANTS, SLICES } from '../contract/kinds.ts';
 import { defineKind } from '../kind/define.ts';
 import { isDeleting } from '../reconcile/resource.ts';
 import { counted } from '../reconcile/text.ts';
@@ -37,7 +37,6 @@ const GRANT = { ...GRANTS, spec: grantSpec } as const;
 
 export const grantKind = defineKind({
   ...GRANT,
-  inDiff: true,
   needs: ({ slices = [] }) => slices.map((name) => ({ kind: SLICES, name })),
   summary: ({ principals, role, slices = [] }) =>
     `${role}${role === 'broker' ? ` of ${slices.join(', ') || 'no slice'}` : ''}, for ${counted(principals.length, 'principal')}`,

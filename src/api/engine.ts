@@ -2,7 +2,7 @@
 // this alone reads past a caller's scope. Each function takes what the scoped stores have shown, and answers about that.
 import type { Address } from '../contract/address.ts';
 import type { Diff, DiffRequest } from '../contract/batches.ts';
-import type { LockProgress, PlanReply } from '../contract/replies.ts';
+import type { LockProgress } from '../contract/replies.ts';
 import { consequences } from '../keycloak/commands/diff.ts';
 import type { KeycloakSpec } from '../keycloak/kinds.ts';
 import type { KeycloakOptions } from '../keycloak/passes.ts';
@@ -21,7 +21,7 @@ import { findByIds, type Document, type Draft, type Stores } from '../runtime/st
 
 export interface Engine<App> {
   admit(kind: Kind<App>, proposal: Proposal): Promise<void>;
-  plan(keycloak: Resource<KeycloakSpec>, document: Draft): Promise<PlanReply>;
+  plan(keycloak: Resource<KeycloakSpec>, document: Draft): Promise<Diff>;
   import(
     keycloak: Resource<KeycloakSpec>,
     realm: string,

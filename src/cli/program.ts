@@ -1,7 +1,7 @@
 // Every command, with its flags and help. Each loads its code only when it runs.
 import { Argument, Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { FIRST_KINDS, STATES } from '../contract/kinds.ts';
+import { BUILT_IN_KINDS, STATES } from '../contract/kinds.ts';
 import {
   countArgument,
   durationArgument,
@@ -12,7 +12,7 @@ import {
   setArgument,
 } from './options.ts';
 
-const KIND_HELP = `${FIRST_KINDS.map(({ singular }) => singular).join(', ')}, any other that the app has`;
+const KIND_HELP = `${BUILT_IN_KINDS.map(({ singular }) => singular).join(', ')}, any other that the app has`;
 const NAME_HELP =
   "for a user, also an action, a username or an email; for a cluster, its resource id or that id's last segment";
 /** On Flex an idle feed can take two minutes to wake. */
@@ -271,7 +271,7 @@ export function program(): Command {
     .addArgument(new Argument('<kind>', 'the only kind that has a plan').choices(['keycloak', 'keycloaks']))
     .argument('<name>', 'the Keycloak resource', nameArgument)
     .option('-f, --filename <path>', 'plan with the spec in this file, which need not be applied')
-    .addOption(output('json'))
+    .addOption(output('json', 'markdown'))
     .option('--exit-code', 'exit 1 if there is a difference')
     .action(async (_kind, name: string, _, self: Command) =>
       (await import('./commands/plan.ts')).plan(name, self.optsWithGlobals()),

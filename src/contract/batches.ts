@@ -62,6 +62,7 @@ export const EFFECTS = [
   'update',
 ] as const;
 
+/** The reply of both `diff` and `plan`. */
 export const diffSchema = z.object({
   changes: z.array(
     z.object({

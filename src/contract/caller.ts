@@ -1,7 +1,6 @@
 // Whoever calls `/api/v1`, as `whoami` tells it.
 import * as z from 'zod';
 
-export const GRANTS = { kind: 'AccessGrant', singular: 'grant', plural: 'grants' } as const;
 export const ROLES = ['broker', 'reader', 'admin'] as const;
 
 const grantSchema = z.object({

@@ -11,39 +11,51 @@ export interface KindNames {
   readonly container: 'clusters' | 'services';
   /** False where the sync of other kinds covers it. */
   readonly inSyncAll: boolean;
-  /** For a kind that not every release has: `diff` can show what its documents lead to. */
+  /** `diff` plans all its documents together, after the people. */
   readonly inDiff?: boolean;
 }
 
-/** The kinds that every release has, so the command line need not ask for them. A new kind is not added here. */
-export const FIRST_KINDS = [
-  { kind: 'Cluster', singular: 'cluster', plural: 'clusters', container: 'clusters', inSyncAll: true },
+const inClusters = { container: 'clusters' } as const;
+const inServices = { container: 'services' } as const;
+
+/**
+ * In the order in which they are applied. The command line knows these without asking the app, since a broker's key
+ * does not open `/kinds`. It learns of any other kind there.
+ */
+export const BUILT_IN_KINDS = [
+  { kind: 'Cluster', singular: 'cluster', plural: 'clusters', ...inClusters, inSyncAll: true },
   {
     kind: 'ServiceProviderCluster',
     singular: 'serviceprovidercluster',
     plural: 'serviceproviderclusters',
-    container: 'clusters',
+    ...inClusters,
     inSyncAll: false,
   },
-  { kind: 'Keycloak', singular: 'keycloak', plural: 'keycloaks', container: 'services', inSyncAll: true },
   {
-    kind: 'SharedServiceSlice',
-    singular: 'slice',
-    plural: 'slices',
-    container: 'services',
-    inSyncAll: false,
-  },
-  { kind: 'KeycloakUser', singular: 'user', plural: 'users', container: 'services', inSyncAll: false },
-  {
-    kind: 'SharedServiceAction',
-    singular: 'action',
-    plural: 'actions',
-    container: 'services',
+    kind: 'ManagedIdentity',
+    singular: 'identity',
+    plural: 'identities',
+    ...inServices,
     inSyncAll: true,
+    inDiff: true,
   },
+  { kind: 'Keycloak', singular: 'keycloak', plural: 'keycloaks', ...inServices, inSyncAll: true },
+  { kind: 'SharedServiceSlice', singular: 'slice', plural: 'slices', ...inServices, inSyncAll: false },
+  { kind: 'KeycloakUser', singular: 'user', plural: 'users', ...inServices, inSyncAll: false },
+  { kind: 'SharedServiceAction', singular: 'action', plural: 'actions', ...inServices, inSyncAll: true },
+  {
+    kind: 'KeycloakWorkload',
+    singular: 'workload',
+    plural: 'workloads',
+    ...inServices,
+    inSyncAll: true,
+    inDiff: true,
+  },
+  { kind: 'AccessGrant', singular: 'grant', plural: 'grants', ...inServices, inSyncAll: false, inDiff: true },
 ] as const satisfies KindNames[];
 
-export const [CLUSTERS, SPCS, KEYCLOAKS, SLICES, USERS, ACTIONS] = FIRST_KINDS;
+export const [CLUSTERS, SPCS, IDENTITIES, KEYCLOAKS, SLICES, USERS, ACTIONS, WORKLOADS, GRANTS] =
+  BUILT_IN_KINDS;
 
 /** Words that stand where a kind would, in a route or a command. */
 export const RESERVED_WORDS = ['all', 'doctor', 'health', 'kinds', 'plan', 'retired', 'status', 'sync'];

@@ -90,20 +90,6 @@ export const syncSchema = z.object({
 
 export const syncProgressSchema = z.object({ done: z.boolean(), continuation: text.optional() });
 
-export const planSchema = z.object({
-  changes: z.array(
-    z.object({
-      action: z.enum(['create', 'update', 'delete']),
-      realm: text,
-      username: text,
-      isClient,
-      details: z.array(text),
-    }),
-  ),
-  problems: z.array(z.object({ realm: text, username: text.optional(), isClient, message: text })),
-  notes: z.array(text),
-});
-
 export const retiredSchema = z.object({
   namespace: text,
   environment: text,
@@ -198,7 +184,6 @@ export type IdentityHealth = z.infer<typeof identitySchema>;
 export type Deletion = z.infer<typeof deletionSchema>;
 export type SyncStart = z.infer<typeof syncSchema>;
 export type SyncProgress = z.infer<typeof syncProgressSchema>;
-export type PlanReply = z.infer<typeof planSchema>;
 export type Retired = z.infer<typeof retiredSchema>;
 export type People = z.infer<typeof peopleSchema>;
 export type LockProgress = z.infer<typeof lockSchema>;

@@ -2,7 +2,7 @@
 import { firstFew } from '../reconcile/text.ts';
 import { relative } from './age.ts';
 import type { Happening, Origin } from './history.ts';
-import { FIRST_KINDS, kindNamed } from './kinds.ts';
+import { BUILT_IN_KINDS, kindNamed } from './kinds.ts';
 import type { Detail, Fact, IdentityHealth } from './replies.ts';
 
 export interface Table {
@@ -103,7 +103,9 @@ export function historyTable(history: readonly Happening[], { withNamespace = fa
     ({ time, namespace = '-', document, account, client, type, what, perhaps = [], ...origin }) => [
       time.replace(/\.\d+Z$/, 'Z'),
       ...(withNamespace ? [namespace] : []),
-      document ? `${kindNamed(FIRST_KINDS, document.kind)?.singular ?? document.kind}/${document.name}` : '-',
+      document
+        ? `${kindNamed(BUILT_IN_KINDS, document.kind)?.singular ?? document.kind}/${document.name}`
+        : '-',
       account ? `${account.realm}/${account.username}` : client ? `${client.realm}/${client.clientId}` : '-',
       whoIn(origin),
       origin.reason ?? '-',

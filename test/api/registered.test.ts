@@ -1,6 +1,6 @@
 // A kind that a controller registers works everywhere, with no line about it in api/ or cli/.
 import { describe, expect, test, vi } from 'vitest';
-import { FIRST_KINDS } from '../../src/contract/kinds.ts';
+import { BUILT_IN_KINDS } from '../../src/contract/kinds.ts';
 import { registerController, z } from '../../src/index.ts';
 import { eventually, useDev } from '../cli/running.ts';
 import { keycloakAdmin } from '../support/keycloak.ts';
@@ -79,8 +79,8 @@ describe('the names of a kind', () => {
   const kinds = async () => (await memoryApi().call('GET', 'read/kinds')).body.items;
 
   test("of idsync's own are those that the command line knows without asking", async () => {
-    expect((await kinds()).filter(({ kind }) => FIRST_KINDS.some((each) => each.kind === kind))).toEqual(
-      FIRST_KINDS,
+    expect((await kinds()).filter(({ kind }) => BUILT_IN_KINDS.some((each) => each.kind === kind))).toEqual(
+      BUILT_IN_KINDS,
     );
   });
 

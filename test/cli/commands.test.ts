@@ -159,10 +159,12 @@ test('plan shows what another spec would do, and changes nothing', async () => {
   expect(await dev.ok('plan keycloak sso --exit-code')).toBe('no changes\n');
   expect(await dev.run('plan keycloak sso -f - --exit-code', { input })).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining('retire for 7d'),
+    stdout: expect.stringMatching(
+      /- retire stranger in realm shop\n[^]*retire for 7d[^]*people: 1 to retire\n$/,
+    ),
   });
   expect(JSON.parse(await dev.ok('plan keycloak sso -f - -o json', { input })).changes).toMatchObject([
-    { action: 'update', username: 'stranger' },
+    { effect: 'retire', irreversible: false, username: 'stranger' },
   ]);
   expect(await usernames()).toContain('stranger');
   expect((await dev.json('get keycloak sso')).spec).toEqual(keycloak().spec);

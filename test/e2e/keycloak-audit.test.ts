@@ -73,14 +73,21 @@ const stored = (t) =>
   Promise.all(
     [app.services, app.state].map((store) => findAll(store, { partition: t.namespace, where: [] })),
   );
-const listed = ({ changes }) => changes.map(({ action, username }) => `${action} ${username}`).sort();
+const listed = ({ changes }) => changes.map(({ effect, username }) => `${effect} ${username}`).sort();
 
 describe.concurrent('drift', () => {
   test('the plan foretells every kind and changes nothing, and the audit then repairs just those', async () => {
     const t = await shopWith([...Object.keys(DRIFTS), 'sound'], AT_ONCE);
     await letGiveAdminRoles(t);
     const [declared, sound] = [await realmState(t), await t.user('sound')];
-    expect(await plan(t)).toEqual({ code: 0, changes: [], problems: [], notes: [] });
+    expect(await plan(t)).toEqual({
+      code: 0,
+      refusals: [],
+      changes: [],
+      problems: [],
+      documents: [],
+      notes: [],
+    });
     for (const [name, drift] of Object.entries(DRIFTS)) await drift(t, name);
     await t.addUser('stranger');
 

@@ -128,7 +128,7 @@ describe.concurrent('renamedFrom', () => {
     await t.entry('ann', RENAMED);
     const { changes } = await cliFor(app, t).json('plan keycloak sso');
     expect(changes).toMatchObject([
-      { action: 'update', username: 'ann', details: expect.arrayContaining(['set username to "anne"']) },
+      { effect: 'update', username: 'ann', details: expect.arrayContaining(['set username to "anne"']) },
     ]);
   });
 });

@@ -17,7 +17,7 @@ import { eventually } from '../support/keycloak-tenant.ts';
 
 const app = useKeycloakApp();
 
-const listed = ({ changes }) => changes.map(({ action, username }) => `${action} ${username}`).sort();
+const listed = ({ changes }) => changes.map(({ effect, username }) => `${effect} ${username}`).sort();
 const detailsOf = ({ changes }, name) => changes.find(({ username }) => username === name).details.join('; ');
 
 async function accountsIn(t) {
@@ -29,11 +29,19 @@ async function accountsIn(t) {
   return accounts;
 }
 
+/** On the server, every effect but these two shows as an update. */
+const onServer = ({ changes }) =>
+  listed({
+    changes: changes.map((each) =>
+      /^(create|delete)$/.test(each.effect) ? each : { ...each, effect: 'update' },
+    ),
+  });
+
 /** What became of each account, in the plan's words. */
 function happened(before, after) {
   const changes = [...new Map<string, any>([...before, ...after])].flatMap(([id, { username }]) => {
     if (isDeepStrictEqual(before.get(id), after.get(id))) return [];
-    return { action: !before.has(id) ? 'create' : after.has(id) ? 'update' : 'delete', username };
+    return { effect: !before.has(id) ? 'create' : after.has(id) ? 'update' : 'delete', username };
   });
   return listed({ changes });
 }
@@ -47,7 +55,7 @@ async function planAndRun(t, documents?, run = async () => {}) {
   expect(t.gate.writes()).toEqual([]);
   await run();
   await t.audit();
-  expect(happened(before, await accountsIn(t))).toEqual(listed(plan));
+  expect(happened(before, await accountsIn(t))).toEqual(onServer(plan));
   expect(listed(await cli.json('plan keycloak sso'))).toEqual([]);
   return plan;
 }
@@ -88,12 +96,12 @@ describe.concurrent('the plan and the pass agree', () => {
     const t = await app.tenant();
     const ann = await made(t, kind, 'ann');
     const away = await planEdits(t, () => askToDelete(t, kind, 'ann'));
-    expect(listed(away)).toEqual(['update ann']);
+    expect(listed(away)).toEqual(['retire ann']);
     for (const step of ['disable', 'sign out']) expect(detailsOf(away, 'ann')).toContain(step);
     await t.gone(kind, 'ann');
 
     const back = await planEdits(t, () => change(t, kind, 'ann', {}));
-    expect(listed(back)).toEqual(['update ann']);
+    expect(listed(back)).toEqual(['restore ann']);
     await expectSignsIn(t, ann);
   });
 
@@ -117,7 +125,7 @@ describe.concurrent('the plan and the pass agree', () => {
     await t.edit('ann', { enabled: true });
     await t.mapRole('POST', 'ann', 'editor');
     const plan = await cliFor(app, t).json('plan keycloak sso');
-    expect(listed(plan)).toEqual(['update ann']);
+    expect(listed(plan)).toEqual(['lock out ann']);
     for (const step of ['disable', 'sign out', 'remove role "editor"'])
       expect(detailsOf(plan, 'ann')).toContain(step);
     expect(plan.problems).toMatchObject([{ username: 'ann', message: expect.stringContaining('veiwer') }]);

@@ -17,7 +17,6 @@ const REPLIES = {
   Deletion: replies.deletionSchema,
   Sync: replies.syncSchema,
   SyncProgress: replies.syncProgressSchema,
-  Plan: replies.planSchema,
   Review: batches.reviewSchema,
   Diff: batches.diffSchema,
   Import: batches.importSchema,
@@ -170,7 +169,7 @@ function describe(operation: Operation, kind: string): Described {
           description: 'A spec to use instead of the stored one.',
           ...json(ref(schemaName(kind))),
         },
-        responses: { 200: reply('Nothing was changed.', 'Plan') },
+        responses: { 200: reply('Nothing was changed.', 'Diff') },
       };
     case 'review':
       return {

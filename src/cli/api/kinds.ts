@@ -1,9 +1,9 @@
-// The app knows the kinds, since a controller can add one. It is asked only for a name that not every release has.
-import { FIRST_KINDS, kindNamed, type KindNames } from '../../contract/kinds.ts';
+// The app knows the kinds, since a controller can add one. It is asked only for a name that is not built in.
+import { BUILT_IN_KINDS, kindNamed, type KindNames } from '../../contract/kinds.ts';
 import type { List } from '../../contract/replies.ts';
 import { quote } from '../../reconcile/text.ts';
 import { nearest } from '../../runtime/nearest.ts';
-import { ApiError, connect, isNotFound, type Client } from './client.ts';
+import { ApiError, connect, type Client } from './client.ts';
 import { Misuse, type Common } from '../options.ts';
 
 /** In the order in which they are applied. */
@@ -11,12 +11,9 @@ export async function kindsAt(client: Client): Promise<readonly KindNames[]> {
   try {
     return (await client.call<List<KindNames>>('GET', 'kinds')).items;
   } catch (error) {
-    // An older app has no such route, and a broker's key does not open it.
-    if (
-      isNotFound(error) ||
-      (error instanceof ApiError && error.status === 401 && client.signsInWith === 'key')
-    )
-      return FIRST_KINDS;
+    // A broker's key does not open that route.
+    if (error instanceof ApiError && error.status === 401 && client.signsInWith === 'key')
+      return BUILT_IN_KINDS;
     throw error;
   }
 }
@@ -26,12 +23,12 @@ export async function kindsFor(options: Common): Promise<readonly KindNames[]> {
   const client = await Promise.resolve(options)
     .then(connect)
     .catch(() => undefined);
-  return client ? kindsAt(client) : FIRST_KINDS;
+  return client ? kindsAt(client) : BUILT_IN_KINDS;
 }
 
 export async function kindArgument(text: string, options: Common): Promise<KindNames> {
-  const first = kindNamed(FIRST_KINDS, text);
-  if (first) return first;
+  const builtIn = kindNamed(BUILT_IN_KINDS, text);
+  if (builtIn) return builtIn;
   const kinds = await kindsFor(options);
   const kind = kindNamed(kinds, text);
   if (kind) return kind;

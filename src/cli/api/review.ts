@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import type { Review } from '../../contract/batches.ts';
 import { MAX_DOCUMENT_BYTES, MAX_PAGE } from '../../contract/limits.ts';
 import type { List } from '../../contract/replies.ts';
-import { ApiError, type Client, type Query } from './client.ts';
+import type { Client, Query } from './client.ts';
 import { grouped, labelAt, type Manifest } from '../files/manifests.ts';
 import { progress, tell } from '../output/terminal.ts';
 
@@ -22,14 +22,7 @@ export async function review(
       resourceGroup,
       document: content,
     }));
-    const reply = await client
-      .call<List<Review>>('POST', path, membership, { items })
-      .catch((error: unknown) => {
-        const isOlder = error instanceof ApiError && error.status === 405;
-        throw isOlder
-          ? new Error(`${client.origin} is older than this command; upgrade the app first`)
-          : error;
-      });
+    const reply = await client.call<List<Review>>('POST', path, membership, { items });
     batch.forEach((manifest, index) => reviews.set(manifest, reply.items?.[index]));
     report(reviews.size);
   }

@@ -1,28 +1,20 @@
 // Finds out what `apply` would do. The API plans a hundred people at a time, so that no request takes long.
-import { EFFECTS, inOrder, type Diff, type DiffRequest, type FieldChange } from '../../contract/batches.ts';
-import {
-  ACTIONS,
-  FIRST_KINDS,
-  KEYCLOAKS,
-  kindNamed,
-  SLICES,
-  USERS,
-  type KindNames,
-} from '../../contract/kinds.ts';
-import { documentId, nameInId } from '../../reconcile/names.ts';
+import type { Diff, DiffRequest, FieldChange } from '../../contract/batches.ts';
+import { ACTIONS, BUILT_IN_KINDS, KEYCLOAKS, kindNamed, SLICES, USERS } from '../../contract/kinds.ts';
+import { documentId } from '../../reconcile/names.ts';
 import { counted } from '../../reconcile/text.ts';
 import { connect, type Client } from '../api/client.ts';
-import { printDiff, type Report } from '../output/diff-report.ts';
+import { printReport, reportOf, type Format, type Report } from '../output/diff-report.ts';
 import { kindsAt } from '../api/kinds.ts';
 import { labelAt, readInput, type Manifest } from '../files/manifests.ts';
 import { withMoves } from '../files/moves.ts';
 import { personIn } from '../files/people.ts';
 import { inBatches, refusalsIn, review, type Reviewed } from '../api/review.ts';
 import { membershipOf, pruningOf, type SetOptions } from '../files/sets.ts';
-import { printData, progress, tell } from '../output/terminal.ts';
+import { progress, tell } from '../output/terminal.ts';
 
 interface Options extends SetOptions {
-  readonly output?: 'json' | 'markdown';
+  readonly output?: Format;
   readonly exitCode?: boolean;
 }
 
@@ -55,7 +47,7 @@ export async function diff(options: Options): Promise<void> {
         : { document: labelAt(address), namespace: address.partition, result, fields },
     ),
     notes: edits.flatMap(({ address, result }) =>
-      result === 'unchanged' || address.kind.inDiff || kindNamed(FIRST_KINDS, address.kind.kind)
+      result === 'unchanged' || address.kind.inDiff || kindNamed(BUILT_IN_KINDS, address.kind.kind)
         ? []
         : `what the controller of ${labelAt(address)} would do is not shown`,
     ),
@@ -67,25 +59,17 @@ export async function diff(options: Options): Promise<void> {
     const own = new Set(
       [...reviewed, ...here].filter(({ address }) => address.partition === namespace).map(idOf),
     );
-    for await (const { changes, problems, notes } of plansOf(client, namespace, here)) {
-      report.changes.push(...changes.map((change) => ({ namespace, ...change })));
+    for await (const reply of plansOf(client, namespace, here)) {
       // What fails already is no consequence of the files, unless it is in them.
-      for (const each of problems.filter(({ already, document = '' }) => !already || own.has(document)))
-        report.problems.push({
-          namespace,
-          ...each,
-          document: each.document && labelOf(kinds, each.document),
-        });
+      const caused = reply.problems.filter(({ already, document = '' }) => !already || own.has(document));
+      const { changes, problems, notes } = reportOf({ ...reply, problems: caused }, namespace, kinds);
+      report.changes.push(...changes);
+      report.problems.push(...problems);
       report.notes.push(...notes.filter((note) => !report.notes.includes(note)));
     }
   }
-  const rank = ({ irreversible, effect }: Report['changes'][number]): number =>
-    EFFECTS.indexOf(effect) - (irreversible ? EFFECTS.length : 0);
-  inOrder(report.changes).sort((a, b) => rank(a) - rank(b));
-  inOrder(report.problems);
 
-  if (options.output === 'json') await printData(report, 'json');
-  else printDiff(report, options.output);
+  await printReport(report, options.output);
   const unknown = report.problems.filter((each) => each.unknown).length;
   if (unknown > 0)
     tell(`error: the diff is not whole: a service failed for ${counted(unknown, 'part')} of it`);
@@ -108,10 +92,6 @@ function isPlanned(edit: Edit): boolean {
   return isOf(edit, USERS, ACTIONS) || edit.address.kind.inDiff
     ? isEdited || unsettled === true
     : isOf(edit, KEYCLOAKS, SLICES) && isEdited;
-}
-
-function labelOf(kinds: readonly KindNames[], id: string): string {
-  return `${kindNamed(kinds, id.split(':')[0] ?? '')?.singular}/${nameInId(id)}`;
 }
 
 /** The Keycloaks and the slices go along with every request, since they bear on everybody. */

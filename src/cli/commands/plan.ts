@@ -1,32 +1,32 @@
 import { pathOf } from '../../contract/address.ts';
-import { ACTIONS, KEYCLOAKS, SLICES } from '../../contract/kinds.ts';
-import type { PlanReply } from '../../contract/replies.ts';
+import type { Diff } from '../../contract/batches.ts';
+import { ACTIONS, BUILT_IN_KINDS, KEYCLOAKS, SLICES } from '../../contract/kinds.ts';
 import { textAt } from '../../reconcile/json.ts';
-import { counted, firstFew } from '../../reconcile/text.ts';
+import { firstFew } from '../../reconcile/text.ts';
 import { connect, type Client } from '../api/client.ts';
 import { kindsAt } from '../api/kinds.ts';
 import { DEFAULT_NAMESPACE, listPath } from '../api/lookup.ts';
 import { labelAt, readManifests, type Manifest } from '../files/manifests.ts';
 import type { Common } from '../options.ts';
-import { print, printData, tell } from '../output/terminal.ts';
+import { printReport, reportOf, type Format } from '../output/diff-report.ts';
 
 interface Options extends Common {
   readonly filename?: string;
-  readonly output?: 'json';
+  readonly output?: Format;
   readonly exitCode?: boolean;
 }
-
-const MARKS = { create: ['+', 'green'], update: ['~', 'yellow'], delete: ['-', 'red'] } as const;
 
 export async function plan(name: string, options: Options): Promise<void> {
   const client = connect(options);
   const proposed =
     options.filename === undefined ? undefined : await keycloakIn(client, options.filename, name, options);
-  const path =
-    proposed?.path ?? pathOf({ kind: KEYCLOAKS, partition: options.namespace ?? DEFAULT_NAMESPACE, name });
-  const reply = await client.call<PlanReply>('POST', `plan/${path}`, {}, proposed?.content);
-  if (options.output) await printData(reply, options.output);
-  else printPlan(reply);
+  const address = proposed?.address ?? {
+    kind: KEYCLOAKS,
+    partition: options.namespace ?? DEFAULT_NAMESPACE,
+    name,
+  };
+  const reply = await client.call<Diff>('POST', `plan/${pathOf(address)}`, {}, proposed?.content);
+  await printReport(reportOf(reply, address.partition, BUILT_IN_KINDS), options.output);
   if (options.exitCode && reply.changes.length + reply.problems.length > 0) process.exitCode = 1;
 }
 
@@ -64,27 +64,4 @@ async function wouldChangeUsers(client: Client, { address, path, content }: Mani
   // A new slice matters only to the actions that are waiting for it.
   const actions = await client.list(listPath(ACTIONS, address.partition), { view: 'document' });
   return actions.some((action) => textAt(action, 'spec', 'slice') === address.name);
-}
-
-function printPlan({ changes, problems, notes }: PlanReply): void {
-  for (const realm of new Set([...changes, ...problems].map((each) => each.realm))) {
-    print(`realm ${realm}`);
-    for (const { action, username, isClient, details } of changes.filter((each) => each.realm === realm)) {
-      const [mark, colour] = MARKS[action];
-      print({ text: `  ${mark} ${action} ${isClient ? 'client ' : ''}${username}`, colour });
-      for (const detail of details) print(`      ${detail}`);
-    }
-    for (const { username, isClient, message } of problems.filter((each) => each.realm === realm)) {
-      print({
-        text: `  ! ${username === undefined ? '' : `${isClient ? 'client ' : ''}${username}: `}${message}`,
-        colour: 'red',
-      });
-    }
-  }
-  const count = (action: string): number => changes.filter((each) => each.action === action).length;
-  const totals = `${count('create')} to create, ${count('update')} to update, ${count('delete')} to delete`;
-  print(
-    `${changes.length > 0 ? totals : 'no changes'}${problems.length > 0 ? `; ${counted(problems.length, 'problem')}` : ''}`,
-  );
-  for (const note of notes) tell(`note: ${note}`);
 }

@@ -1,7 +1,7 @@
 // Works out where each document goes. Judging the rest of it is the API's job.
 import * as z from 'zod';
 import { pathOf, type Address } from '../../contract/address.ts';
-import { CLUSTERS, FIRST_KINDS, kindNamed, SPCS, type KindNames } from '../../contract/kinds.ts';
+import { CLUSTERS, BUILT_IN_KINDS, kindNamed, SPCS, type KindNames } from '../../contract/kinds.ts';
 import { typeOf } from '../../identity/documents.ts';
 import { clusterAddress } from '../../identity/kind/address.ts';
 import { CLUSTER_TYPE, plainId, resourceIdForm, SPC_TYPE } from '../../identity/resource-id.ts';
@@ -49,14 +49,14 @@ export async function readInput(options: FileOptions): Promise<Input> {
   return { ...files, manifests: await manifestsOf(documents, options.namespace, () => kindsFor(options)) };
 }
 
-/** In the order of their kinds. `askKinds` is called only for a kind that not every release has. */
+/** In the order of their kinds. `askKinds` is called only for a kind that is not built in. */
 export async function manifestsOf(
   documents: readonly Parsed[],
   namespace: string | undefined,
   askKinds?: AskKinds,
 ): Promise<Manifest[]> {
-  const hasOthers = documents.some(({ content }) => isResource(content) && !kindIn(content, FIRST_KINDS));
-  const kinds = hasOthers && askKinds ? await askKinds() : FIRST_KINDS;
+  const hasOthers = documents.some(({ content }) => isResource(content) && !kindIn(content, BUILT_IN_KINDS));
+  const kinds = hasOthers && askKinds ? await askKinds() : BUILT_IN_KINDS;
   const manifests = new Map<string, Manifest>();
   const errors: string[] = [];
   for (const parsed of documents) {

@@ -1,5 +1,6 @@
 // Whoever changes or deletes the grant that they work under must do that last, or the rest would be refused.
-import { GRANTS, type Caller } from '../../contract/caller.ts';
+import type { Caller } from '../../contract/caller.ts';
+import { GRANTS } from '../../contract/kinds.ts';
 import type { Client } from '../api/client.ts';
 import type { Manifest } from './manifests.ts';
 

@@ -1,6 +1,6 @@
 // Whom a document is about, as far as the command line must know.
 import type { Address } from '../../contract/address.ts';
-import { ACTIONS, USERS } from '../../contract/kinds.ts';
+import { ACTIONS, USERS, WORKLOADS } from '../../contract/kinds.ts';
 import { readCeiling, word } from '../../keycloak/access/ceiling.ts';
 import { at, objectAt, textAt } from '../../reconcile/json.ts';
 import { environmentOf } from '../../reconcile/resource.ts';
@@ -37,7 +37,7 @@ export function personIn({ address, content }: { address: Address; content: unkn
     : { username, renamedFrom, movedFrom, isOut, email, environment, deletionPolicy, ...place };
 }
 
-/** Likewise for a document that declares a client in a realm. */
+/** Likewise for a workload. */
 export function clientIn({
   address,
   content,
@@ -48,5 +48,7 @@ export function clientIn({
   const [clientId, realm, keycloak] = ['clientId', 'realm', 'keycloak'].map((field) =>
     textAt(content, 'spec', field),
   );
-  return address.kind.inDiff && clientId !== undefined ? { clientId, realm, keycloak } : undefined;
+  return address.kind.kind === WORKLOADS.kind && clientId !== undefined
+    ? { clientId, realm, keycloak }
+    : undefined;
 }

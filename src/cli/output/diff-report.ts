@@ -1,7 +1,9 @@
-// A diff for people to read, in a terminal or in a pull request. What cannot be undone stands first.
-import { EFFECTS, type Diff, type Effect, type FieldChange } from '../../contract/batches.ts';
+// What `diff` and `plan` print, for a terminal, a pull request or a program. What cannot be undone stands first.
+import { EFFECTS, inOrder, type Diff, type Effect, type FieldChange } from '../../contract/batches.ts';
+import { kindNamed, type KindNames } from '../../contract/kinds.ts';
+import { nameInId } from '../../reconcile/names.ts';
 import { counted, truncate } from '../../reconcile/text.ts';
-import { escaped, print, type Colour } from './terminal.ts';
+import { escaped, print, printData, type Colour } from './terminal.ts';
 
 type Placed<T extends readonly object[]> = (T[number] & { readonly namespace: string })[];
 
@@ -12,6 +14,29 @@ export interface Report {
   readonly problems: Placed<Diff['problems']>;
   readonly documents: Placed<{ document: string; result: string; fields: FieldChange[] }[]>;
   readonly notes: string[];
+}
+
+export type Format = 'json' | 'markdown';
+
+/** A reply of the API in the command line's terms, which name a document as in `user/ann`. */
+export function reportOf(
+  { changes, problems, notes }: Diff,
+  namespace: string,
+  kinds: readonly KindNames[],
+): Report {
+  const labelOf = (id: string): string =>
+    `${kindNamed(kinds, id.split(':')[0] ?? '')?.singular}/${nameInId(id)}`;
+  return {
+    refusals: [],
+    changes: changes.map((change) => ({ namespace, ...change })),
+    problems: problems.map((each) => ({
+      namespace,
+      ...each,
+      document: each.document && labelOf(each.document),
+    })),
+    documents: [],
+    notes,
+  };
 }
 
 type Mark = '+' | '-' | '~' | '!';
@@ -36,7 +61,9 @@ const MARKS: Partial<Record<string, Mark>> = {
   restore: '+',
 };
 
-export function printDiff(report: Report, format: 'markdown' | undefined): void {
+export async function printReport(unsorted: Report, format: Format | undefined): Promise<void> {
+  const report = gravestFirst(unsorted);
+  if (format === 'json') return printData(report, format);
   const sections = sectionsOf(report).filter(({ items }) => items.length > 0);
   if (format === 'markdown') return printMarkdown(sections, summaryOf(report));
   for (const { title, items } of sections) {
@@ -48,6 +75,13 @@ export function printDiff(report: Report, format: 'markdown' | undefined): void 
     print();
   }
   print(summaryOf(report));
+}
+
+function gravestFirst(report: Report): Report {
+  const rank = ({ irreversible, effect }: Report['changes'][number]): number =>
+    EFFECTS.indexOf(effect) - (irreversible ? EFFECTS.length : 0);
+  const changes = inOrder([...report.changes]).sort((a, b) => rank(a) - rank(b));
+  return { ...report, changes, problems: inOrder([...report.problems]) };
 }
 
 function sectionsOf({ refusals, changes, problems, documents, notes }: Report): Section[] {

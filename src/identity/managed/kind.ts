@@ -1,13 +1,12 @@
+import { IDENTITIES } from '../../contract/kinds.ts';
 import { defineKind } from '../../kind/define.ts';
 import { textAt } from '../../reconcile/json.ts';
 import { idsIn, MANAGED_IDENTITY, NOT_FOUND } from './status.ts';
 
 export const identityKind = defineKind({
+  ...IDENTITIES,
   ...MANAGED_IDENTITY,
-  singular: 'identity',
-  plural: 'identities',
   pass: MANAGED_IDENTITY.kind,
-  inDiff: true,
   isRehearsed: true,
   columns(document) {
     const ids = idsIn(document);

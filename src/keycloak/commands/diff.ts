@@ -16,9 +16,9 @@ import { REFUSALS } from '../action/rules.ts';
 import { sliceVerdict } from '../action/slice.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { actionPass } from '../passes.ts';
-import { outlookOf } from '../realm/preview.ts';
+import { isUnknown, outlookOf } from '../realm/preview.ts';
 import type { KeycloakOptions } from '../server/servers.ts';
-import { isFor, type Reason } from '../reasons.ts';
+import { isFor } from '../reasons.ts';
 import { forecast, type Forecast } from '../account/forecast.ts';
 import { documentOf } from '../account/plan/ownership.ts';
 import { requestContext, type Context } from '../server/context.ts';
@@ -26,9 +26,6 @@ import { forecastWorkloads } from '../client/forecast.ts';
 
 /** Far from the 230 s after which Azure drops a request. */
 export const REQUEST_BUDGET = 30_000;
-
-/** The realm could not be read, so more may happen there than is shown. */
-const UNSEEN: Reason[] = [RETRYING, 'ConnectionFailed', 'RealmForbidden'];
 
 type Part = Partial<Forecast & Pick<Diff, 'next'>>;
 
@@ -79,7 +76,7 @@ export async function consequences(
       .filter(({ reason }) => reason !== 'Deleting')
       .map(({ reason, ...problem }) => ({
         ...problem,
-        unknown: isFor({ reason }, ...UNSEEN) || undefined,
+        unknown: isUnknown(reason),
         already: (reason !== undefined && reasons.get(problem.document) === reason) || undefined,
       })),
     notes: [...context.suspended].map(

@@ -1,7 +1,6 @@
 // What an audit would do, as `idsync plan` and `idsync diff` show it: the steps that the passes' own planners give. It writes nothing.
 import pMap from 'p-map';
-import { inOrder } from '../../contract/batches.ts';
-import type { PlanReply } from '../../contract/replies.ts';
+import { inOrder, type Diff } from '../../contract/batches.ts';
 import type { Resource } from '../../reconcile/resource.ts';
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
@@ -27,7 +26,7 @@ export async function preview(
   options: KeycloakOptions,
   resource: Resource<KeycloakSpec>,
   document: Draft,
-): Promise<PlanReply> {
+): Promise<Diff> {
   const { namespace, name, spec } = resource;
   const context = requestContext(options, namespace, document);
   const realms = await outlookOf(context, { ...resource, mode: 'live' }, { seeksDrift: true });
@@ -53,21 +52,8 @@ export async function preview(
     ...[...entries.problems, ...workloads.problems].filter(({ message }) => !told.has(message)),
   ]);
   return {
-    changes: changes
-      .filter(({ touches }) => touches)
-      .map(({ effect, realm, username, isClient, details }) => ({
-        action: effect === 'create' || effect === 'delete' ? effect : 'update',
-        realm,
-        username,
-        isClient,
-        details,
-      })),
-    problems: problems.map(({ realm, username, isClient, message }) => ({
-      realm,
-      username,
-      isClient,
-      message,
-    })),
+    changes: changes.flatMap(({ keycloak: _, touches, ...change }) => (touches ? change : [])),
+    problems: problems.map(({ reason, ...problem }) => ({ ...problem, unknown: isUnknown(reason) })),
     notes: [
       ...(spec.suspend
         ? ['the resource is suspended, so only lock-outs go on until spec.suspend is removed']
@@ -79,7 +65,13 @@ export async function preview(
             `user ${quote(username)} in realm ${quote(realm)}: ${details.join('; ')}`,
         ),
     ],
+    next: [],
   };
+}
+
+/** The realm could not be read, so more may happen there than is shown. */
+export function isUnknown(reason: string | undefined): true | undefined {
+  return isFor({ reason }, RETRYING, 'ConnectionFailed', 'RealmForbidden') || undefined;
 }
 
 interface Outlook extends Forecast {
