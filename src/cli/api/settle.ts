@@ -3,7 +3,7 @@ import type { Client } from './client.ts';
 import { summaryAt } from './lookup.ts';
 import { grouped, labelAt, type Manifest } from '../files/manifests.ts';
 import { GRACE, pollUntil } from './polling.ts';
-import { stateCell } from '../output/rows.ts';
+import { stateCell } from '../output/summary-table.ts';
 import { printTable, progress, tell } from '../output/terminal.ts';
 
 /** More than this many of a kind are cheaper to list than to get. */

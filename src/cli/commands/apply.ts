@@ -4,11 +4,11 @@ import { at, listAt, objectAt, withValue } from '../../reconcile/json.ts';
 import { ApiError, connect, type Client, type Query } from '../api/client.ts';
 import { deleteAll } from './delete.ts';
 import { labelAt, readInput, refuseIfAny, type Manifest } from '../files/manifests.ts';
-import { awaitMoves, isSaid, mustStay, withMoves } from '../files/moves.ts';
-import { ownGrantsAmong } from '../files/own-grants.ts';
-import { personIn } from '../files/people.ts';
+import { awaitMoves, isSaid, mustStay, withMoves } from '../sets/moves.ts';
+import { ownGrantsAmong } from '../api/own-grants.ts';
+import { personIn } from '../files/accounts.ts';
 import { refusalsIn, review, type Reviewed } from '../api/review.ts';
-import { membershipOf, pruningOf, type SetOptions } from '../files/sets.ts';
+import { membershipOf, pruningOf, type SetOptions } from '../sets/prune.ts';
 import { settle } from '../api/settle.ts';
 import { print, progress } from '../output/terminal.ts';
 

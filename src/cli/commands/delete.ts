@@ -7,9 +7,9 @@ import { kindArgument } from '../api/kinds.ts';
 import { pathNamed, pathTyped, unlessGone } from '../api/lookup.ts';
 import { labelAt, readInput, type FileOptions, type Manifest } from '../files/manifests.ts';
 import { Misuse } from '../options.ts';
-import { ownGrantsAmong } from '../files/own-grants.ts';
-import { clientIn, personIn } from '../files/people.ts';
-import { tooMany } from '../files/sets.ts';
+import { ownGrantsAmong } from '../api/own-grants.ts';
+import { clientIn, personIn } from '../files/accounts.ts';
+import { tooMany } from '../sets/prune.ts';
 import { print, tell } from '../output/terminal.ts';
 
 interface Options extends Omit<FileOptions, 'filename'> {

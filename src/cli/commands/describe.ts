@@ -4,7 +4,7 @@ import { connect } from '../api/client.ts';
 import { kindArgument } from '../api/kinds.ts';
 import { pathNamed } from '../api/lookup.ts';
 import type { Common } from '../options.ts';
-import { stateCell } from '../output/rows.ts';
+import { stateCell } from '../output/summary-table.ts';
 import { print, printData, printTable, type Cell } from '../output/terminal.ts';
 
 export async function describe(

@@ -4,13 +4,13 @@ import { ACTIONS, BUILT_IN_KINDS, KEYCLOAKS, kindNamed, SLICES, USERS } from '..
 import { documentId } from '../../reconcile/names.ts';
 import { counted } from '../../reconcile/text.ts';
 import { connect, type Client } from '../api/client.ts';
-import { printReport, reportOf, type Format, type Report } from '../output/diff-report.ts';
+import { printReport, reportOf, type Format, type Report } from '../output/report.ts';
 import { kindsAt } from '../api/kinds.ts';
 import { labelAt, readInput, type Manifest } from '../files/manifests.ts';
-import { withMoves } from '../files/moves.ts';
-import { personIn } from '../files/people.ts';
+import { withMoves } from '../sets/moves.ts';
+import { personIn } from '../files/accounts.ts';
 import { inBatches, refusalsIn, review, type Reviewed } from '../api/review.ts';
-import { membershipOf, pruningOf, type SetOptions } from '../files/sets.ts';
+import { membershipOf, pruningOf, type SetOptions } from '../sets/prune.ts';
 import { progress, tell } from '../output/terminal.ts';
 
 interface Options extends SetOptions {

@@ -6,7 +6,7 @@ import { kindArgument, kindsAt } from '../api/kinds.ts';
 import { DEFAULT_NAMESPACE, listPath, pathNamed, summaryAt } from '../api/lookup.ts';
 import { Misuse, type Common } from '../options.ts';
 import { pollUntil } from '../api/polling.ts';
-import { cellsOf, columnsFor, printRows, stateCell, type Show } from '../output/rows.ts';
+import { cellsOf, columnsFor, printRows, stateCell, type Show } from '../output/summary-table.ts';
 import { print, printData, printTable, tell, type Cell } from '../output/terminal.ts';
 
 interface Options extends Common {

@@ -8,7 +8,7 @@ import { kindsAt } from '../api/kinds.ts';
 import { DEFAULT_NAMESPACE, listPath } from '../api/lookup.ts';
 import { labelAt, readManifests, type Manifest } from '../files/manifests.ts';
 import type { Common } from '../options.ts';
-import { printReport, reportOf, type Format } from '../output/diff-report.ts';
+import { printReport, reportOf, type Format } from '../output/report.ts';
 
 interface Options extends Common {
   readonly filename?: string;

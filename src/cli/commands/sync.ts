@@ -5,7 +5,7 @@ import { kindArgument, kindsAt } from '../api/kinds.ts';
 import { pathNamed, summaryAt, unlessGone } from '../api/lookup.ts';
 import { Misuse, type Common } from '../options.ts';
 import { pollUntil } from '../api/polling.ts';
-import { columnsFor, printRows } from '../output/rows.ts';
+import { columnsFor, printRows } from '../output/summary-table.ts';
 import { tell } from '../output/terminal.ts';
 
 interface Options extends Common {

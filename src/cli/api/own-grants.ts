@@ -1,8 +1,8 @@
 // Whoever changes or deletes the grant that they work under must do that last, or the rest would be refused.
 import type { Caller } from '../../contract/caller.ts';
 import { GRANTS } from '../../contract/kinds.ts';
-import type { Client } from '../api/client.ts';
-import type { Manifest } from './manifests.ts';
+import type { Client } from './client.ts';
+import type { Manifest } from '../files/manifests.ts';
 
 export async function ownGrantsAmong(client: Client, manifests: readonly Manifest[]): Promise<Set<Manifest>> {
   const declared = manifests.filter(({ address }) => address.kind.kind === GRANTS.kind);

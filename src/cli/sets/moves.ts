@@ -5,8 +5,8 @@ import { at, listAt, objectAt, sameJson, textAt, withValue } from '../../reconci
 import { quote } from '../../reconcile/text.ts';
 import type { Client } from '../api/client.ts';
 import { peopleAt, summaryAt, unlessGone } from '../api/lookup.ts';
-import { labelAt, type Manifest } from './manifests.ts';
-import { personIn, type Person } from './people.ts';
+import { labelAt, type Manifest } from '../files/manifests.ts';
+import { personIn, type Person } from '../files/accounts.ts';
 import { GRACE, pollUntil } from '../api/polling.ts';
 import type { Reviewed } from '../api/review.ts';
 import { tell } from '../output/terminal.ts';

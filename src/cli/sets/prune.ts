@@ -8,11 +8,11 @@ import { counted, firstFew } from '../../reconcile/text.ts';
 import type { Client } from '../api/client.ts';
 import { kindsAt } from '../api/kinds.ts';
 import { DEFAULT_NAMESPACE } from '../api/lookup.ts';
-import { labelAt, type FileOptions, type Input, type Manifest } from './manifests.ts';
+import { labelAt, type FileOptions, type Input, type Manifest } from '../files/manifests.ts';
 import { movesAmong, type Move } from './moves.ts';
 import { Misuse } from '../options.ts';
 import type { Reviewed } from '../api/review.ts';
-import { hiddenFrom, remadeBy, stillUsed } from './slips.ts';
+import { hiddenFrom, remadeBy, stillUsed } from './safeguards.ts';
 
 export interface SetOptions extends FileOptions {
   readonly set?: string;

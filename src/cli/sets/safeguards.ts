@@ -5,11 +5,11 @@ import { nameInId } from '../../reconcile/names.ts';
 import { API_VERSION, isDeleting, ownerOf } from '../../reconcile/resource.ts';
 import { firstFew, quote } from '../../reconcile/text.ts';
 import type { Client } from '../api/client.ts';
-import { filesAt, textIn } from './read.ts';
+import { filesAt, textIn } from '../files/read.ts';
 import { listPath } from '../api/lookup.ts';
-import { labelAt, manifestsOf, type FileOptions, type Input, type Manifest } from './manifests.ts';
-import { parseDocuments } from './parse.ts';
-import { clientIn } from './people.ts';
+import { labelAt, manifestsOf, type FileOptions, type Input, type Manifest } from '../files/manifests.ts';
+import { parseDocuments } from '../files/parse.ts';
+import { clientIn } from '../files/accounts.ts';
 import type { Reviewed } from '../api/review.ts';
 
 /** A file that was moved or renamed out of sight is not one that was removed. */

@@ -1,4 +1,4 @@
-// Whom a document is about, as far as the command line must know.
+// Which account or client a document is about, as far as the command line must know.
 import type { Address } from '../../contract/address.ts';
 import { ACTIONS, USERS, WORKLOADS } from '../../contract/kinds.ts';
 import { readCeiling, word } from '../../keycloak/access/ceiling.ts';
