@@ -74,6 +74,21 @@ describe("a custom kind's spec", () => {
     ['an intersection', leaf.and(z.object({ b: z.number() })), (a) => ({ ...a, b: 1 })],
     ['a refined object', leaf.refine(({ size }) => size > 0), asIs],
     ['a transformed object', leaf.transform(({ size }) => size), asIs],
+    ['a nullable, read-only object', leaf.readonly().nullable(), asIs],
+    ['a field that is made required', z.object({ a: leaf.optional() }).required(), (a) => ({ a })],
+    ['an exactly optional field', z.object({ a: leaf.exactOptional() }), (a) => ({ a })],
+    ['an object with a prefault', leaf.prefault({ size: 0 }), asIs],
+    ["an object's further fields", z.object({}).catchall(leaf), (a) => ({ a })],
+    ['a partial map', z.partialRecord(z.enum(['a', 'b']), leaf), (a) => ({ a })],
+    ['a loose map', z.looseRecord(z.string().max(1), leaf), (a) => ({ a, other: 1 })],
+    ["a tuple's rest", z.tuple([z.string()], leaf), (a) => ['x', a]],
+    ['an exclusive union', z.xor([z.string(), leaf]), asIs],
+    ['a preprocessed object', z.preprocess((text) => JSON.parse(String(text)), leaf), JSON.stringify],
+    [
+      'a codec',
+      z.codec(leaf, z.number(), { decode: ({ size }) => size, encode: (size) => ({ size }) }),
+      asIs,
+    ],
     ['a recursive object', tree, (next) => ({ size: 1, next })],
     ['a lazy object', lazy, (next) => ({ size: 1, next })],
   ])('refuses an unknown field in %s', (_, schema, wrap) => {
@@ -89,6 +104,25 @@ describe("a custom kind's spec", () => {
     expect(validate(strict(z.object({ a: leaf })), { a: { size: 1, sise: 2 } }, 'spec')).toMatchObject({
       message: 'spec.a.sise: unknown field; did you mean size?',
     });
+  });
+
+  test('takes the option of a union that knows every field', () => {
+    const schema = strict(z.union([leaf, leaf.extend({ colour: z.string() })]));
+    expect(schema.parse({ size: 1, colour: 'red' })).toEqual({ size: 1, colour: 'red' });
+  });
+
+  test('keeps its messages, its limits, its fallbacks, and defaults that are made anew each time', () => {
+    let made = 0;
+    const schema = strict(
+      z
+        .array(leaf, 'needs leaves')
+        .max(1, 'too many')
+        .default(() => [{ size: ++made }]),
+    );
+    expect([schema.parse(undefined), schema.parse(undefined)]).toEqual([[{ size: 1 }], [{ size: 2 }]]);
+    expect(validate(schema, 1, 'spec')).toMatchObject({ message: 'spec: needs leaves' });
+    expect(validate(schema, [{ size: 1 }, { size: 2 }], 'spec')).toMatchObject({ message: 'spec: too many' });
+    expect(strict(leaf.catch({ size: 0 })).parse({ size: 'x' })).toEqual({ size: 0 });
   });
 
   test('keeps its refinements, and a loose object stays loose', () => {
