@@ -192,7 +192,13 @@ export function checkAccount(
   const count = [account.roles ?? [], ...Object.values(account.clientRoles ?? {})].flat().length;
   if (count > MAX_GRANTS && (account.roles?.length ?? 0) <= MAX_GRANTS) {
     const message = `with roles, must hold at most ${MAX_GRANTS} roles in all`;
-    context.addIssue({ code: 'custom', path: ['clientRoles'], message });
+    context.addIssue({
+      code: 'too_big',
+      origin: 'array',
+      maximum: MAX_GRANTS,
+      path: ['clientRoles'],
+      message,
+    });
   }
 }
 

@@ -6,6 +6,8 @@ import { nearest } from './nearest.ts';
 export interface Problem {
   readonly field: string;
   readonly message: string;
+  /** For callers that treat some faults differently. `mistyped` is a value of the wrong type that is not text. */
+  readonly code?: 'mistyped' | 'too-many';
 }
 
 export type Validated<T> =
@@ -16,12 +18,13 @@ const MAX_PROBLEMS = 5;
 
 /** `root` is the path of the value inside its document. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown, ...root: string[]): Validated<T> {
-  const result = schema.safeParse(value, { error: wording });
+  const result = schema.safeParse(value, { error: wording, reportInput: true });
   if (result.success) return { ok: true, value: result.data };
   return invalid(
-    result.error.issues.flatMap((issue) => {
+    result.error.issues.slice(0, MAX_PROBLEMS).flatMap((issue) => {
       const path = [...root, ...issue.path];
-      if (issue.code !== 'unrecognized_keys') return [{ field: fieldName(path), message: issue.message }];
+      if (issue.code !== 'unrecognized_keys')
+        return [{ field: fieldName(path), message: issue.message, code: codeOf(issue) }];
       const known = issue.message === '' ? [] : issue.message.split(' ');
       return issue.keys.slice(0, MAX_PROBLEMS).map((key) => unknownField(path, key, known));
     }),
@@ -43,6 +46,12 @@ export function unknownField(path: readonly PropertyKey[], key: string, known: r
     field: fieldName([...path, key]),
     message: `unknown field${near ? `; did you mean ${near}?` : ''}`,
   };
+}
+
+function codeOf(issue: z.core.$ZodIssue): Problem['code'] {
+  if (issue.code === 'too_big' && issue.origin === 'array') return 'too-many';
+  const isWrongType = issue.code === 'invalid_type' || issue.code === 'invalid_union';
+  return isWrongType && issue.input !== undefined && typeof issue.input !== 'string' ? 'mistyped' : undefined;
 }
 
 function wording(issue: Parameters<z.ZodErrorMap>[0]): string | undefined {

@@ -100,6 +100,10 @@ describe('PUT', () => {
     ],
     [action('alice', { roles }), 'spec.params.roles: must hold at most 200 roles'],
     [action('alice', { Roles: roles.join() }), 'spec.params.roles: must hold at most 200 roles'],
+    [action('alice', { roles: roles.slice(1), clientRoles: { app: ['a'] } }), 'at most 200 roles in all'],
+    [action('alice', { attributes: { desk: 7 } }), 'spec.params.attributes.desk: must be text in quotes'],
+    [action('alice', { expiresAt: 20300630 }), 'spec.params.expiresAt: must be a date'],
+    [action('alice', { passwordRevision: 1.5 }), 'spec.params.passwordRevision: must be text or'],
     [action('bob'), 'metadata.name: must be "alice", as in the URL'],
     [action('alice', {}, {}, { namespace: 'other' }), 'metadata.namespace: must be "default"'],
     [slice('alice'), 'kind: must be SharedServiceAction'],
@@ -128,6 +132,23 @@ describe('PUT', () => {
     const { status, headers } = await app.call('PUT', ALICE, action('alice', { rols: 'viewer' }));
     expect(status).toBe(201);
     expect(decodeURI(headers.get('idsync-warning'))).toMatch(/will fail.*did you mean roles/);
+  });
+
+  test.each([{ enabled: 'yes' }, { username: undefined }, { expiresAt: 'soon' }])(
+    'stores an action with %j, which no parser has misread',
+    async (params) => {
+      const { status, headers } = await app.call('PUT', ALICE, action('alice', params));
+      expect([status, decodeURI(headers.get('idsync-warning'))]).toEqual([
+        201,
+        expect.stringContaining('will fail'),
+      ]);
+    },
+  );
+
+  test('lists each fault as a field and a message, and nothing else', async () => {
+    expect((await app.call('PUT', ALICE, action('alice', { username: 1 }))).body.errors).toEqual([
+      { field: 'spec.params.username', message: 'must be text, not a number; put it in quotes' },
+    ]);
   });
 
   test('does not call an action ignored whose service type was ours', async () => {

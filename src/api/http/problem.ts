@@ -22,7 +22,7 @@ export function problemResponse(error: unknown): Response {
     title: STATUS_CODES[status] ?? '',
     status,
     detail: message,
-    errors: errors && [...errors],
+    errors: errors?.map(({ field, message }) => ({ field, message })),
   };
   return new Response(JSON.stringify(problem), { status, headers });
 }

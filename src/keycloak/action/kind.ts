@@ -6,15 +6,7 @@ import { objectAt, textAt, withValue, type JsonObject } from '../../reconcile/js
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { RETRYING } from '../../reconcile/status.ts';
 import type { Problem } from '../../runtime/validation.ts';
-import {
-  ACTION,
-  KEYCLOAK,
-  MAX_GRANTS,
-  SERVICE_TYPE,
-  SLICE,
-  type ActionSpec,
-  type SliceSpec,
-} from '../kinds.ts';
+import { ACTION, KEYCLOAK, SERVICE_TYPE, SLICE, type ActionSpec, type SliceSpec } from '../kinds.ts';
 import { entryName } from '../names.ts';
 import { fixFor, isFor } from '../reasons.ts';
 import { admitSlice, admitUser } from '../commands/admission.ts';
@@ -114,7 +106,6 @@ export const actionKind: Kind<WithKeycloak> = defineKind<ActionSpec, WithKeycloa
 });
 
 /** A bad param fails its action, which is stored. But not a value that YAML misread, or one past a limit. */
-function isMisread({ message }: Problem): boolean {
-  const isWrongType = /^must be [a-z ]+, not (?!text)|in quotes/.test(message);
-  return isWrongType || message.includes(`at most ${MAX_GRANTS} `);
+function isMisread({ code }: Problem): boolean {
+  return code === 'mistyped' || code === 'too-many';
 }
