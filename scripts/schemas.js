@@ -1,8 +1,6 @@
-// Writes schemas/ from the zod schemas that validate. It needs a Node that runs TypeScript.
+// Writes the JSON Schemas in schemas/ from the zod schemas that validate. It needs a Node that runs TypeScript.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { openApi } from '../src/api/http/openapi.ts';
-import { allRoutes } from '../src/api/http/routes.ts';
 import { KINDS } from '../src/kinds.ts';
 
 /** The content of each file, by name. */
@@ -18,7 +16,6 @@ export function schemaFiles() {
         anyOf: KINDS.map((kind) => ({ $ref: `${kind.singular}.json` })),
       },
     ],
-    ['openapi.json', openApi(allRoutes(KINDS), KINDS)],
   ];
   return Object.fromEntries(files.map(([name, content]) => [name, `${JSON.stringify(content, null, 2)}\n`]));
 }

@@ -116,6 +116,13 @@ describe.each([
     ).toEqual([]);
   });
 
+  test('it has the OpenAPI document, which is not in git', () => {
+    const { paths } = JSON.parse(
+      readFileSync(join(project, 'node_modules/idsync/schemas/openapi.json'), 'utf8'),
+    );
+    expect(paths).toHaveProperty(['/v1/whoami', 'get']);
+  });
+
   test('idsync dev syncs the examples', async () => {
     const output = await dev('--apply', examples);
     expect(output).toMatch(/shop-prod.*complete/i);

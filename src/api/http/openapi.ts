@@ -5,19 +5,21 @@ import { callerSchema } from '../../contract/caller.ts';
 import { happeningSchema } from '../../contract/history.ts';
 import * as replies from '../../contract/replies.ts';
 import { jsonSchemaOf } from '../../kind/json-schema.ts';
-import { at, listAt, objectAt, type JsonObject } from '../../reconcile/json.ts';
+import { at, listAt, objectAt, sameJson, type JsonObject } from '../../reconcile/json.ts';
 import type { ApiKind } from '../backend.ts';
 import { V1 } from './functions.ts';
 import type { Route } from './route.ts';
 
-const REPLIES = {
+const SCHEMAS = {
   Problem: replies.problemSchema,
   Summary: replies.summarySchema,
   Detail: replies.detailSchema,
   Deletion: replies.deletionSchema,
   Sync: replies.syncSchema,
   SyncProgress: replies.syncProgressSchema,
+  ReviewRequest: batches.reviewRequest,
   Review: batches.reviewSchema,
+  DiffRequest: batches.diffRequest,
   Diff: batches.diffSchema,
   Import: batches.importSchema,
   Retired: replies.retiredSchema,
@@ -33,7 +35,7 @@ const REPLIES = {
 const ref = (name: string): JsonObject => ({ $ref: `#/components/schemas/${name}` });
 const text = { type: 'string' };
 const json = (schema: JsonObject): JsonObject => ({ content: { 'application/json': { schema } } });
-const reply = (description: string, name: keyof typeof REPLIES): JsonObject => ({
+const reply = (description: string, name: keyof typeof SCHEMAS): JsonObject => ({
   description,
   ...json(ref(name)),
 });
@@ -49,9 +51,9 @@ const pageOf = (item: JsonObject): JsonObject =>
     required: ['items'],
   });
 
-/** A registered kind may be named like one of the replies. */
+/** A registered kind may be named like one of the API's own schemas. */
 const schemaName = (kind: string): string =>
-  Object.hasOwn(REPLIES, kind) || kind === 'Stored' ? `${kind}_document` : kind;
+  Object.hasOwn(SCHEMAS, kind) || kind === 'Stored' ? `${kind}_document` : kind;
 
 /** A recursive spec refers to parts of itself, which are further down in this document. */
 function componentOf(kind: ApiKind): [string, unknown] {
@@ -65,7 +67,7 @@ interface Described {
   readonly summary: string;
   readonly headers?: readonly JsonObject[];
   readonly requestBody?: JsonObject;
-  readonly responses: JsonObject;
+  readonly responses: Readonly<Record<string, JsonObject>>;
 }
 
 function describe(operation: Operation, kind: string): Described {
@@ -174,13 +176,13 @@ function describe(operation: Operation, kind: string): Described {
     case 'review':
       return {
         summary: `Show what PUT would do to each of many ${kind}s`,
-        requestBody: { required: true, ...json(jsonSchemaOf(batches.reviewRequest)) },
+        requestBody: { required: true, ...json(ref('ReviewRequest')) },
         responses: { 200: { description: 'In their order. Nothing was changed.', ...pageOf(ref('Review')) } },
       };
     case 'diff':
       return {
         summary: 'Show what applying and deleting documents would do to people',
-        requestBody: { required: true, ...json(jsonSchemaOf(batches.diffRequest)) },
+        requestBody: { required: true, ...json(ref('DiffRequest')) },
         responses: { 200: reply('Nothing was changed.', 'Diff') },
       };
     case 'import':
@@ -221,7 +223,17 @@ function describe(operation: Operation, kind: string): Described {
   }
 }
 
-function operationOf({ method, path, operation, kind, query }: Route): JsonObject {
+type Components = Record<string, JsonObject>;
+type Shared = Readonly<Record<'parameters' | 'responses', Components>>;
+
+/** Stores a part once, and refers to it. Another part that wants the same name gets a number. */
+function share(shared: Shared, section: keyof Shared, name: string, part: JsonObject): JsonObject {
+  let free = name;
+  for (let count = 2; !sameJson((shared[section][free] ??= part), part); count++) free = `${name}-${count}`;
+  return { $ref: `#/components/${section}/${free}` };
+}
+
+function operationOf({ method, path, operation, kind, query }: Route, shared: Shared): JsonObject {
   const { summary, headers = [], requestBody, responses } = describe(operation, kind?.kind ?? '');
   const inPath = [...path.matchAll(/:(\w+)/g)].map(([, name]) => ({
     name,
@@ -245,20 +257,28 @@ function operationOf({ method, path, operation, kind, query }: Route): JsonObjec
     tags: [tag],
     security: tag === V1 ? [{ entra: [] }] : undefined,
     summary,
-    parameters: [...inPath, ...inQuery, ...headers.filter((each) => tag !== V1 || each !== ACTOR)],
+    parameters: [...inPath, ...inQuery, ...headers.filter((each) => tag !== V1 || each !== ACTOR)].map(
+      (each) => share(shared, 'parameters', `${String(each.in)}-${String(each.name)}`, each),
+    ),
     requestBody,
     responses: {
       401: { $ref: `#/components/responses/${tag === V1 ? 'Problem' : 'NoKey'}` },
       default: { $ref: '#/components/responses/Problem' },
-      ...responses,
+      ...Object.fromEntries(
+        Object.entries(responses).map(([status, each]) => [
+          status,
+          share(shared, 'responses', `${operation}-${status}`, each),
+        ]),
+      ),
     },
   };
 }
 
 export function openApi(routes: readonly Route[], kinds: readonly ApiKind[]): JsonObject {
   const paths: Record<string, Record<string, JsonObject>> = {};
+  const shared: Shared = { parameters: {}, responses: {} };
   for (const route of routes)
-    (paths[route.path.replace(/:(\w+)/g, '{$1}')] ??= {})[route.method] = operationOf(route);
+    (paths[route.path.replace(/:(\w+)/g, '{$1}')] ??= {})[route.method] = operationOf(route, shared);
   return {
     openapi: '3.1.0',
     info: {
@@ -276,7 +296,9 @@ export function openApi(routes: readonly Route[], kinds: readonly ApiKind[]): Js
         entra: { type: 'http', scheme: 'bearer', bearerFormat: 'JWT' },
         query: { type: 'apiKey', in: 'query', name: 'code' },
       },
+      parameters: shared.parameters,
       responses: {
+        ...shared.responses,
         NoKey: {
           description: "The key is missing, or is another function's. The Functions host answers this.",
         },
@@ -291,7 +313,7 @@ export function openApi(routes: readonly Route[], kinds: readonly ApiKind[]): Js
           type: 'object',
           description: 'A document as it is stored. Any program may have written it.',
         },
-        ...Object.fromEntries(Object.entries(REPLIES).map(([name, schema]) => [name, jsonSchemaOf(schema)])),
+        ...Object.fromEntries(Object.entries(SCHEMAS).map(([name, schema]) => [name, jsonSchemaOf(schema)])),
       },
     },
   };
