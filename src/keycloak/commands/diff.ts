@@ -20,16 +20,13 @@ import { clients } from '../client/reconciler.ts';
 import { preview, type Forecast } from '../engine/preview.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { actionPass } from '../passes.ts';
-import { outlookOf } from '../realm/preview.ts';
-import { isFor, type Reason } from '../reasons.ts';
+import { isUnknown, outlookOf } from '../realm/preview.ts';
+import { isFor } from '../reasons.ts';
 import { requestContext, type Context } from '../server/context.ts';
 import type { KeycloakOptions } from '../server/servers.ts';
 
 /** Far from the 230 s after which Azure drops a request. */
 export const REQUEST_BUDGET = 30_000;
-
-/** The realm could not be read, so more may happen there than is shown. */
-const UNSEEN: Reason[] = [RETRYING, 'ConnectionFailed', 'RealmForbidden'];
 
 type Part = Partial<Forecast & Pick<Diff, 'next'>>;
 
@@ -81,7 +78,7 @@ export async function consequences(
       .filter(({ reason }) => reason !== 'Deleting')
       .map(({ reason, ...problem }) => ({
         ...problem,
-        unknown: isFor({ reason }, ...UNSEEN) || undefined,
+        unknown: isUnknown(reason),
         already: (reason !== undefined && reasons.get(problem.document) === reason) || undefined,
       })),
     notes: [...context.suspended].map(
