@@ -110,7 +110,7 @@ export function reachOf(scope: Scope, container: Container, access: 'see' | 'cha
     if (container === 'clusters') return [];
     if (container === 'state') {
       const own: Clause<'state'> = ['environment', '=', environment];
-      if (role !== 'broker') return [[own, ['type', 'in', ['history', 'user', 'client']]]];
+      if (role !== 'broker') return [[own, ['type', 'in', ['history', 'user', 'client', 'lock']]]];
       const types = access === 'see' ? ['history', 'user'] : ['history'];
       return [[own, ['type', 'in', types], ['slice', 'in', slices]]];
     }

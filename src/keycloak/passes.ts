@@ -5,9 +5,9 @@ import { environmentOf, generationOf, isDeleting } from '../reconcile/resource.t
 import { keyText, type Key, type Wake } from '../reconcile/wakes.ts';
 import { controller } from '../runtime/controller.ts';
 import { digest } from '../runtime/digest.ts';
-import { SWEEP, sweep } from '../runtime/history.ts';
+import { sweep, SWEEP } from '../runtime/history.ts';
 import { versionOf } from '../runtime/inputs.ts';
-import type { Pass, Runtime } from '../runtime/pass.ts';
+import type { Pass, PassWake, Runtime } from '../runtime/pass.ts';
 import { nameSchema, specHash, verdictOf } from '../runtime/resources.ts';
 import { findAll, scan, type Document } from '../runtime/store.ts';
 import { ownKey } from '../runtime/watch.ts';
@@ -19,6 +19,7 @@ import { isOurAction } from './action/rules.ts';
 import { reconcileSlice } from './action/slice.ts';
 import { clients } from './client/reconciler.ts';
 import { reconcile } from './engine/run.ts';
+import { ofActionRun, ofEntryRun, ofKeycloakRun } from './expected.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
@@ -62,7 +63,12 @@ export function actionPass(runtime: Runtime): Pass<'services'> {
       const now = runtime.clock.now();
       const lane = isOneUser ? laneOf(document, now) : undefined;
       const urgent = document.kind === ACTION.kind && isLeaving(document, now);
-      return (await base.wakes(document)).map((wake) => ({ ...wake, lane, urgent }));
+      return (await base.wakes(document)).map((wake) => ({
+        ...wake,
+        ...(isOneUser && ofActionRun(document)),
+        lane,
+        urgent,
+      }));
     },
   };
 }
@@ -146,13 +152,22 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       const verdict = verdictOf(document);
       const now = runtime.clock.now();
       if (kind === KEYCLOAK.kind)
-        return [{ ...own, lane: `${namespace}/${document.id}`, last: verdict && !isDeleting(document) }];
+        return [
+          {
+            ...own,
+            ...ofKeycloakRun(document),
+            lane: `${namespace}/${document.id}`,
+            last: verdict && !isDeleting(document),
+          },
+        ];
       if (kind === SLICE.kind && isOurAction(document))
         return [{ ...own, lane: `slices ${laneOf(document, now)}` }, ...(await holderWakes(document))];
       if (kind !== USER.kind) return holderWakes(document);
 
       const keycloak = textAt(document, 'spec', 'keycloak');
-      const wakes: Wake[] = [{ ...own, lane: laneOf(document, now), urgent: isLeaving(document, now) }];
+      const wakes: PassWake[] = [
+        { ...own, ...ofEntryRun(document), lane: laneOf(document, now), urgent: isLeaving(document, now) },
+      ];
       if (keycloak === undefined || !nameSchema.safeParse(keycloak).success) return wakes;
       // Its Keycloak counts the entries that are not complete, so one that is matters only if it was counted.
       const key = keycloakKey(namespace, keycloak);

@@ -6,7 +6,7 @@ import { isDeleting, ownerOf, type Ref } from '../reconcile/resource.ts';
 import type { Clock } from './pass.ts';
 import { isReady } from './resources.ts';
 import { ScopedClient, type Manifest, type Scope } from './scoped-client.ts';
-import { findAll, save, type Document, type Draft, type Store } from './store.ts';
+import { findAll, save, type Clause, type Document, type Draft, type Store } from './store.ts';
 
 export interface Ownership {
   readonly owner: Ref;
@@ -136,11 +136,12 @@ export class JanitorClient extends ScopedClient {
 
 /** Every document that names this owner, in whatever environment. */
 export function childrenOf(store: Store<'services'>, namespace: string, owner: Ref): Promise<Document[]> {
-  return findAll(store, {
-    partition: namespace,
-    where: [
-      ['metadata.owner.name', '=', owner.name],
-      ['metadata.owner.kind', '=', owner.kind],
-    ],
-  });
+  return findAll(store, { partition: namespace, where: ownedBy(owner) });
+}
+
+export function ownedBy({ kind, name }: Ref): Clause<'services'>[] {
+  return [
+    ['metadata.owner.name', '=', name],
+    ['metadata.owner.kind', '=', kind],
+  ];
 }

@@ -1,5 +1,6 @@
 import type { Outcome, Timing } from '../reconcile/schedule.ts';
 import type { Key, Wake } from '../reconcile/wakes.ts';
+import type { Expected } from './read-ahead.ts';
 import type { Clause, Document, Store, Stores } from './store.ts';
 
 export type Watched = 'clusters' | 'services';
@@ -19,7 +20,7 @@ export interface Pass<C extends Watched = Watched> {
   /** Leaves out of a batch the documents for which a run would have nothing to do. It must not write. */
   worthWaking?(documents: readonly Document[]): Promise<readonly Document[]>;
   /** The keys that a changed document concerns. It must not write. */
-  wakes(document: Document): Wake[] | Promise<Wake[]>;
+  wakes(document: Document): PassWake[] | Promise<PassWake[]>;
   /** The keys that are stuck, and whose last run read one of these changed documents. It must not write. */
   readers?(documents: readonly Document[]): Promise<Wake[]>;
   /** Whether runs of this key take a lease. */
@@ -32,6 +33,14 @@ export interface Pass<C extends Watched = Watched> {
   /** A run with nothing to do only reads. So it may start from a record that was read a moment ago, with others. */
   readonly isCheapToRepeat?: boolean;
   reconcile(key: Key, run: Run<C>): Promise<Outcome>;
+}
+
+/** With what the changed document suggests of the run. Either guess may be wrong. */
+export interface PassWake extends Wake {
+  /** What it will read. */
+  readonly expects?: Expected;
+  /** It is the key's first, so its schedule record is made without looking for one. */
+  readonly isFirst?: boolean;
 }
 
 export interface Run<C extends Watched> {

@@ -14,7 +14,8 @@ import { feedMarks, isLateArrival, isNews, type Key, type Wake } from '../reconc
 import { digest } from './digest.ts';
 import { confirmInputs, fingerprintOf, lookAtInputs, noOlderThan, recording, type Inputs } from './inputs.ts';
 import { acquireLease, LeaseLostError, type Lease } from './lease.ts';
-import type { Pass, Run, Runtime, Watched } from './pass.ts';
+import type { Pass, PassWake, Run, Runtime, Watched } from './pass.ts';
+import { readAhead } from './read-ahead.ts';
 import { openSlot, type Glimpse, type Slot } from './records.ts';
 import type { Store } from './store.ts';
 
@@ -31,7 +32,7 @@ export async function runKey<C extends Watched>(
   runtime: Runtime,
   pass: Pass<C>,
   key: Key,
-  wakes: readonly Wake[],
+  wakes: readonly PassWake[],
   glimpse?: Glimpse,
 ): Promise<Schedule | undefined> {
   const { clock, stores } = runtime;
@@ -48,7 +49,7 @@ export async function runKey<C extends Watched>(
   return slot.current;
 }
 
-async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly Wake[]): Promise<void> {
+async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly PassWake[]): Promise<void> {
   const { runtime, pass, key, store, slot } = job;
   const { clock } = runtime;
   let lease: Lease | undefined;
@@ -67,7 +68,12 @@ async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly Wake[]): 
   let watches = before?.watches;
   const outcome = await runtime.telemetry.run(pass.name, key, async () => {
     for (let attempt = 1; ; attempt++) {
-      const inputs = recording(store, pass);
+      const expects = attempt === 1 ? wakes.findLast((wake) => wake.expects)?.expects : undefined;
+      // If it fails, so will the run's own reads, which know what to make of that.
+      const inputs = recording(
+        expects ? await readAhead(store, key.partition, expects).catch(() => store) : store,
+        pass,
+      );
       const run = Object.assign(newRun(job, inputs, memo, lease, before), {
         dueBy: (time: number) => void (dueBy = time),
         endsAccessFrom: (time: number) => void (urgentAt = time),

@@ -2,9 +2,9 @@ import { LRUCache } from 'lru-cache';
 import pMap from 'p-map';
 import { combine } from '../reconcile/errors.ts';
 import type { Schedule } from '../reconcile/schedule.ts';
-import { byKey, isIdle, keyText, type Key, type Wake } from '../reconcile/wakes.ts';
+import { byKey, isIdle, keyText, type Key } from '../reconcile/wakes.ts';
 import { newLanes } from './lanes.ts';
-import type { Pass, Runtime, Watched } from './pass.ts';
+import type { Pass, PassWake, Runtime, Watched } from './pass.ts';
 import type { Glimpse } from './records.ts';
 import { runKey } from './runner.ts';
 import type { Document } from './store.ts';
@@ -12,7 +12,7 @@ import type { Document } from './store.ts';
 export interface Task {
   readonly key: Key;
   /** Empty for a key that is run because it is due. */
-  readonly wakes: readonly Wake[];
+  readonly wakes: readonly PassWake[];
   readonly glimpse?: Glimpse;
   /** It is due to end access, so it has a lane apart from the other due keys. */
   readonly isUrgent?: boolean;
@@ -41,7 +41,7 @@ const SPARE_PER_SLOT = 4;
 const TOO_LATE = Symbol('too late');
 
 interface Waiting {
-  readonly wakes: Wake[];
+  readonly wakes: PassWake[];
   deadline: number;
   glimpse: Glimpse | undefined;
   readonly result: Promise<Schedule | undefined | typeof TOO_LATE>;
@@ -94,7 +94,18 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
   async function run(key: Key, { wakes, glimpse }: Waiting): Promise<Schedule | undefined> {
     const text = keyText(key);
     recent.delete(text);
-    const result = runKey(runtime, pass, key, wakes, isUsable(text, glimpse) ? glimpse : undefined);
+    // In a burst, which has a glimpse, the other trigger has often been there first.
+    const isFirst =
+      !glimpse &&
+      !lastRun.has(text) &&
+      wakes.length > 0 &&
+      wakes.every((wake) => wake.isFirst && !wake.caughtUp);
+    const known = isFirst
+      ? { document: undefined, at: runtime.clock.now() }
+      : isUsable(text, glimpse)
+        ? glimpse
+        : undefined;
+    const result = runKey(runtime, pass, key, wakes, known);
     function release(): void {
       lastRun.set(text, runtime.clock.now());
       running.delete(text);

@@ -12,8 +12,8 @@ async function settle() {
   }
 }
 
-async function costOfOneMore(others) {
-  const t = await app.tenant();
+async function costOfOneMore(others, allowedRoles) {
+  const t = await app.tenant({}, { slice: { allowedRoles } });
   for (let index = 0; index < others; index++)
     await t.action(`user-${index}`, { roles: 'viewer', password: 'none' });
   await settle();
@@ -31,10 +31,14 @@ async function costOfOneMore(others) {
   return { admin, cosmos: cosmosReads + cosmosQueries + cosmosWrites };
 }
 
-test('one more user takes at most 11 admin calls and 40 Cosmos operations, and costs the same whoever else is in the realm', async () => {
-  const alone = await costOfOneMore(0);
-  expect(alone.admin).toBeGreaterThan(0);
-  expect(alone.admin).toBeLessThanOrEqual(11);
-  expect(alone.cosmos).toBeLessThanOrEqual(40);
-  expect(await costOfOneMore(15)).toEqual(alone);
-});
+test.each([
+  [9, ['viewer', 'editor']],
+  // It asks whether fine-grained permissions may make a role administrative.
+  [10, ['*']],
+])(
+  'one more user takes %i admin calls and 28 Cosmos operations, whoever else is in the realm, where the slice allows %j',
+  async (admin, allowedRoles) => {
+    for (const others of [0, 15])
+      expect(await costOfOneMore(others, allowedRoles)).toEqual({ admin, cosmos: 28 });
+  },
+);

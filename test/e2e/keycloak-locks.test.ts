@@ -68,7 +68,9 @@ describe.concurrent('a lock that comes before the account', () => {
     const t = await app.tenant();
     const { promise: held, resolve: letGo } = Promise.withResolvers<undefined>();
     let isAsked = false;
-    const enabled = enablings(t, (call) => (call.includes('email=') ? ((isAsked = true), held) : undefined));
+    const enabled = enablings(t, (call) =>
+      call.includes('username=ann') ? ((isAsked = true), held) : undefined,
+    );
     await t.entry('ann');
     await eventually(() => expect(isAsked).toBe(true));
     expect((await post(t, 'lock', 'users/ann')).ok).toBe(true);

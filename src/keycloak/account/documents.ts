@@ -1,7 +1,7 @@
 // The facts about a key that Cosmos has: its entry, and every record that bears on whose account it is.
 import { at, textAt } from '../../reconcile/json.ts';
 import { environmentOf, isDeleting } from '../../reconcile/resource.ts';
-import { findAll, type Document, type Stores } from '../../runtime/store.ts';
+import { findAll, type Clause, type Document, type Stores } from '../../runtime/store.ts';
 import { ceilingOf } from '../access/ceiling.ts';
 import { LOCK, lockAmong, type DocumentLock } from '../engine/document-lock.ts';
 import type { Documents } from '../engine/reconciler.ts';
@@ -19,6 +19,7 @@ import {
   ofDocuments,
   parseRecords,
   readRecord,
+  recordId,
   recordIdOfKey,
   type StoredRecord,
 } from './records.ts';
@@ -59,22 +60,27 @@ export async function readDocuments(
   const entry = { ...entryOf(id, document), refusal: standingRefusal(document, memo) };
   const self = documentOf(asOwner(entry));
   const source = entry.type === 'declared' ? entry.ceiling.movedFrom : undefined;
-  const where = [ofDocuments(...new Set([id, self, source ?? id])), ['type', 'in', ['user', LOCK]] as const];
-  const found = await findAll(stores.state, { partition: namespace, where });
+  const spec = entry.type === 'declared' ? entry.spec : undefined;
+  const { renamedFrom } = entry.ceiling;
+  const earlier =
+    spec && source && renamedFrom && !entry.account ? { ...spec, username: renamedFrom } : undefined;
+  const named = [spec, entry.account, earlier].flatMap((user) => (user ? recordId(user) : []));
+  const signs: Clause<'state'>[][] = [
+    [ofDocuments(...new Set([id, self, source ?? id]))],
+    [['id', 'in', named]],
+  ];
+  const found = await findAll(stores.state, {
+    partition: namespace,
+    where: [
+      [null, 'anyOf', signs],
+      ['type', 'in', ['user', LOCK]],
+    ],
+  });
   const stored = await parseRecords(
     stores,
     found.filter(({ type }) => type !== LOCK),
   );
   const lock = [lockAmong(found, self)].find((each) => each?.environment === entry.environment);
-  const isUnread = (user: UserRef): boolean => !stored.some((record) => sameUser(record, user));
-  const spec = entry.type === 'declared' ? entry.spec : undefined;
-  const { renamedFrom } = entry.ceiling;
-  const earlier =
-    spec && source && renamedFrom && !entry.account ? { ...spec, username: renamedFrom } : undefined;
-  for (const user of [spec, entry.account, earlier]) {
-    const record = user && isUnread(user) && (await readRecord(stores, namespace, user));
-    if (record) stored.push(record);
-  }
 
   const records: AccountDocuments['records'][number][] = [];
   for (const each of stored) records.push({ ...apart(each), holder: await holderOf(stores, entry, each) });

@@ -6,7 +6,7 @@ import { adminRolesIn } from '../access/limits.ts';
 import type { Progress } from '../engine/reconciler.ts';
 import { sameRealm, sameUser, secretName } from '../names.ts';
 import type { Account, Directory, Grant } from '../ports.ts';
-import { failed, verdictOnError, type Fault } from '../reasons.ts';
+import { failed, isFor, verdictOnError, type Fault } from '../reasons.ts';
 import { isOwnAccount } from '../server/connection.ts';
 import type { Context } from '../server/context.ts';
 import type { Realm } from '../server/servers.ts';
@@ -34,7 +34,12 @@ export async function observe(
 ): Promise<Facts> {
   const { sent, refusals, preview } = progress;
   const withRules = preview !== undefined || refusals.length > 0;
-  const facts = await readFacts(context, documents, progress, { made: madeIn(sent), withRules, ...preview });
+  const facts = await readFacts(context, documents, progress, {
+    made: madeIn(sent),
+    withRules,
+    isPreview: preview !== undefined,
+    ...preview,
+  });
   // A preview foresees from the realm's rules what a run would learn from Keycloak's refusal.
   const seen = preview && accountIn(facts);
   return seen?.rules ? { ...facts, refusals: [brokenFields(seen.account, seen.rules)] } : facts;
@@ -54,6 +59,7 @@ export function accountIn({ known, wanted }: Facts): Found | undefined {
 interface Reading {
   readonly made?: string;
   readonly withRules: boolean;
+  readonly isPreview: boolean;
   readonly deleted?: ReadonlySet<string>;
 }
 
@@ -129,7 +135,7 @@ async function readWanted(
   facts: Facts,
   entry: Declared,
   records: readonly OnRecord[],
-  { made, deleted, withRules }: Reading,
+  { made, deleted, withRules, isPreview }: Reading,
 ): Promise<Pick<Facts, 'wanted' | 'known'>> {
   const { known, takes } = facts;
   const { spec, environment } = entry;
@@ -170,7 +176,14 @@ async function readWanted(
   const isThird = (holder: Account | undefined): boolean => isOthers(holder) && holder?.id !== account?.id;
 
   const { email } = target;
-  const mayClash = email && email !== account?.email && !catalog.info.duplicateEmails;
+  // Keycloak refuses a new account whose email is taken, so a first try need not ask. A directory could be left with half of it.
+  const isFirstTry =
+    !isPreview &&
+    !known &&
+    !account &&
+    directories.length === 0 &&
+    isFor(entry.verdict ?? { reason: 'Queued' }, 'Queued');
+  const mayClash = email && email !== account?.email && !catalog.info.duplicateEmails && !isFirstTry;
   const emailHolder = [mayClash ? await api.findAccount('email', email) : undefined].find(isThird);
   const linkHolders: NonNullable<Reachable['linkHolders']>[number][] = [];
   for (const link of target.links)

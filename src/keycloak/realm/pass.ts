@@ -204,8 +204,14 @@ function specOf(document: JsonObject | undefined): KeycloakSpec | undefined {
   return KEYCLOAK.spec.safeParse(document?.spec).data;
 }
 
+type Place = Omit<Subject, 'spec' | 'mode'>;
+
+export function unsettledOf(subject: Place): Filter<'services'> {
+  return inEnvironment(subject, [USER.kind], ['status.phase', 'in', ['failed', 'blocked', 'in-progress']]);
+}
+
 function inEnvironment(
-  subject: Subject,
+  subject: Place,
   kinds: string[] = [USER.kind],
   ...also: Clause<'services'>[]
 ): Filter<'services'> {
@@ -226,7 +232,7 @@ async function tallies(store: Store<'services'>, subject: Subject): Promise<Tall
       .flatMap(({ name, reason = 'Queued', message }) => (reason === 'Queued' ? [] : `${name} (${message})`))
       .sort(),
   });
-  const query = { ...inPhase('failed', 'blocked', 'in-progress'), limit: SAMPLE };
+  const query = { ...unsettledOf(subject), limit: SAMPLE };
   const { documents, continuation } = await store.query(query);
   async function tallyOf(phase: string): Promise<Tally> {
     const sample = documents.filter(
