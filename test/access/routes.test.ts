@@ -50,6 +50,10 @@ const TABLE = `
   GET    /lock/users/:namespace/:name            yes yes 404  404  404  404
   POST   /unlock/users/:namespace/:name          yes 403 403  403  404  404
   GET    /unlock/users/:namespace/:name          yes yes 404  404  404  404
+  POST   /lock/workloads/:namespace/:name        yes 403 403  403  404  404
+  GET    /lock/workloads/:namespace/:name        yes yes 404  404  404  404
+  POST   /unlock/workloads/:namespace/:name      yes 403 403  403  404  404
+  GET    /unlock/workloads/:namespace/:name      yes yes 404  404  404  404
   GET    /history                                yes yes yes  none none none
   POST   /plan/keycloaks/:namespace/:name        yes 403 404  404  404  404
   GET    /import/keycloaks/:namespace/:name      yes 403 404  404  404  404

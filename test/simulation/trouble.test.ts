@@ -2,7 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { failure } from '../../src/adapters/failures.ts';
 import { carryOut, setLock } from '../../src/keycloak/commands/lock.ts';
-import { lockablesNamed } from '../../src/keycloak/commands/people.ts';
+import { lockablesNamed } from '../../src/keycloak/commands/lockables.ts';
 import { OutageError } from '../../src/reconcile/errors.ts';
 import { timestamp } from '../../src/reconcile/time.ts';
 import { requestRun } from '../../src/runtime/records.ts';
