@@ -2,12 +2,13 @@ import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { events } from './events.ts';
 import { git } from './git.ts';
+import { grants } from './grants.ts';
 import { counts, fleet, limits } from './identity.ts';
 import { actions, realm } from './keycloak.ts';
 import { load } from './load.ts';
 import { neighbours } from './neighbours.ts';
 
-const PARTS = { load, counts, limits, actions, realm, git, events, neighbours, fleet };
+const PARTS = { load, counts, limits, actions, realm, git, grants, events, neighbours, fleet };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -106,16 +106,16 @@ export function mayList(caller: Caller, kind: Attempt['kind']): boolean {
  */
 export function reachOf(scope: Scope, container: Container, access: 'see' | 'change'): Clause<Container> {
   const grants = access === 'change' && !scope.mayChange ? [] : scope.grants;
-  function parts({ role, environment, slices = [] }: Grant): Clause<Container>[][] {
+  function parts({ environment, slices }: Area): Clause<Container>[][] {
     if (container === 'clusters') return [];
     if (container === 'state') {
       const own: Clause<'state'> = ['environment', '=', environment];
-      if (role !== 'broker') return [[own, ['type', 'in', ['history', 'user', 'client']]]];
+      if (slices === undefined) return [[own, ['type', 'in', ['history', 'user', 'client']]]];
       const types = access === 'see' ? ['history', 'user'] : ['history'];
       return [[own, ['type', 'in', types], ['slice', 'in', slices]]];
     }
     const own: Clause<'services'> = ['metadata.labels.environment', '=', environment];
-    if (role !== 'broker') return [[own]];
+    if (slices === undefined) return [[own]];
     const actions: Clause<'services'>[] = [own, ['kind', '=', ACTIONS.kind], ['spec.slice', 'in', slices]];
     // How an action is doing is read from its entry, and a sync or a diff of it reaches that too.
     const entries: Clause<'services'>[] = [
@@ -126,10 +126,32 @@ export function reachOf(scope: Scope, container: Container, access: 'see' | 'cha
     ];
     return access === 'see' ? [actions, entries] : [actions];
   }
-  const alternatives = grants.flatMap((grant) =>
-    parts(grant).map((clauses): Clause<Container>[] => [['partitionKey', '=', grant.namespace], ...clauses]),
+  const alternatives = areasOf(grants).flatMap((area) =>
+    parts(area).map((clauses): Clause<Container>[] => [['partitionKey', 'in', area.namespaces], ...clauses]),
   );
   return [null, 'anyOf', alternatives];
+}
+
+interface Area {
+  readonly namespaces: readonly string[];
+  readonly environment: string;
+  /** Without it, the area is the whole of each namespace. */
+  readonly slices?: readonly string[];
+}
+
+/** Just what the grants cover, in few parts, since every document of a list is tested against every part. */
+function areasOf(grants: readonly Grant[]): Area[] {
+  return [...Map.groupBy(grants, (grant) => grant.environment)].flatMap(([environment, inEnvironment]) => {
+    const areas = new Map<string | undefined, Area & { namespaces: string[] }>();
+    for (const [namespace, here] of Map.groupBy(inEnvironment, (grant) => grant.namespace)) {
+      const isWhole = here.some(({ role }) => role !== 'broker');
+      const slices = isWhole ? undefined : [...new Set(here.flatMap((grant) => grant.slices ?? []))].sort();
+      const area = areas.get(slices?.join()) ?? { namespaces: [], environment, slices };
+      area.namespaces.push(namespace);
+      areas.set(slices?.join(), area);
+    }
+    return [...areas.values()];
+  });
 }
 
 /** Dropping finalizers leaves an account behind, which is not a broker's to do. */

@@ -18,7 +18,15 @@ export function scopedStores({ clusters, services, state }: Stores, scope: Scope
 }
 
 function scopedStore<C extends Container>(base: Store<C>, container: C, scope: Scope): Store<C> {
-  const visible = reachOf(scope, container, 'see') as Clause<C>;
+  const byNamespace = Map.groupBy(scope.grants, ({ namespace }) => namespace);
+  /** So that the grants of other namespaces cost nothing. */
+  const scopeIn = (partition: string | undefined): Scope =>
+    partition === undefined ? scope : { ...scope, grants: byNamespace.get(partition) ?? [] };
+  const reaches = new Map<string | undefined, Clause<Container>>();
+  function visibleIn(partition: string | undefined): Clause<C> {
+    if (!reaches.has(partition)) reaches.set(partition, reachOf(scopeIn(partition), container, 'see'));
+    return reaches.get(partition) as Clause<C>;
+  }
   const isIn = (reach: Clause<Container>, draft: Draft): boolean => matches(draft, { where: [reach] });
   const placeOf = (partition: string, name: string): string => keyText({ partition, name });
   /** All that has been read, shown or not. With it a write is checked against the stored document for no further read. */
@@ -27,8 +35,9 @@ function scopedStore<C extends Container>(base: Store<C>, container: C, scope: S
   /** Schedules and realms' claims have no environment. They are never listed, and their ids follow from what was shown. */
   const isBookkeeping = ({ type }: Draft): boolean =>
     container === 'state' && (type === 'schedule' || type === 'claim');
-  const maySee = (document: Draft): boolean => isBookkeeping(document) || isIn(visible, document);
-  const mayChange = (draft: Draft, within = scope): boolean =>
+  const maySee = (document: Draft): boolean =>
+    isBookkeeping(document) || isIn(visibleIn(document.partitionKey), document);
+  const mayChange = (draft: Draft, within = scopeIn(draft.partitionKey)): boolean =>
     isBookkeeping(draft) ? scope.mayChange : isIn(reachOf(within, container, 'change'), draft);
 
   function shown(document: Document | undefined): Document | undefined {
@@ -38,7 +47,7 @@ function scopedStore<C extends Container>(base: Store<C>, container: C, scope: S
 
   /** Narrowed in Cosmos, or a short page and its continuation would tell of what was left out. */
   function narrowed<F extends Filter<C>>(filter: F): F {
-    return { ...filter, where: [...filter.where, visible] };
+    return { ...filter, where: [...filter.where, visibleIn(filter.partition)] };
   }
 
   function vet(draft: Draft, remains?: string): void {
@@ -62,18 +71,19 @@ function scopedStore<C extends Container>(base: Store<C>, container: C, scope: S
     vet(document);
   }
 
-  const isEmpty = scope.grants.length === 0 || container === 'clusters';
+  const isEmpty = (partition?: string): boolean =>
+    scopeIn(partition).grants.length === 0 || container === 'clusters';
   return {
     vet,
     read: async (partition, id) => shown(await base.read(partition, id)),
     readMany: async (partition, ids) => (await base.readMany(partition, ids)).map(shown),
     async query(query) {
-      if (isEmpty) return { documents: [] };
+      if (isEmpty(query.partition)) return { documents: [] };
       const isById = query.where.some(([path, operator]) => path === 'id' && operator === 'in');
       const { documents, continuation } = await base.query(isById ? query : narrowed(query));
       return { documents: documents.flatMap((each) => shown(each) ?? []), continuation };
     },
-    count: async (filter) => (isEmpty ? 0 : base.count(narrowed(filter))),
+    count: async (filter) => (isEmpty(filter.partition) ? 0 : base.count(narrowed(filter))),
     async create(draft) {
       vet(draft);
       return base.create(draft);
