@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { MAX_VALUES } from '../contract/limits.ts';
-import { holdsMoreThan, objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
+import { objectAt, textAt, type JsonObject } from '../reconcile/json.ts';
 import { documentId } from '../reconcile/names.ts';
 import { API_VERSION, environmentOf, isDeleting, type Resource } from '../reconcile/resource.ts';
 import {
@@ -13,7 +12,7 @@ import {
 import { NO_ENVIRONMENT } from '../reconcile/lifecycle.ts';
 import { digest } from './digest.ts';
 import type { Draft } from './store.ts';
-import { invalid, validate, type Validated } from './validation.ts';
+import { invalid, validate, validateLarge, type Validated } from './validation.ts';
 
 export const nameSchema = z
   .string()
@@ -58,10 +57,8 @@ export function parseResource<Spec>(
   }
   const environment = environmentOf(document);
   if (environment === undefined) return invalid([NO_ENVIRONMENT]);
-  // The API refuses so many values, but any program can store them, and naming each wrong one takes memory.
-  if (holdsMoreThan(document.spec, MAX_VALUES) && !z.validate(schema, document.spec))
-    return invalid([{ field: 'spec', message: `holds more than ${MAX_VALUES} values, and some are wrong` }]);
-  const spec = validate(schema, document.spec, 'spec');
+  // The API limits a document's size, but any program can store a larger one.
+  const spec = validateLarge(schema, document.spec, 'spec');
   if (!spec.ok) return spec;
   const status = objectAt(document, 'status');
   return { ok: true, value: { namespace, name, environment, spec: spec.value, status } };

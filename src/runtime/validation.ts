@@ -1,4 +1,6 @@
 import * as z from 'zod';
+import { MAX_VALUES } from '../contract/limits.ts';
+import { holdsMoreThan } from '../reconcile/json.ts';
 import { quote, truncate } from '../reconcile/text.ts';
 import { nearest } from './nearest.ts';
 
@@ -29,6 +31,13 @@ export function validate<T>(schema: z.ZodType<T>, value: unknown, ...root: strin
       return issue.keys.slice(0, MAX_PROBLEMS).map((key) => unknownField(path, key, known));
     }),
   );
+}
+
+/** For a value whose size nothing has limited. Naming each wrong part takes memory, so past a limit none is named. */
+export function validateLarge<T>(schema: z.ZodType<T>, value: unknown, ...root: string[]): Validated<T> {
+  if (!holdsMoreThan(value, MAX_VALUES) || z.validate(schema, value)) return validate(schema, value, ...root);
+  const message = `holds more than ${MAX_VALUES} values, and some are wrong`;
+  return invalid([{ field: fieldName(root), message, code: 'too-many' }]);
 }
 
 export function invalid(all: readonly Problem[]): Validated<never> {

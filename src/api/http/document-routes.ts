@@ -10,9 +10,8 @@ import type { Found } from '../resources/related.ts';
 import { remove } from '../resources/remove.ts';
 import { review } from '../resources/review.ts';
 import { isSynced, requestSync } from '../resources/sync.ts';
+import { batchOf, bodyOf } from './bodies.ts';
 import {
-  batchOf,
-  bodyOf,
   deleteQuery,
   getQuery,
   listQuery,

@@ -9,7 +9,8 @@ import { parseResource } from '../../runtime/resources.ts';
 import type { Draft } from '../../runtime/store.ts';
 import { diff } from '../resources/diff.ts';
 import { put } from '../resources/put.ts';
-import { batchOf, bodyOf, importQuery, noQuery, originIn } from './requests.ts';
+import { batchOf, bodyOf } from './bodies.ts';
+import { importQuery, noQuery, originIn } from './requests.ts';
 import { addressIn, partitionIn, pathsOf, route, type Route } from './route.ts';
 
 export function realmRoutes(): Route[] {

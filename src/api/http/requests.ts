@@ -1,21 +1,12 @@
-// What a request may carry. The OpenAPI document is generated from these too.
+// What a request's query and headers may carry. The OpenAPI document is generated from these too.
 import { unescape } from 'node:querystring';
 import type { Context } from 'hono';
 import * as z from 'zod';
 import type { Principal } from '../../contract/caller.ts';
 import type { Origin } from '../../contract/history.ts';
 import { STATES } from '../../contract/kinds.ts';
-import {
-  brokenLimit,
-  MAX_BATCH_BYTES,
-  MAX_BATCH_VALUES,
-  MAX_DOCUMENT_BYTES,
-  MAX_PAGE,
-  MAX_REASON,
-  TOO_LARGE,
-} from '../../contract/limits.ts';
-import { accepted, Refusal } from '../../kind/refusal.ts';
-import { holdsMoreThan } from '../../reconcile/json.ts';
+import { MAX_PAGE, MAX_REASON } from '../../contract/limits.ts';
+import { accepted } from '../../kind/refusal.ts';
 import { truncate, withoutQueries } from '../../reconcile/text.ts';
 import { parseDuration, parseTime } from '../../reconcile/time.ts';
 import { validate } from '../../runtime/validation.ts';
@@ -124,34 +115,4 @@ export function originIn(c: Context, { caller }: { caller?: Principal }, query: 
     key: c.req.path.split('/')[2],
     reason,
   };
-}
-
-/** One document. Undefined for an empty body. */
-export async function bodyOf(c: Context): Promise<unknown> {
-  const body = await jsonIn(c, MAX_DOCUMENT_BYTES, TOO_LARGE);
-  const broken = brokenLimit(body);
-  if (broken) throw new Refusal(400, `the body ${broken}`);
-  return body;
-}
-
-/** A body with many documents, whose own limits the caller must check. */
-export async function batchOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
-  const body = await jsonIn(c, MAX_BATCH_BYTES, 'is larger than 16 MB');
-  if (holdsMoreThan(body, MAX_BATCH_VALUES))
-    throw new Refusal(413, `the body holds more than ${MAX_BATCH_VALUES} values`);
-  return accepted(validate(schema, body), 400);
-}
-
-async function jsonIn(c: Context, limit: number, tooLarge: string): Promise<unknown> {
-  const bytes = await c.req.arrayBuffer();
-  if (bytes.byteLength === 0 && c.req.header('transfer-encoding'))
-    throw new Refusal(411, 'the Functions host drops a chunked body; send it with a Content-Length');
-  if (bytes.byteLength === 0) return undefined;
-  if (bytes.byteLength > limit) throw new Refusal(413, `the body ${tooLarge}`);
-  try {
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
-  } catch {
-    // The parser's own message would quote the body, which can hold a signed URL.
-    throw new Refusal(400, 'the body must be JSON, in UTF-8');
-  }
 }

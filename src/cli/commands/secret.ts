@@ -12,6 +12,8 @@ import { nameOf, textIn } from '../files/read.ts';
 import { Misuse, type Common } from '../options.ts';
 import { print, tell } from '../output/terminal.ts';
 
+const MAX_SECRET_BYTES = 25 * 1024;
+
 export async function getSecret(name: string, { dir }: Common): Promise<void> {
   checkName(name);
   const { USER_VAULT_URL, USER_VAULTS } = process.env;
@@ -39,6 +41,8 @@ export async function setSecret(
 ): Promise<void> {
   checkName(name);
   const text = (await textIn(filename)).trim();
+  if (Buffer.byteLength(text) > MAX_SECRET_BYTES)
+    throw new Error(`${nameOf(filename)} is larger than 25 KB, Key Vault's limit for a secret`);
   const connection = parseConnection(text);
   if (!connection.ok) throw new Error(`the connection in ${nameOf(filename)} ${connection.message}`);
   const { CONFIG_VAULT_URL, IDSYNC_URL } = process.env;

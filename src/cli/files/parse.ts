@@ -7,23 +7,14 @@ import {
   isPair,
   isScalar,
   isSeq,
-  Lexer,
   LineCounter,
-  Parser,
   visit,
-  type CST,
   type Document,
 } from 'yaml';
-import {
-  brokenLimit,
-  MAX_DEPTH,
-  MAX_DOCUMENT_BYTES,
-  MAX_FILE_BYTES,
-  TOO_DEEP,
-  TOO_LARGE,
-} from '../../contract/limits.ts';
+import { brokenLimit, MAX_FILE_BYTES } from '../../contract/limits.ts';
 import { messageOf } from '../../reconcile/errors.ts';
 import { quote } from '../../reconcile/text.ts';
+import { tokensOf, type Refuse } from './tokens.ts';
 
 export interface Parsed {
   /** As in `users.yaml, document 2 (line 14)`. */
@@ -36,10 +27,23 @@ const MAX_ALIASES = 10_000;
 const MAX_REFERENCES = 5000;
 const FREE_REFERENCES = 20;
 /** About as many real documents as fit in a file. */
-const MAX_LIST = 100_000;
+const MAX_DOCUMENTS = 100_000;
+/** About as many as real documents have in 16 MB. A file of nothing but `{}` has five times as many. */
+const MAX_FILE_VALUES = 1_000_000;
 
 /** Empty documents are skipped, and a list at the top is a list of documents. */
 export function parseDocuments(text: string, file: string): Parsed[] {
+  // The composer makes an Error for every fault in a document, and their stacks would take a gigabyte.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return documentsIn(text, file);
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
+function documentsIn(text: string, file: string): Parsed[] {
   const lines = new LineCounter();
   const lineOf = (offset = 0): number => Math.max(1, lines.linePos(offset).line);
   function refuse(offset: number | undefined, message: string): never {
@@ -49,10 +53,16 @@ export function parseDocuments(text: string, file: string): Parsed[] {
   const parsed: Parsed[] = [];
   // The parser's own check for repeated keys is quadratic.
   const composer = new Composer({ merge: true, stringKeys: true, uniqueKeys: false });
-  let [references, expanded] = [0, 0];
-  for (const document of composer.compose(tokensWithinLimits(text, lines, refuse))) {
+  let [count, values, references, expanded] = [0, 0, 0, 0];
+  for (const document of composer.compose(tokensOf(text, lines, refuse), true)) {
     const fault = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
     if (fault) refuse(fault.pos[0], messageOf(fault));
+    const nodes = isSeq(document.contents) ? document.contents.items : [document.contents];
+    if ((count += Math.max(1, nodes.length)) > MAX_DOCUMENTS)
+      refuse(
+        document.range[0],
+        `it has more than ${MAX_DOCUMENTS} documents, the limit for a file; split it`,
+      );
     checkKeys(document, refuse);
     const aliases = weigh(document.contents);
     references += Math.max(0, aliases.references - FREE_REFERENCES);
@@ -71,36 +81,25 @@ export function parseDocuments(text: string, file: string): Parsed[] {
     } catch (error) {
       refuse(document.range[0], `its aliases cannot be expanded: ${messageOf(error)}`);
     }
-    const nodes = isSeq(document.contents) ? document.contents.items : [document.contents];
     for (const [index, content] of (Array.isArray(value) ? value : [value]).entries()) {
       if (content === null) continue;
       const origin = `${file}, document ${parsed.length + 1} (line ${lineOf(nodes[index]?.range[0])})`;
       const broken = brokenLimit(content);
       if (broken) throw new Error(`${origin}: it ${broken}`);
+      if ((values += valuesIn(content)) > MAX_FILE_VALUES)
+        refuse(
+          nodes[index]?.range[0],
+          `it has more than ${MAX_FILE_VALUES} values, the limit for a file; split it`,
+        );
       parsed.push({ origin, content });
     }
   }
   return parsed;
 }
 
-type Refuse = (offset: number | undefined, message: string) => never;
-
-/** Stops at a limit as soon as it is passed, before the time and the stack are spent. */
-function* tokensWithinLimits(text: string, lines: LineCounter, refuse: Refuse): Generator<CST.Token> {
-  const parser = new Parser(lines.addNewLine);
-  lines.addNewLine(0);
-  // In YAML a lone CR ends a line too, but not to this lexer.
-  for (const lexeme of new Lexer().lex(text.replace(/\r(?!\n)/g, '\n'))) {
-    yield* parser.next(lexeme);
-    const [, top, item] = parser.stack;
-    const isList = top?.type === 'block-seq' || (top?.type === 'flow-collection' && top.start.source === '[');
-    if (isList && top.items.length > MAX_LIST) refuse(top.offset, `it lists more than ${MAX_LIST} documents`);
-    const start = (isList ? item : top)?.offset ?? parser.offset;
-    if (parser.offset - start > MAX_DOCUMENT_BYTES) refuse(start, `the document ${TOO_LARGE}`);
-    // The stack also holds the document, perhaps a list of documents, and a scalar.
-    if (parser.stack.length > MAX_DEPTH + 3) refuse(parser.offset, `the document ${TOO_DEEP}`);
-  }
-  yield* parser.end();
+function valuesIn(value: unknown): number {
+  const parts: unknown[] = typeof value === 'object' && value !== null ? Object.values(value) : [];
+  return parts.reduce<number>((sum, part) => sum + valuesIn(part), 1);
 }
 
 interface Weight {

@@ -1,6 +1,12 @@
 import * as z from 'zod';
 import { objectAt, type JsonObject } from '../../reconcile/json.ts';
-import { invalid, unknownField, validate, type Problem, type Validated } from '../../runtime/validation.ts';
+import {
+  invalid,
+  unknownField,
+  validateLarge,
+  type Problem,
+  type Validated,
+} from '../../runtime/validation.ts';
 import { accountShape, checkAccount, type AccountSpec } from '../kinds.ts';
 import type { Policy } from '../account/entry.ts';
 import { flag, json, list, word } from '../access/ceiling.ts';
@@ -45,7 +51,7 @@ export function parseParams(params: JsonObject): Validated<AccountSpec> {
       problems.push({ field: field(param), message: 'is given twice, in different letter cases' });
     else normal.set(param, typeof value === 'string' ? (FROM_TEXT[param]?.(value) ?? value) : value);
   }
-  const parsed = validate(paramsSchema, Object.fromEntries(normal), ...ROOT);
+  const parsed = validateLarge(paramsSchema, Object.fromEntries(normal), ...ROOT);
   // Params of another type of action are no news once that type is refused.
   const wrongType = parsed.ok
     ? undefined
