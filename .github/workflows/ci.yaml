@@ -13,9 +13,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
-      # test/upgrade builds the released command line from the history.
       - uses: actions/checkout@v4
-        with: { fetch-depth: 0 }
       # The oldest Node on which a checkout installs. The scripts bring their own 22.
       - uses: actions/setup-node@v4
         with: { node-version: 20, cache: npm }
