@@ -6,9 +6,9 @@ import { grants } from './grants.ts';
 import { counts, fleet, limits } from './identity.ts';
 import { actions, realm } from './keycloak.ts';
 import { load } from './load.ts';
-import { neighbours } from './neighbours.ts';
+import { expiries, neighbours } from './neighbours.ts';
 
-const PARTS = { load, counts, limits, actions, realm, git, grants, events, neighbours, fleet };
+const PARTS = { load, counts, limits, actions, realm, git, grants, events, neighbours, expiries, fleet };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -1,45 +1,56 @@
 // The two passes, and which change wakes which of their keys.
 import { textAt } from '../reconcile/json.ts';
 import { documentId, nameInId } from '../reconcile/names.ts';
-import { generationOf, isDeleting } from '../reconcile/resource.ts';
+import { environmentOf, generationOf, isDeleting } from '../reconcile/resource.ts';
 import { keyText, type Key, type Wake } from '../reconcile/wakes.ts';
 import { controller } from '../runtime/controller.ts';
+import { digest } from '../runtime/digest.ts';
 import { sweep, SWEEP } from '../runtime/history.ts';
 import { versionOf } from '../runtime/inputs.ts';
-import type { Pass, Runtime } from '../runtime/pass.ts';
-import { nameSchema, verdictOf } from '../runtime/resources.ts';
-import { findAll, type Document } from '../runtime/store.ts';
+import type { Pass, PassWake, Runtime } from '../runtime/pass.ts';
+import { nameSchema, specHash, verdictOf } from '../runtime/resources.ts';
+import { findAll, scan, type Document } from '../runtime/store.ts';
 import { ownKey } from '../runtime/watch.ts';
+import { ceilingOf } from './access/ceiling.ts';
+import { accounts } from './account/reconciler.ts';
+import { SOURCES } from './account/sources.ts';
 import { actionHandler } from './action/pass.ts';
 import { isOurAction } from './action/rules.ts';
 import { reconcileSlice } from './action/slice.ts';
+import { clients } from './client/reconciler.ts';
+import { reconcile } from './engine/run.ts';
+import { ofActionRun, ofEntryRun, ofKeycloakRun } from './expected.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
 import { keycloakHandler } from './realm/pass.ts';
-import { newServers, type KeycloakOptions } from './server/servers.ts';
 import { isFor } from './reasons.ts';
-import { reconcileUser } from './account/pass.ts';
-import { ceilingOf } from './access/ceiling.ts';
-import { reconcileWorkload } from './client/pass.ts';
-
-export type { KeycloakOptions };
+import { newServers, type KeycloakOptions } from './server/servers.ts';
 
 export function keycloakPasses(options: KeycloakOptions): Pass<'services'>[] {
   return [actionPass(options.runtime), keycloakPass(options)];
+}
+
+/** Whether the document asks that its user be out. */
+function isLeaving(document: Document, now: number): boolean {
+  const { lockOut, expiresAt = Infinity } = ceilingOf(document);
+  return isDeleting(document) || lockOut || expiresAt <= now;
 }
 
 /**
  * Each slice and each realm has its own lanes, so that trouble in one delays no other. Within it, leavers and joiners
  * have a lane each, so that a flood of edits delays neither.
  */
-function laneOf(document: Document): string {
+function laneOf(document: Document, now: number): string {
   const isAction = document.kind === ACTION.kind;
   const place = (isAction ? ['slice'] : ['keycloak', 'realm']).map((field) =>
     textAt(document, 'spec', field),
   );
-  const isLeaving = isDeleting(document) || ceilingOf(document).lockOut;
   const isFresh = isAction ? verdictOf(document) === undefined : generationOf(document) === 1;
-  return JSON.stringify([document.partitionKey, place, isLeaving ? 'leaving' : isFresh ? 'fresh' : 'other']);
+  return JSON.stringify([
+    document.partitionKey,
+    place,
+    isLeaving(document, now) ? 'leaving' : isFresh ? 'fresh' : 'other',
+  ]);
 }
 
 export function actionPass(runtime: Runtime): Pass<'services'> {
@@ -49,10 +60,32 @@ export function actionPass(runtime: Runtime): Pass<'services'> {
     hasLanes: true,
     async wakes(document) {
       const isOneUser = document.kind === ACTION.kind || document.kind === USER.kind;
-      const lane = isOneUser ? laneOf(document) : undefined;
-      return (await base.wakes(document)).map((wake) => ({ ...wake, lane }));
+      const now = runtime.clock.now();
+      const lane = isOneUser ? laneOf(document, now) : undefined;
+      const urgent = document.kind === ACTION.kind && isLeaving(document, now);
+      return (await base.wakes(document)).map((wake) => ({
+        ...wake,
+        ...(isOneUser && ofActionRun(document)),
+        lane,
+        urgent,
+      }));
     },
   };
+}
+
+const WATCHED = SOURCES.flatMap(({ watches }) => watches ?? []);
+
+/** A source's status is nothing to those who hold it. */
+function fingerprint(document: Document): string {
+  return WATCHED.some(({ kind }) => kind === document.kind)
+    ? digest(
+        document._rid,
+        generationOf(document),
+        specHash(document),
+        environmentOf(document),
+        isDeleting(document),
+      )
+    : document._etag;
 }
 
 /** Its keys are KeycloakUsers, accounts with no owner, workloads, slices, Keycloak resources, and the sweep of the history. Each takes a lease. */
@@ -67,6 +100,23 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       name.startsWith(documentId(each.kind, '')),
     )?.kind;
     return kind ?? (await runtime.stores.services.read(partition, name))?.kind;
+  }
+
+  /** The keys of the entries that a source of access bears on. */
+  async function holderWakes(document: Document): Promise<Wake[]> {
+    const wakes: Wake[] = [];
+    const version = versionOf(document, { fingerprint });
+    for (const { entriesOf } of WATCHED.filter(({ kind }) => kind === document.kind)) {
+      const where = [entriesOf(document), ['kind', '=', USER.kind] as const];
+      for await (const entry of scan(runtime.stores.services, { partition: document.partitionKey, where }))
+        wakes.push({
+          key: ownKey(entry),
+          type: 'changed',
+          version,
+          lane: `sources ${laneOf(entry, runtime.clock.now())}`,
+        });
+    }
+    return wakes;
   }
 
   /** The workload's own key or, for an identity, those of the workloads that use it. */
@@ -84,29 +134,40 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       key: ownKey(each),
       type: 'changed',
       version,
-      lane: `workloads ${laneOf(each)}`,
+      lane: `workloads ${laneOf(each, runtime.clock.now())}`,
     }));
   }
 
   return {
     ...base,
-    filter: [['kind', 'in', [KEYCLOAK.kind, USER.kind, WORKLOAD.kind, SLICE.kind, identities.kind]]],
+    filter: [['kind', 'in', [KEYCLOAK, USER, WORKLOAD, identities, ...WATCHED].map(({ kind }) => kind)]],
+    fingerprint,
     hasLanes: true,
     exclusive: () => true,
-    wakes(document) {
+    async wakes(document) {
       const { partitionKey: namespace, kind } = document;
       if (kind === WORKLOAD.kind || kind === identities.kind) return workloadWakes(document);
-      const version = versionOf(document, base);
+      const version = versionOf(document, { fingerprint });
       const own = { key: ownKey(document), type: 'changed', version } as const;
       const verdict = verdictOf(document);
+      const now = runtime.clock.now();
       if (kind === KEYCLOAK.kind)
-        return [{ ...own, lane: `${namespace}/${document.id}`, last: verdict && !isDeleting(document) }];
-      if (kind === SLICE.kind)
-        return isOurAction(document) ? [{ ...own, lane: `slices ${laneOf(document)}` }] : [];
-      if (kind !== USER.kind) return [];
+        return [
+          {
+            ...own,
+            ...ofKeycloakRun(document),
+            lane: `${namespace}/${document.id}`,
+            last: verdict && !isDeleting(document),
+          },
+        ];
+      if (kind === SLICE.kind && isOurAction(document))
+        return [{ ...own, lane: `slices ${laneOf(document, now)}` }, ...(await holderWakes(document))];
+      if (kind !== USER.kind) return holderWakes(document);
 
       const keycloak = textAt(document, 'spec', 'keycloak');
-      const wakes: Wake[] = [{ ...own, lane: laneOf(document) }];
+      const wakes: PassWake[] = [
+        { ...own, ...ofEntryRun(document), lane: laneOf(document, now), urgent: isLeaving(document, now) },
+      ];
       if (keycloak === undefined || !nameSchema.safeParse(keycloak).success) return wakes;
       // Its Keycloak counts the entries that are not complete, so one that is matters only if it was counted.
       const key = keycloakKey(namespace, keycloak);
@@ -129,7 +190,8 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       const kind = await kindOf(key);
       if (kind === KEYCLOAK.kind) return base.reconcile(key, run);
       if (kind === SLICE.kind) return reconcileSlice(options, servers, key, run);
-      return (kind === WORKLOAD.kind ? reconcileWorkload : reconcileUser)(options, servers, key, run);
+      if (kind === WORKLOAD.kind) return reconcile(clients, options, servers, key, run);
+      return reconcile(accounts, options, servers, key, run);
     },
   };
 }

@@ -1,3 +1,4 @@
+import type { FailedCall } from './failed-call.ts';
 import { jitter } from './time.ts';
 
 export interface Timing {
@@ -21,8 +22,13 @@ export type Outcome =
   | { readonly type: 'continue' }
   /** Nothing is left of the key, so its record goes too. */
   | { readonly type: 'gone' }
-  | { readonly type: 'retry'; readonly message: string }
-  | { readonly type: 'delay'; readonly message: string; readonly after: number }
+  | { readonly type: 'retry'; readonly message: string; readonly failedCall?: FailedCall }
+  | {
+      readonly type: 'delay';
+      readonly message: string;
+      readonly failedCall?: FailedCall;
+      readonly after: number;
+    }
   | { readonly type: 'blocked'; readonly message: string }
   | { readonly type: 'conflict' };
 
@@ -38,9 +44,13 @@ export interface Schedule {
   readonly visitAt: number;
   /** A blocked key runs at this time, even if no input has changed. */
   readonly dueBy?: number;
+  /** From this time on, the key's runs end access. It is indexed. */
+  readonly urgentAt?: number;
   readonly failures: number;
   /** The last error, or what the key waits for. */
   readonly message?: string;
+  /** The call that the last run failed on. */
+  readonly failedCall?: FailedCall;
   /** When it entered its state, unless that is `succeeded`. */
   readonly since?: number;
   /** That of the last outcome. It is here so that a query can find it. */
@@ -77,6 +87,13 @@ export function backoff(failures: number, timing: Timing, random: number): numbe
   return Math.min(timing.maxBackoff, jitter(doubled, timing.jitterFactor, random));
 }
 
+/** The longest wait after a failure to end access. It is short of a tick, so that each tick tries again. */
+export const URGENT_RETRY = 5000;
+
+export function isUrgent({ urgentAt = Infinity }: Schedule, now: number): boolean {
+  return urgentAt <= now;
+}
+
 export interface FinishedRun {
   readonly outcome: Exclude<Outcome, { type: 'gone' }>;
   readonly startedAt: number;
@@ -85,6 +102,8 @@ export interface FinishedRun {
   readonly memo: unknown;
   /** The latest time for the next run, whatever the outcome. */
   readonly dueBy?: number;
+  /** From when the run says that the key ends access. Undefined if it did not get as far as saying. */
+  readonly urgentAt?: number;
   /** The count of the request that stood when the run began. */
   readonly answers: number | undefined;
 }
@@ -102,19 +121,26 @@ export function settle(
   const answered = run.outcome.type !== 'conflict' && record.request?.count === run.answers;
   const request = answered ? undefined : record.request;
   const { dueBy = Infinity } = run;
-  const latest = Math.min(request ? now : now + (after ?? Infinity), dueBy);
+  const isFailing = health.state === 'failing';
+  const standing = record.urgentAt ?? Infinity;
+  // Whoever has asked for another run may know of more than this one did.
+  const urgentAt = Math.min(run.urgentAt ?? (isFailing ? standing : Infinity), request ? standing : Infinity);
+  const retryBy = isFailing ? Math.max(urgentAt, now + URGENT_RETRY) : Infinity;
+  const latest = Math.min(request ? now : now + (after ?? Infinity), dueBy, retryBy);
   const isBlocked = run.outcome.type === 'blocked' && !request;
   const dueAt = isBlocked || latest === Infinity ? null : latest;
   return {
     ...record,
     message: undefined,
     ...health,
+    failedCall: 'failedCall' in run.outcome ? run.outcome.failedCall : undefined,
     since:
       health.state === 'succeeded' ? undefined : health.state === record.state ? (record.since ?? now) : now,
     unmet: (run.outcome.type === 'done' && run.outcome.unmet) || undefined,
     dueAt,
     visitAt: dueAt ?? (isBlocked ? Math.min(now + resync, dueBy) : Number.MAX_SAFE_INTEGER),
     dueBy: isBlocked ? run.dueBy : undefined,
+    urgentAt: urgentAt === Infinity ? undefined : urgentAt,
     seen: run.seen,
     replaced: run.replaced,
     memo: run.memo,

@@ -1,5 +1,6 @@
 import type { Outcome, Timing } from '../reconcile/schedule.ts';
 import type { Key, Wake } from '../reconcile/wakes.ts';
+import type { Expected } from './read-ahead.ts';
 import type { Clause, Document, Store, Stores } from './store.ts';
 
 export type Watched = 'clusters' | 'services';
@@ -19,7 +20,7 @@ export interface Pass<C extends Watched = Watched> {
   /** Leaves out of a batch the documents for which a run would have nothing to do. It must not write. */
   worthWaking?(documents: readonly Document[]): Promise<readonly Document[]>;
   /** The keys that a changed document concerns. It must not write. */
-  wakes(document: Document): Wake[] | Promise<Wake[]>;
+  wakes(document: Document): PassWake[] | Promise<PassWake[]>;
   /** The keys that are stuck, and whose last run read one of these changed documents. It must not write. */
   readers?(documents: readonly Document[]): Promise<Wake[]>;
   /** Whether runs of this key take a lease. */
@@ -34,6 +35,14 @@ export interface Pass<C extends Watched = Watched> {
   reconcile(key: Key, run: Run<C>): Promise<Outcome>;
 }
 
+/** With what the changed document suggests of the run. Either guess may be wrong. */
+export interface PassWake extends Wake {
+  /** What it will read. */
+  readonly expects?: Expected;
+  /** It is the key's first, so its schedule record is made without looking for one. */
+  readonly isFirst?: boolean;
+}
+
 export interface Run<C extends Watched> {
   /** The pass's container. What is read or written through it is recorded as the run's inputs. */
   readonly store: Store<C>;
@@ -46,7 +55,13 @@ export interface Run<C extends Watched> {
   /** Long work should stop here and return `continue`. */
   readonly deadline: number;
   /** Has the key run again at this time or sooner, however this run ends: no backoff or block outlasts it. */
-  dueBy(time: number): void;
+  dueBy(this: void, time: number): void;
+  /**
+   * Says that the key's runs end access from this time on: now, at a time that it is due by, or never, as Infinity. They
+   * then go before others, and are tried again at every tick. The last call counts. After none, what was said before
+   * stands only if the run fails.
+   */
+  endsAccessFrom(time: number): void;
   /** Names what the key depends on outside Cosmos, so that a hint about one of them finds it. Until then, the last names stand. */
   watch(subjects: readonly string[]): void;
 

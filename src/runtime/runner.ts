@@ -14,7 +14,8 @@ import { feedMarks, isLateArrival, isNews, type Key, type Wake } from '../reconc
 import { digest } from './digest.ts';
 import { confirmInputs, fingerprintOf, lookAtInputs, noOlderThan, recording, type Inputs } from './inputs.ts';
 import { acquireLease, LeaseLostError, type Lease } from './lease.ts';
-import type { Pass, Run, Runtime, Watched } from './pass.ts';
+import type { Pass, PassWake, Run, Runtime, Watched } from './pass.ts';
+import { readAhead } from './read-ahead.ts';
 import { openSlot, type Glimpse, type Slot } from './records.ts';
 import type { Store } from './store.ts';
 
@@ -31,7 +32,7 @@ export async function runKey<C extends Watched>(
   runtime: Runtime,
   pass: Pass<C>,
   key: Key,
-  wakes: readonly Wake[],
+  wakes: readonly PassWake[],
   glimpse?: Glimpse,
 ): Promise<Schedule | undefined> {
   const { clock, stores } = runtime;
@@ -48,7 +49,7 @@ export async function runKey<C extends Watched>(
   return slot.current;
 }
 
-async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly Wake[]): Promise<void> {
+async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly PassWake[]): Promise<void> {
   const { runtime, pass, key, store, slot } = job;
   const { clock } = runtime;
   let lease: Lease | undefined;
@@ -63,12 +64,19 @@ async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly Wake[]): 
   let seen: Seen = {};
   let replaced: string[] = [];
   let dueBy: number | undefined;
+  let urgentAt: number | undefined;
   let watches = before?.watches;
   const outcome = await runtime.telemetry.run(pass.name, key, async () => {
     for (let attempt = 1; ; attempt++) {
-      const inputs = recording(store, pass);
+      const expects = attempt === 1 ? wakes.findLast((wake) => wake.expects)?.expects : undefined;
+      // If it fails, so will the run's own reads, which know what to make of that.
+      const inputs = recording(
+        expects ? await readAhead(store, key.partition, expects).catch(() => store) : store,
+        pass,
+      );
       const run = Object.assign(newRun(job, inputs, memo, lease, before), {
         dueBy: (time: number) => void (dueBy = time),
+        endsAccessFrom: (time: number) => void (urgentAt = time),
         watch: (subjects: readonly string[]) => void (watches = subjects.map((each) => digest(each))),
       });
       const result: Outcome = await pass.reconcile(key, run).catch(classify);
@@ -90,8 +98,12 @@ async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly Wake[]): 
     const answers = before?.request?.count;
     if (outcome.type === 'gone' && record?.request?.count === answers) return undefined;
     const run = { outcome: outcome.type === 'gone' ? { type: 'continue' as const } : outcome, answers };
-    const finished = { ...run, startedAt, seen, replaced, dueBy, memo: memo.next };
-    const settled = settle(record ?? newSchedule(now), finished, now, clock.random(), runtime.settings);
+    const finished = { ...run, startedAt, seen, replaced, dueBy, urgentAt, memo: memo.next };
+    const woken = {
+      ...(record ?? newSchedule(now)),
+      ...(wakes.some(({ urgent }) => urgent) && { urgentAt: startedAt }),
+    };
+    const settled = settle(woken, finished, now, clock.random(), runtime.settings);
     return { ...settled, ...feedMarks(wakes, record), watches };
   });
   // A change that came during the run found no blocked key to wake.
@@ -158,7 +170,7 @@ function newRun<C extends Watched>(
   memo: { stored: unknown; next: unknown },
   lease: Lease | undefined,
   before: Schedule | undefined,
-): Omit<Run<C>, 'dueBy' | 'watch'> {
+): Omit<Run<C>, 'dueBy' | 'endsAccessFrom' | 'watch'> {
   return {
     store: inputs.store,
     confirmInputs: () => confirmInputs(store, pass, key, inputs.seen()),

@@ -3,10 +3,14 @@ import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { entryOf } from '../../src/keycloak/account/entry.ts';
 import { readCeiling } from '../../src/keycloak/access/ceiling.ts';
+import { effective } from '../../src/keycloak/access/effective.ts';
+import { ownerSource } from '../../src/keycloak/account/sources.ts';
 import { claimOf } from '../../src/keycloak/account/plan/ownership.ts';
 import { newRecord, patched } from '../../src/keycloak/account/plan/patch.ts';
 import { planUser } from '../../src/keycloak/account/plan/plan.ts';
 import { profileChange, withChange } from '../../src/keycloak/account/plan/profile.ts';
+import { accounts } from '../../src/keycloak/account/reconciler.ts';
+import { withoutFutile } from '../../src/keycloak/engine/run.ts';
 import { resource } from '../api/documents.ts';
 
 const NOW = 1_000_000_000;
@@ -75,9 +79,11 @@ function plan(spec, all: any[] = [], { metadata = {}, status, sent = [], suspens
   const entry: any = { ...entryOf(ID, document ?? undefined), ...(spec === undefined && { type: 'nobody' }) };
   const { username = 'ann', roles = [] } = entry.spec ?? {};
   const { account: claimed, ...claim } = claimOf(entry, all);
-  const { steps, verdict } = planUser({
+  const sources = document ? [ownerSource(entry, ID, entry.ownLimits)] : [];
+  const planned = planUser({
     now: NOW,
     entry,
+    access: effective(sources, claimed?.record.accepted ?? {}, NOW),
     ...claim,
     known: claimed as any,
     forced: false,
@@ -102,7 +108,8 @@ function plan(spec, all: any[] = [], { metadata = {}, status, sent = [], suspens
       ...wanted,
     },
   });
-  const writes = steps.flatMap(({ user, write }: any) =>
+  const { steps, verdict } = withoutFutile(accounts, planned, sent);
+  const writes = steps.flatMap(({ subject: user, write }: any) =>
     write ? `${write.type} ${write.grants?.[0].name ?? user.username}` : [],
   );
   return [writes.join(', '), verdict?.reason];
@@ -395,7 +402,7 @@ test('once a change of the profile is made, planning again changes nothing', asy
 });
 
 test('a write that is needed a third time fails the entry, and what else ends access still goes', () => {
-  const disable = { user: { ...PLACE, username: 'ann' }, write: { type: 'disable' } };
+  const disable = { subject: { ...PLACE, username: 'ann' }, write: { type: 'disable' } };
   const after = (...sent) => plan({ enabled: false, roles: ['viewer'] }, [known()], { sent });
   expect(after(disable)).toEqual([`${LOCK}, grant viewer`, 'UserReady']);
   expect(after(disable, disable)).toEqual(['signOut ann', 'NotKept']);

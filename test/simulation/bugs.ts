@@ -12,14 +12,20 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'prune-unread': [
     ['realm/prune.ts', 'if (await isClaimed(stores, audit, realm.name, account)) return false;', ''],
   ],
-  'delete-unread': [['account/send.ts', 'await round.confirmEntry();', ';']],
+  'delete-unread': [['account/reconciler.ts', 'await confirmDocument(context, documents);', ';']],
   'no-max-prune': [['realm/prune-plan.ts', 'candidates.length + clients.length > realm.maxPrune', 'false']],
   'no-prune-after': [['realm/prune-plan.ts', 'parseDuration(realm.pruneAfter)', '0']],
   'never-prune': [['realm/prune.ts', 'const each of plan.remove', 'const each of []']],
-  'ignore-disabled': [['account/plan/lock-out.ts', 'if (facts.entry.ceiling.lockOut)', 'if (false)']],
+  'ignore-disabled': [['account/plan/lock-out.ts', 'if (facts.access.isDisabled)', 'if (false)']],
   'ignore-lock': [['account/plan/lock-out.ts', 'facts.known?.record.lock ||', '']],
-  'ignore-expiry': [['account/plan/lock-out.ts', '(expiryOf(facts) ?? Infinity) <= facts.now', 'false']],
-  'tell-afterwards': [['account/ledger.ts', 'this.journalOf(user).pending(line.record)', '[]']],
+  'ignore-expiry': [['access/effective.ts', '(expiresAt ?? Infinity) <= now', 'false']],
+  'tell-afterwards': [
+    [
+      'engine/ledger.ts',
+      'this.journalOf(subject).pending(this.#wording.subjectOf(partition, line.record))',
+      '[]',
+    ],
+  ],
 
   // One account, one owner.
   'rename-unasked': [['account/plan/establish.ts', 'if (isRenamed && !mayRename)', 'if (false)']],
@@ -36,7 +42,7 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'no-delete-after': [['account/plan/leaving.ts', 'isDated && grace === 0', 'isDated']],
   'delete-adopted': [['account/plan/leaving.ts', "!record.isAdopted || policy === 'delete'", 'true']],
   'ignore-retain': [['account/plan/leaving.ts', "if (policy === 'retain')", 'if (false)']],
-  'revoke-renamed': [['account/plan/grants.ts', '(isFree ? [earlier] : [])', '[]']],
+  'revoke-renamed': [['access/given.ts', '(isFree ? [earlier] : [])', '[]']],
   'delete-from-directory': [['account/plan/home.ts', 'return home.made &&', 'return true ||']],
 
   // Access ends when asked, and stays ended.
@@ -46,16 +52,16 @@ export const BUGS: Record<string, [string, string, string][]> = {
   'delete-signed-in': [
     [
       'account/plan/leaving.ts',
-      "steps: [...first, { user, intent: marked, write: { type: 'delete' } }",
-      "steps: [{ user, intent: marked, write: { type: 'delete' } }",
+      "steps: [...first, { subject: user, intent: marked, write: { type: 'delete' } }",
+      "steps: [{ subject: user, intent: marked, write: { type: 'delete' } }",
     ],
   ],
   'keep-paused-sessions': [['account/plan/upkeep.ts', 'afterAdministrator(known)', '[]']],
   'keep-old-sessions': [['account/plan/credentials.ts', '(owesSignOut ? [signOut] : [])', '[]']],
 
   // Nothing is given that nobody allowed.
-  'allow-unlisted': [['access/ceiling.ts', 'each === ANY) === true', 'each === ANY) !== false']],
-  'withdraw-unlisted': [['access/ceiling.ts', 'listFor(limits, grant) !== undefined &&', '']],
+  'allow-unlisted': [['access/limits.ts', 'each === ANY) === true', 'each === ANY) !== false']],
+  'withdraw-unlisted': [['access/limits.ts', 'listFor(limits, grant) !== undefined &&', '']],
 };
 
 /** Those that a run with workloads shows. */
@@ -68,15 +74,15 @@ export const WORKLOAD_BUGS: typeof BUGS = {
     ['client/plan.ts', '(grant) => mustLose(', "(grant) => grant.name !== 'default' && mustLose("],
   ],
   'share-identity': [
-    ['client/facts.ts', 'identity?.resource;', 'undefined;'],
-    ['client/facts.ts', 'sharer: trusting', 'sharer: []'],
+    ['client/observe.ts', 'resource = identity?.resource;', 'resource = undefined;'],
+    ['client/observe.ts', 'sharer: trusting', 'sharer: []'],
     ['client/record.ts', 'resource ?? entry', 'entry'],
   ],
   'take-namesake': [
     [
       'client/plan.ts',
-      "if (client === undefined) steps.push({ type: 'create'",
-      "if (wish.namesake) steps.push({ type: 'disable', site: { ...site, client: wish.namesake } });\nif (client === undefined) steps.push({ type: 'create'",
+      'const { mark } = workload;',
+      "if (desired.namesake) steps.push({ subject, write: { type: 'disable', id: desired.namesake.id } });\nconst { mark } = workload;",
     ],
   ],
 };

@@ -7,9 +7,9 @@ import {
   type Problem,
   type Validated,
 } from '../../runtime/validation.ts';
-import { accountShape, checkAccount, type AccountSpec } from '../kinds.ts';
-import type { Policy } from '../account/entry.ts';
 import { flag, json, list, word } from '../access/ceiling.ts';
+import type { Policy } from '../account/entry.ts';
+import { accountShape, checkAccount, type AccountSpec } from '../kinds.ts';
 
 const ROOT = ['spec', 'params'];
 

@@ -10,16 +10,16 @@ import type { Handler, Remains, RunContext } from '../../runtime/handler.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { parseResource, specHash, verdictOf, type Shape } from '../../runtime/resources.ts';
 import type { Document, Draft } from '../../runtime/store.ts';
-import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
-import { entryName, SLICE_LABEL } from '../names.ts';
-import { notListed } from '../server/servers.ts';
-import { inProgress } from '../reasons.ts';
-import { rememberRefusal, standingRefusal } from '../account/entry.ts';
+import { readCeiling } from '../access/ceiling.ts';
+import { refusalMemo, standingRefusal } from '../account/entry.ts';
 import { secretIn } from '../account/kind.ts';
-import { readCeiling, sameRealm } from '../access/ceiling.ts';
 import { changed } from '../account/plan/ownership.ts';
 import { isInUse } from '../account/plan/patch.ts';
-import { wakeEntry } from '../account/records.ts';
+import { wakeEntry } from '../engine/wake.ts';
+import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
+import { entryName, sameRealm, SLICE_LABEL } from '../names.ts';
+import { inProgress } from '../reasons.ts';
+import { notListed } from '../server/servers.ts';
 import { declare, discard, entryFor, markModified, recover } from './entries.ts';
 import { sliceKind } from './kind.ts';
 import { deletionPolicyOf, parseParams } from './params.ts';
@@ -51,7 +51,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     const standing =
       standingRefusal(context.document, run.memo) ??
       waited.map((each) => standingRefusal(each)).find(Boolean);
-    await rememberRefusal(run, context.document, standing);
+    await run.remember(refusalMemo(context.document, standing));
     const refuse = async (verdict: Verdict): Promise<Verdict> =>
       refused(verdict, await withdraw(action, action.spec, context));
     const request = standing ? { refusal: standing } : await requestOf(action, context);
@@ -89,7 +89,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     if (extra.length > 0 || hasLostEntry) await wakeEntry(runtime, action.namespace, entry.id);
 
     const verdict = actionVerdict(verdictOf(entry), spec.keycloak);
-    await rememberRefusal(run, context.document, verdict);
+    await run.remember(refusalMemo(context.document, verdict));
     if (verdict.phase === 'complete' && leaving.length > 0) return waitingToGo(leaving);
     const fields = secretIn(entry);
     // The entry's changes wake the action, so looking again is only for an entry that is removed outright.
@@ -134,7 +134,7 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
       const moves =
         named === own || (at(asked, 'keycloak') === before.keycloak && at(asked, 'realm') === before.realm);
       const [label, slice] = moves ? [named, asked] : [own, await sliceSpec(own)];
-      const listed = withListsOf(before, ceiling, account?.given.grants ?? []);
+      const listed = withListsOf(before, ceiling, account);
       const narrowed = withPolicy(
         withinCeiling(withinAnySlice(listed, slice), ceiling),
         deletionPolicyOf(spec),

@@ -13,13 +13,15 @@ import type { Runtime } from '../../runtime/pass.ts';
 import { scheduleOf, wakeReaders } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import { findAll, scan, type Clause, type Document, type Filter, type Store } from '../../runtime/store.ts';
+import { keptUntilOf } from '../account/plan/leaving.ts';
+import { parseRecords } from '../account/records.ts';
+import { CLIENT, isWorkloadId, parseClient, viaOf } from '../client/record.ts';
+import { wakeEntry } from '../engine/wake.ts';
 import { KEYCLOAK, SLICE, USER, WORKLOAD, type KeycloakSpec } from '../kinds.ts';
 import { keycloakKey } from '../names.ts';
 import { inProgress, isFor } from '../reasons.ts';
-import { keptUntilOf } from '../account/plan/leaving.ts';
-import { parseRecords, wakeEntry } from '../account/records.ts';
-import { CLIENT, isWorkloadId, parseClient, viaOf } from '../client/record.ts';
-import { continueAudit, type Audit, type Subject } from './audit.ts';
+import type { KeycloakOptions, Servers } from '../server/servers.ts';
+import { continueAudit } from './audit.ts';
 import { releaseClaims } from './claims.ts';
 import { entriesOf, recordsOf } from './inventory.ts';
 import {
@@ -31,7 +33,7 @@ import {
   type Tallies,
   type Tally,
 } from './progress.ts';
-import type { KeycloakOptions, Servers } from '../server/servers.ts';
+import type { Audit, Subject } from './subject.ts';
 
 const SUSPENDED: Verdict = {
   phase: 'blocked',
@@ -202,8 +204,14 @@ function specOf(document: JsonObject | undefined): KeycloakSpec | undefined {
   return KEYCLOAK.spec.safeParse(document?.spec).data;
 }
 
+type Place = Omit<Subject, 'spec' | 'mode'>;
+
+export function unsettledOf(subject: Place): Filter<'services'> {
+  return inEnvironment(subject, [USER.kind], ['status.phase', 'in', ['failed', 'blocked', 'in-progress']]);
+}
+
 function inEnvironment(
-  subject: Subject,
+  subject: Place,
   kinds: string[] = [USER.kind],
   ...also: Clause<'services'>[]
 ): Filter<'services'> {
@@ -224,7 +232,7 @@ async function tallies(store: Store<'services'>, subject: Subject): Promise<Tall
       .flatMap(({ name, reason = 'Queued', message }) => (reason === 'Queued' ? [] : `${name} (${message})`))
       .sort(),
   });
-  const query = { ...inPhase('failed', 'blocked', 'in-progress'), limit: SAMPLE };
+  const query = { ...unsettledOf(subject), limit: SAMPLE };
   const { documents, continuation } = await store.query(query);
   async function tallyOf(phase: string): Promise<Tally> {
     const sample = documents.filter(

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { quote } from '../../reconcile/text.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
 import { validate } from '../../runtime/validation.ts';
-import { ConnectionError, type Vault } from '../ports.ts';
+import { ConnectionError, type Gate, type RealmApi, type Vault } from '../ports.ts';
 
 /** The services in which the app has roles, by URL or by application id: ARM, Key Vault, Cosmos and Storage. */
 const AZURES_OWN = /^https?:|797f4846-ba00|cfa8b339-82a2|a232010e-820c|e406a681-f3d4/i;
@@ -88,3 +88,10 @@ export function isOwnAccount(
   const own = (connection.username ?? `service-account-${connection.clientId}`).toLowerCase();
   return realm === connection.realm && (user.username === own || user.email === own);
 }
+
+interface Server {
+  /** Every call passes through `gate`, each page of a listing too. */
+  realm(name: string, gate?: Gate): RealmApi;
+}
+
+export type Connect = (connection: Connection) => Server;

@@ -9,8 +9,10 @@ import type { Key } from '../../reconcile/wakes.ts';
 import type { Run } from '../../runtime/pass.ts';
 import { parseResource, verdictOf } from '../../runtime/resources.ts';
 import type { Document, Draft, Stores } from '../../runtime/store.ts';
+import type { UserRecord } from '../account/record.ts';
 import { KEYCLOAK } from '../kinds.ts';
 import type { UserRef } from '../names.ts';
+import { inProgress, isFor } from '../reasons.ts';
 import { newMemo } from './catalog.ts';
 import {
   closed,
@@ -21,10 +23,9 @@ import {
   type KeycloakOptions,
   type Open,
   type Opened,
+  type Realm,
   type Servers,
 } from './servers.ts';
-import { inProgress, isFor } from '../reasons.ts';
-import type { UserRecord } from '../account/record.ts';
 
 /** The way to a namespace's documents and realms, for one run or one request. */
 export interface Context {
@@ -32,9 +33,12 @@ export interface Context {
   readonly stores: Stores;
   readonly namespace: string;
   readonly openRealm: Open;
+  /** Reads each document once. */
   read(this: void, id: string): Promise<Draft | undefined>;
   keycloak(name: string): Promise<Draft | undefined>;
   open(place: Place, via: Via): Promise<Route>;
+  /** For a write, which the plan has allowed. Throws if the realm cannot be reached. */
+  realmOf(place: Place, via: Via): Promise<Realm>;
 }
 
 type Place = Pick<UserRef, 'keycloak' | 'realm'>;
@@ -93,11 +97,12 @@ export function newContext(
   options: KeycloakOptions,
   namespace: string,
   openRealm: Open,
-  read: Context['read'],
+  readAnew: Context['read'],
 ): Context {
   const { stores, settings } = options.runtime;
   const once = newMemo();
-  const keycloak: Context['keycloak'] = (name) => once(name, () => read(documentId(KEYCLOAK.kind, name)));
+  const read: Context['read'] = (id) => once(id, () => readAnew(id));
+  const keycloak: Context['keycloak'] = (name) => read(documentId(KEYCLOAK.kind, name));
 
   async function open(place: Place, via: Via): Promise<Route> {
     const document = await keycloak(place.keycloak);
@@ -108,7 +113,12 @@ export function newContext(
     if (suspension && !via.isUrgent) return { opened: closed(suspension), suspension };
     return { ...(await openThrough(context, document, place, via)), suspension };
   }
-  const context = { options, stores, namespace, openRealm, read, keycloak, open };
+  async function realmOf(place: Place, via: Via): Promise<Realm> {
+    const { opened } = await open(place, { ...via, isUrgent: true });
+    if (opened.type === 'open' || opened.type === 'unmanaged') return opened.realm;
+    throw new Error(opened.obstacle.message);
+  }
+  const context = { options, stores, namespace, openRealm, read, keycloak, open, realmOf };
   return context;
 }
 

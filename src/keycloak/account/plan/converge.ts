@@ -1,12 +1,13 @@
 // The steps that make an entry's own account what the entry says. What gives access comes last.
 import { canonical, union } from '../../../reconcile/json.ts';
 import { quote } from '../../../reconcile/text.ts';
+import { takesBack, withGiven, type GivenGrant } from '../../access/given.ts';
+import { isNotKept } from '../../engine/plan.ts';
 import type { Grant, ProviderLink } from '../../ports.ts';
 import { isFor, type Fault } from '../../reasons.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
-import type { GivenGrant, UserRecord } from '../record.ts';
+import type { UserRecord } from '../record.ts';
 import type { Target } from '../target.ts';
-import { leavesOut, sliceWithdraws } from '../../access/ceiling.ts';
 import {
   credentialSteps,
   dropLeftovers,
@@ -18,14 +19,14 @@ import {
   wantsPassword,
 } from './credentials.ts';
 import type { Established } from './establish.ts';
-import { freeLinks, linkSteps, mayKeepLink, missingLinks, withGiven } from './grants.ts';
+import { freeLinks, linkSteps, mayKeepLink, missingLinks } from './grants.ts';
 import { canGrant, canLock, canTakePassword, homeIn, keeps, partOf, placeOf, traitsOf } from './home.ts';
 import { inviteSteps, isInviteDue } from './invitation.ts';
 import { enabling, holdOf, lockOutFault } from './lock-out.ts';
 import { otherUser } from './ownership.ts';
 import { newRecord, patched, type Patch } from './patch.ts';
 import { keepsAttribute, profileChange } from './profile.ts';
-import { changedFields, isNotKept, note, recordAfter, type ProfileChange, type Step } from './steps.ts';
+import { changedFields, note, recordAfter, type ProfileChange, type Step } from './steps.ts';
 import { acceptedBy } from './upkeep.ts';
 
 interface Convergence {
@@ -68,7 +69,7 @@ export function converge(facts: Facts, { wanted, account: before }: Established)
     ...target,
     requiredActions: target.requiredActions.filter((action) => keeps(place, action)),
   };
-  const change = profileChange(target, user.given, seen.account, entry.limits);
+  const change = profileChange(target, user.given, seen.account, facts.access.limits?.lists);
   const profile = profileSteps(facts, user, change && partOf(place, change, true), storable);
   // A document that asks for what it cannot have lets nobody in. An unlock does.
   const staysOut = isHeld || (wanted.faults.length > 0 && !user.unlockedBy);
@@ -127,7 +128,7 @@ function grantSteps(user: UserRecord, missing: readonly Grant[]): Step[] {
   const callOf = (grant: Grant): string =>
     grant.type === 'role' ? '' : grant.type === 'clientRole' ? grant.client.id : grant.id;
   return [...new Set(missing.map(callOf))].map((call) => ({
-    user,
+    subject: user,
     write: { type: 'grant', grants: missing.filter((grant) => callOf(grant) === call) },
   }));
 }
@@ -140,13 +141,13 @@ function profileSteps(
 ): { steps: Step[]; faults: Fault[]; unkept?: string } {
   if (change === undefined || changedFields(change).length === 0) return { steps: [], faults: [] };
   const update: Step = {
-    user,
+    subject: user,
     write: { type: 'update', change },
     done: { given: { requiredActions: [...target.requiredActions] } },
   };
   // This one is remembered, since a realm's user profile drops the same fields at every try.
   const unkept = canonical(change);
-  if (!isNotKept(sent, update) && (forced || user.underWay.unkept !== unkept))
+  if (!isNotKept(sent, update.write) && (forced || user.underWay.unkept !== unkept))
     return { steps: [update], faults: [] };
   const message = `realm ${quote(user.realm)} accepts but does not keep ${changedFields(change).join(', ')}; check its user profile and login settings, afterwards run idsync sync on the Keycloak`;
   return { steps: [], faults: [{ reason: 'NotKept', message }], unkept };
@@ -158,7 +159,10 @@ function remembered(facts: Facts, known: Known, target: Target): Patch {
   return {
     accepted: { ...acceptedBy(facts, known).accepted, replacement: undefined },
     given: {
-      grants: withGiven(grants, target.grants),
+      grants: withGiven(
+        { access: facts.access, given: grants, target },
+        known.seen.type === 'found' ? known.seen.held : [],
+      ),
       attributes: union(attributes, [...(target.attributes?.keys() ?? [])]),
       links: union(
         links,
@@ -170,20 +174,17 @@ function remembered(facts: Facts, known: Known, target: Target): Patch {
 
 /** What has been taken back is forgotten, but not while a write that would put it back may still land. */
 function settled(
-  { entry, now }: Facts,
+  { access, now }: Facts,
   { given, underWay }: UserRecord,
   target: Target,
   unkept: string | undefined,
 ): Patch {
-  const { ceiling, limits } = entry;
   const isSure = (underWay.doubtUntil ?? 0) <= now;
   const isWanted = ({ id }: GivenGrant): boolean => target.grants.some((grant) => grant.id === id);
   const kept = isSure && {
-    grants: given.grants.filter(
-      (each) => isWanted(each) || !(leavesOut(ceiling, each) || sliceWithdraws(limits, each)),
-    ),
-    attributes: given.attributes.filter((name) => keepsAttribute(name, target, limits)),
-    links: given.links.filter((alias) => mayKeepLink(alias, ceiling, limits)),
+    grants: given.grants.filter((each) => isWanted(each) || !takesBack(access, each, each)),
+    attributes: given.attributes.filter((name) => keepsAttribute(name, target, access.limits?.lists)),
+    links: given.links.filter((alias) => mayKeepLink(alias, access)),
   };
   return {
     life: { stage: 'live' },
@@ -253,7 +254,7 @@ function creation(
   const doubtUntil = (underWay.doubtUntil ?? 0) > now ? underWay.doubtUntil : undefined;
   const { secret, copies } = credential;
   const create: Step = {
-    user,
+    subject: user,
     record: user,
     write: { type: 'create', profile, password, temporary: target.password === 'temporary', groups },
     done: {
@@ -263,7 +264,7 @@ function creation(
     },
     ifRefused: [
       {
-        user,
+        subject: user,
         done: leavesNothing
           ? 'drop'
           : { credential: { secret, copies, version: undefined }, underWay: { doubtUntil } },

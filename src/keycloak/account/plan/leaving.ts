@@ -10,17 +10,7 @@ import type { Facts, Known } from '../facts.ts';
 import type { Life, Retirement, UserRecord } from '../record.ts';
 import { deleteSecrets, tidying } from './credentials.ts';
 import { canLock, describePlace, directoryOf, located, mayDelete } from './home.ts';
-import {
-  enabling,
-  eviction,
-  expiryOf,
-  hasExpired,
-  hasSignedOut,
-  heldOut,
-  lockOut,
-  lockOutFault,
-  staysOpen,
-} from './lock-out.ts';
+import { enabling, eviction, hasSignedOut, heldOut, lockOut, lockOutFault, staysOpen } from './lock-out.ts';
 import { patched, retirementOf, type Patch } from './patch.ts';
 import { isToServer, note, recordAfter, type Plan, type Step } from './steps.ts';
 import { withdrawals } from './upkeep.ts';
@@ -97,13 +87,16 @@ export function departure(facts: Facts, known: Known, asked: Policy | undefined)
   const intent = {
     ...located(user, seen),
     ...fate,
-    ...(isRetained && { accepted: { expiresAt: expiryOf(facts) } }),
+    ...(isRetained && { accepted: { expiresAt: facts.access.expiresAt } }),
   };
   const leaver = { ...known, record: patched(before, intent) };
   const { steps, verdict } = planLeaver(facts, leaver, { isNews: true });
   // Whoever keeps an account and locks it at one stroke gets both.
   const rest = steps.filter(({ write }) => !isRetained || !write || !isToServer(write));
-  return { steps: [...first, { user, intent, waits: isRetained, note: newsOf(leaver) }, ...rest], verdict };
+  return {
+    steps: [...first, { subject: user, intent, waits: isRetained, note: newsOf(leaver) }, ...rest],
+    verdict,
+  };
 }
 
 function newsOf(known: Known): Step['note'] {
@@ -157,7 +150,7 @@ function whileRetired(
   ) {
     const left = { reason: 'Released', message: `leave in ${describePlace(seen.directory)}` };
     return {
-      steps: [...locked, { user, intent: RELEASED, note: left }, ...deleteSecrets(user)],
+      steps: [...locked, { subject: user, intent: RELEASED, note: left }, ...deleteSecrets(user)],
       verdict: undefined,
     };
   }
@@ -166,7 +159,7 @@ function whileRetired(
   // Pruning only marks the record, so the history hears of it here.
   const isUntold = !isNews && life.by !== undefined && seen.type === 'found';
   const news = { life: { ...life, retirement, by: isUntold ? undefined : life.by }, unlockedBy: undefined };
-  const told = isUntold ? [{ user, note: newsOf(known) }] : [];
+  const told = isUntold ? [{ subject: user, note: newsOf(known) }] : [];
   const isAtRest = !user.owner && user.lockOut?.progress === 'done' && user.lock?.isSeen !== false;
   return {
     steps: [...told, ...locked, ...note(user, news)],
@@ -178,7 +171,7 @@ function whileRetired(
 function whileFree(facts: Facts, known: Known): Plan {
   const { record: user, seen } = known;
   if (seen.type !== 'found') return { steps: [], verdict: namesakeIn(known) };
-  const isExpired = hasExpired(facts);
+  const isExpired = facts.access.hasExpired;
   const isHeld = user.lock !== undefined || isExpired;
   const enabled = !isHeld && user.unlockedBy ? enabling(known, undefined) : { steps: [], faults: [] };
   const faults = [...enabled.faults, ...(isHeld ? [lockOutFault(known) ?? []].flat() : [])];
@@ -190,7 +183,7 @@ function whileFree(facts: Facts, known: Known): Plan {
   ];
   if (verdict) return { steps, verdict };
   if (user.life.stage === 'stranger' && !isHeld)
-    return { steps: [...steps, { user, done: 'drop', waits: true }], verdict };
+    return { steps: [...steps, { subject: user, done: 'drop', waits: true }], verdict };
   const settled: Patch = {
     ...(user.life.stage === 'creating' && { ...located(user, seen), life: { stage: 'released' } }),
     ...(seen.account.enabled && !isHeld && { lockOut: undefined }),
@@ -212,7 +205,7 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
   const intent: Patch = { life, underWay: { realmMissingSince: undefined } };
   const last: Step[] = [
     ...deleteSecrets(user).map((step) => ({ ...step, intent, waits: true })),
-    ...[...leftovers, user].map((each): Step => ({ user: each, done: 'drop', waits: true })),
+    ...[...leftovers, user].map((each): Step => ({ subject: each, done: 'drop', waits: true })),
   ];
   const wait = (verdict: Verdict, steps: Step[] = []): Plan => ({ steps, verdict });
 
@@ -239,14 +232,18 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
     const where = seen.directory
       ? describePlace(seen.directory)
       : "the realm, to hide the directory's user of that name";
-    const left: Step = { user, note: { reason: 'Released', message: `leave in ${where}` }, waits: true };
+    const left: Step = {
+      subject: user,
+      note: { reason: 'Released', message: `leave in ${where}` },
+      waits: true,
+    };
     return {
       steps: [...note(user, intent), ...lockOut(facts, again, 'whenOver'), left, ...last],
       verdict: undefined,
     };
   }
   // Only a sign-out tells the applications. If the server will not delete the account, it may still disable it.
-  const signOut: Step = { user, intent: marked, write: { type: 'signOut' } };
+  const signOut: Step = { subject: user, intent: marked, write: { type: 'signOut' } };
   const isOut = !seen.account.enabled && (user.lockOut?.progress === 'done' || user.life.id === undefined);
   const hasTried = isRetry && user.lockOut !== undefined;
   const first = isOut
@@ -255,7 +252,7 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
       ? locked
       : [{ ...signOut, intent: { ...marked, lockOut: { progress: 'begun', undo: 'never' } } } satisfies Step];
   return {
-    steps: [...first, { user, intent: marked, write: { type: 'delete' } }, ...last],
+    steps: [...first, { subject: user, intent: marked, write: { type: 'delete' } }, ...last],
     verdict: undefined,
   };
 }

@@ -4,25 +4,27 @@ import { environmentChanged } from '../../../reconcile/lifecycle.ts';
 import { blocked, type Verdict } from '../../../reconcile/status.ts';
 import { quote } from '../../../reconcile/text.ts';
 import { patience, timestamp } from '../../../reconcile/time.ts';
-import { alsoFailing, besides, failed, inProgress } from '../../reasons.ts';
+import { sameUser } from '../../names.ts';
+import { besides, failed, inProgress } from '../../reasons.ts';
 import type { Declared } from '../entry.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
-import { sameUser } from '../../access/ceiling.ts';
 import { converge } from './converge.ts';
 import { establish, taking } from './establish.ts';
 import { canLock, describePlace, placeOf } from './home.ts';
 import { describeInvitation } from './invitation.ts';
 import { departure, keptUntilOf, planLeaver, removal } from './leaving.ts';
-import { expiryOf, hasExpired, heldOut, holdOf, lockSeen } from './lock-out.ts';
+import { heldOut, holdOf, lockSeen } from './lock-out.ts';
 import { asOwner } from './ownership.ts';
 import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
-import { describeWrite, isNotKept, note, type Plan, type Step } from './steps.ts';
+import { note, type Plan, type Step } from './steps.ts';
 import { upkeep } from './upkeep.ts';
+import { accessEndsAt } from './urgency.ts';
 
 export function planUser(facts: Facts): Plan {
   const { steps, verdict } = planEntry(facts);
-  const plan = withoutFutile(facts, { steps: [...lockSeen(facts), ...steps], verdict });
-  return facts.suspension ? whileSuspended(facts, plan, facts.suspension) : plan;
+  const asked = { steps: [...lockSeen(facts), ...steps], verdict };
+  const plan = facts.suspension ? whileSuspended(facts, asked, facts.suspension) : asked;
+  return { ...plan, dueAt: plan.verdict && facts.access.changesAt, endsAccessAt: accessEndsAt(facts) };
 }
 
 function planEntry(before: Facts): Plan {
@@ -40,7 +42,7 @@ function withOwner(facts: Facts): { facts: Facts; steps: Step[] } {
   const patch: Patch = {
     ...(isThere && { owner: asOwner(entry, record.owner) }),
     // A lock may have come between the two halves of a rename.
-    lock: record.lock ?? leftovers.find(({ lock }) => lock)?.lock,
+    lock: record.lock ?? leftovers.find(({ lock }) => lock)?.lock ?? facts.lock,
   };
   const steps = takes && entry.type === 'declared' ? [taking(entry, record, takes)] : note(record, patch);
   const owned = { ...known, record: patched(record, steps[0]?.intent) };
@@ -118,7 +120,7 @@ function thenAfresh(facts: Facts, { steps, verdict }: Plan): Plan {
 
 /** A key with no document goes on for as long as it has a time to wait for. */
 function kept(facts: Facts, known: Known): Verdict | undefined {
-  const times = [keptUntilOf(known), expiryOf(facts)].flatMap((time = 0) =>
+  const times = [keptUntilOf(known), facts.access.changesAt].flatMap((time = 0) =>
     time > facts.now ? time - facts.now : [],
   );
   const after = Math.min(...times, nextLook(facts, known) ?? Infinity);
@@ -133,21 +135,6 @@ function nextLook({ now }: Facts, { record }: Known): number | undefined {
   return doubtUntil > now
     ? Math.min(doubtUntil - now, 10_000 + patience(doubtUntil - DOUBT, now, DOUBT))
     : undefined;
-}
-
-/** A write that the server has accepted in this run, and not kept, is not sent again. */
-function withoutFutile({ sent }: Facts, { steps, verdict }: Plan): Plan {
-  const futile = steps.find((step) => isNotKept(sent, step));
-  if (futile?.write === undefined) return { steps, verdict };
-  // As after a step that fails, only those that end access go on.
-  const goesOn = (step: Step, index: number): boolean =>
-    index < steps.indexOf(futile) || (step.urgent === true && !isNotKept(sent, step));
-  const { realm, username } = futile.user;
-  const message = `realm ${quote(realm)} accepts but does not keep this change to user ${quote(username)}: ${describeWrite(futile.write).join(', ')}`;
-  return {
-    steps: steps.filter(goesOn),
-    verdict: alsoFailing(verdict, failed({ reason: 'NotKept', message })),
-  };
 }
 
 /** A suspension holds back edits, repairs and deletions. An unlock goes through only if it would outrun none of them. */
@@ -165,7 +152,7 @@ function whileSuspended(before: Facts, plan: Plan, suspension: Verdict): Plan {
     known.record.unlockedBy && isOnlyUnlock
       ? plan.steps
       : [...moving, ...lockSeen(facts), ...heldOut(facts, known)];
-  return { steps: withoutFutile(facts, { steps, verdict: undefined }).steps, verdict: refusal ?? suspension };
+  return { steps, verdict: refusal ?? suspension };
 }
 
 /** What the status says when all is well. `known` is as it will be. */
@@ -173,18 +160,18 @@ function ready(facts: Facts, wanted: Reachable, known: Known): Verdict {
   const { target, required } = wanted;
   const { record, seen } = known;
   const { lock, lockOut, credential } = record;
-  const { expiresAt } = facts.entry.ceiling;
+  const { expiresAt } = facts.access;
   const place = placeOf(known, wanted);
   const account = seen.type === 'found' ? seen.account : undefined;
   const missing = required.filter((name) => !textAt(account, name) && !at(account?.attributes, name));
-  const held = lock ? 'UserLocked' : hasExpired(facts) ? 'UserExpired' : undefined;
+  const held = lock ? 'UserLocked' : facts.access.hasExpired ? 'UserExpired' : undefined;
   const isDisabled = account?.enabled === false;
   const isLeftDisabled = isDisabled && !held && target.enabled !== false;
   const parts = [
     `user ${quote(target.username)} is ${isDisabled ? 'disabled' : 'ready'} in realm ${quote(record.realm)}`,
     lock && 'they are locked until idsync unlock',
     expiresAt !== undefined &&
-      `their access ${hasExpired(facts) ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
+      `their access ${facts.access.hasExpired ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
     isLeftDisabled &&
       (account.lockedOut || (seen.type === 'found' && seen.isBarred)
         ? 'Keycloak locked them after failed sign-ins'
