@@ -32,6 +32,10 @@ test.each([
     'a BOM, CRLF, comments and empty documents',
     `\uFEFF---\n# none\n---\n${yaml('a')}---\n---\n${yaml('b')}...\n`.replaceAll('\n', '\r\n'),
   ],
+  [
+    'comments after spaces and tabs',
+    `- \t# one\n  kind: SharedServiceAction\n \t# two\n  metadata: {name: a} # three\n- ${JSON.stringify(action('b'))}`,
+  ],
   ['lines that end in CR', `# two\n${yaml('a')}---\n${yaml('b')}`.replaceAll('\n', '\r')],
   ['a JSON array indented with tabs', JSON.stringify([action('a'), action('b')], null, '\t')],
   [
@@ -91,6 +95,7 @@ test.each([
   ['60,000 values', `a: [${'1,'.repeat(60_000)}]`, 'more than 50000 values'],
   ['an alias of itself', '&a {b: *a}', 'more than 63 levels'],
   ['a repeated key', '{"a": 1,\n"a": 2}', 'line 2: the key "a" is repeated'],
+  ['a list with a gap', '[{},\n,{}]', 'line 2: Unexpected ,'],
   ['an unknown tag', 'a: !secret b', 'Unresolved tag'],
   ['broken YAML', `${yaml('a')}---\na: [1\nb: 2`, 'in.yaml, line 6'],
   ['UTF-16', Buffer.from(`\uFEFF${yaml('a')}`, 'utf16le'), 'is not UTF-8'],
@@ -118,6 +123,17 @@ test('refuses a namespace that contradicts -n', async () => {
 
 test('takes any number of documents with a few anchors each', () => {
   expect(parseDocuments(Array(600).fill(anchors(10)).join('\n---\n'), 'f')).toHaveLength(600);
+});
+
+test.each([
+  ['JSON', '[\n  {"a": [1, 2]},\n\n  {"b": "x,y"}\n  , {"c": 3},\n]'],
+  ['YAML', '# list\n  - a:\n    - 1\n  - b: x,y # -\n  - c: 3\n'],
+])('tells the line of each item of a %s list, though it reads one at a time', (_, text) => {
+  expect(parseDocuments(text, 'f').map(({ origin, content }) => [origin, Object.keys(content)])).toEqual([
+    ['f, document 1 (line 2)', ['a']],
+    ['f, document 2 (line 4)', ['b']],
+    ['f, document 3 (line 5)', ['c']],
+  ]);
 });
 
 test('takes 63 levels, and a list of documents that is over 1 MB in all', () => {

@@ -18,13 +18,17 @@ export function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): Gen
   let [inFile, inDocument, hasAnchor, previous] = [0, 0, false, ''];
 
   // In YAML a lone CR ends a line too, but not to this lexer.
-  for (const source of new Lexer().lex(text.replace(/\r(?!\n)/g, '\n'))) {
-    if (source.length > MAX_DOCUMENT_BYTES) refuse(parser.offset, `the document ${TOO_LARGE}`);
-    const type = previous === CST.SCALAR ? undefined : CST.tokenType(source);
-    // At each comment the parser would look again at all the blank lines before it.
-    const lexeme = type === 'comment' && previous.trim() === '' ? ' '.repeat(source.length) : source;
+  for (const lexeme of new Lexer().lex(text.replace(/\r(?!\n)/g, '\n'))) {
+    if (lexeme.length > MAX_DOCUMENT_BYTES) refuse(parser.offset, `the document ${TOO_LARGE}`);
+    const type = previous === CST.SCALAR ? undefined : CST.tokenType(lexeme);
+    // The parser would look again at all the blank lines before each indented comment, so it gets none.
+    const isSkipped = type === 'comment' && previous.startsWith(' ');
     const column = parser.offset - (lines.lineStarts.at(-1) ?? 0);
-    previous = source;
+    previous = lexeme;
+    if (isSkipped) {
+      parser.offset += lexeme.length;
+      continue;
+    }
 
     for (const token of hasAnchor ? parser.next(lexeme) : splittingLists(parser, lexeme, type, column)) {
       yield token;
