@@ -23,10 +23,17 @@ export function refusal(what: string, reply: Reply): RefusedError {
       ? "; idsync's account needs manage-users, view-realm and view-clients, and any administrative role that it gives (on Keycloak 26.4, realm-admin)"
       : '';
   const message = `Keycloak refused to ${what} (${reasonOf(reply)})${hint}`;
-  if (textAt(body, 'error') === 'invalidPasswordRegexPatternMessage')
-    return new PatternRefusedError(message, status);
+  if (mayBeForPattern(body)) return new PatternRefusedError(message, status);
   const fields = [body, ...listAt(body, 'errors')].flatMap((each) => textAt(each, 'field') ?? []);
   return new RefusedError(message, status, [...new Set(fields)]);
+}
+
+/** Older servers do not say which rule a new user's password breaks. */
+function mayBeForPattern(body: unknown): boolean {
+  return (
+    textAt(body, 'error') === 'invalidPasswordRegexPatternMessage' ||
+    textAt(body, 'errorMessage') === 'Password policy not met'
+  );
 }
 
 export function reasonOf({ status, body }: Reply): string {

@@ -16,7 +16,7 @@ export class RefusedError extends Error {
   }
 }
 
-/** The password does not match the realm's `regexPattern`, so another may do. */
+/** The realm's `regexPattern` refuses the password, or a rule that Keycloak does not name. Another may do. */
 export class PatternRefusedError extends RefusedError {}
 
 /** Nothing can be done on the server until its connection is put right. */

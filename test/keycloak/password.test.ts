@@ -1,6 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { passwordsFor } from '../../src/keycloak/account/password.ts';
+import { firstAccepted, passwordsFor } from '../../src/keycloak/account/password.ts';
+import { PatternRefusedError, RefusedError } from '../../src/keycloak/ports.ts';
 import { seededRandom } from '../../src/testing/virtual-clock.ts';
 
 function tries(policy, username = 'alice', seed = 1) {
@@ -53,6 +54,14 @@ test('the tries are few, meet the other rules, and are not short for a number th
   const all = tries('regexPattern((?=(.*\\p{InGreek}){2}).{8,20}) and digits(3) and length(12)');
   expect(all).toHaveLength(10);
   for (const each of all) expect(each).toMatch(/^(?=(.*\d){3})(.{32}|.{20})$/);
+});
+
+test('a refusal is blamed on the pattern only if it may be for that, and there is one', async () => {
+  const offered = (policy, error) => firstAccepted(tries(policy), () => Promise.reject(error));
+  const [unnamed, other] = [new PatternRefusedError('policy not met', 400), new RefusedError('no', 400)];
+  await expect(offered('regexPattern(x)', unnamed)).rejects.toThrow('loosen that pattern');
+  await expect(offered('regexPattern(x)', other)).rejects.toBe(other);
+  await expect(offered('length(8)', unnamed)).rejects.toBe(unnamed);
 });
 
 test('any policy that can be met is met, without the username', async () => {

@@ -80,7 +80,8 @@ export async function firstAccepted(
       await offer(password);
       return password;
     } catch (error) {
-      if (!(error instanceof PatternRefusedError)) throw error;
+      // With only one, the realm has no pattern to blame.
+      if (!(error instanceof PatternRefusedError) || passwords.length === 1) throw error;
     }
   }
   throw new RefusedError(

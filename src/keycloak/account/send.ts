@@ -207,7 +207,8 @@ async function send(round: Round, record: UserRecord, write: Write): Promise<voi
       return;
     }
     case 'spoilPassword':
-      return void (await firstAccepted(fresh(), (value) => setPassword(value, false)));
+      await firstAccepted(fresh(), (value) => setPassword(value, false));
+      return;
     case 'update':
       return update(write.change);
     case 'disable':
