@@ -124,6 +124,8 @@ test.concurrent.for([
   const t = await app.tenant({ editUsernameAllowed: true });
   await t.entry('ann');
   await t.reaches('user', 'ann', 'complete');
+  // A run that came between the two edits would put the name back.
+  await t.audit();
   if (who !== 'idsync') await t.edit('ann', { username: 'anne' });
   await t.entry('ann', { username: 'anne', renamedFrom: who === 'idsync' ? 'ann' : undefined });
   await t.reaches('user', 'ann', 'complete');

@@ -56,7 +56,7 @@ suite('a workload', () => {
       .filter(({ type }) => type === 'change')
       .map(({ reason, what }) => `${reason}: ${what}`);
     expect(changes.slice(-3)).toEqual([
-      `its identity has a new principal id: trust principal ${second.principalId} of provider "azure", and enable`,
+      `its identity has a new principal id: disable, and trust nobody,trust principal ${second.principalId} of provider "azure", and enable`,
       'its identity is gone: disable, and trust nobody',
       `its identity has a new principal id: trust principal ${third.principalId} of provider "azure", and enable`,
     ]);

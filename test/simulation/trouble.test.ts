@@ -57,7 +57,7 @@ function start() {
       const address = { partition: 'default', name };
       const { accounts } = await lockablesNamed(options, options.runtime.stores, address, { all: true });
       for (const account of accounts) await setLock(options.runtime, account, 'lock', { actor: 'ops' });
-      return carryOut({ ...options, passes, isDisabled: () => false }, accounts, 'lock');
+      return carryOut({ ...options, keycloak: options, passes, isDisabled: () => false }, accounts, 'lock');
     },
     /** Gives the seconds until it holds, or Infinity. */
     async secondsUntil(holds, limit = 400) {
