@@ -83,7 +83,10 @@ describe.concurrent('a lock that comes before the account', () => {
     const t = await app.tenant();
     await t.entry('ann', { roles: ['veiwer'] });
     await t.reaches('user', 'ann', 'failed');
-    for (const verb of ['lock', 'unlock']) await cliFor(app, t).ok(`${verb} user ann`);
+    for (const verb of ['lock', 'unlock']) {
+      await cliFor(app, t).ok(`${verb} user ann`);
+      expect((await cliFor(app, t).ok('describe user ann')).includes('Locked by')).toBe(verb === 'lock');
+    }
     await t.entry('ann');
     expect(await t.signIn('user', 'ann')).toBeDefined();
   });
@@ -145,6 +148,7 @@ describe.skipIf(!hasFederatedSignIn).concurrent('a locked workload', () => {
         /^client "orders" .* locked: disabled/,
       );
       expect(await t.signInAs(ids)).toBeUndefined();
+      expect(await cli.ok('describe workload orders')).toMatch(/Locked by.*leaked/);
 
       const enabled = enablings(t);
       if (!suspend) {

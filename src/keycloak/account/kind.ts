@@ -1,4 +1,5 @@
 import { pathOf } from '../../contract/address.ts';
+import type { Origin } from '../../contract/history.ts';
 import { KEYCLOAKS, SLICES, USERS, type KindNames } from '../../contract/kinds.ts';
 import type { Fact } from '../../contract/replies.ts';
 import { defineKind } from '../../kind/define.ts';
@@ -12,12 +13,15 @@ import type { Runtime } from '../../runtime/pass.ts';
 import { readSchedule, requestRun } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import type { Document, Draft, Stores } from '../../runtime/store.ts';
-import { ACTION, KEYCLOAK, USER, type UserSpec } from '../kinds.ts';
-import { keycloakKey, SLICE_LABEL } from '../names.ts';
-import type { KeycloakOptions } from '../server/servers.ts';
-import { causeOn, fixFor, isFor } from '../reasons.ts';
 import { admitUser } from '../commands/admission.ts';
 import { historyNamed } from '../commands/people.ts';
+import { readLock } from '../engine/document-lock.ts';
+import { ACTION, KEYCLOAK, USER, type UserSpec } from '../kinds.ts';
+import { keycloakKey, SLICE_LABEL } from '../names.ts';
+import { causeOn, fixFor, isFor } from '../reasons.ts';
+import type { KeycloakOptions } from '../server/servers.ts';
+import { entryOf } from './entry.ts';
+import { asOwner, documentOf } from './plan/ownership.ts';
 import { findRecords, type StoredRecord } from './records.ts';
 
 export type WithKeycloak = KindContext & { readonly keycloak: KeycloakOptions };
@@ -118,18 +122,19 @@ export function declaredFacts(account: unknown): Fact[] {
   }).flatMap(([label, value]) => (value ? { label, value } : []));
 }
 
+export function lockFacts(lock: { readonly by: Origin; readonly verb?: string } | undefined): Fact[] {
+  if (lock === undefined || lock.verb === 'unlock') return [];
+  return [{ label: 'Locked by', value: [lock.by.actor, lock.by.reason].filter(Boolean).join(': ') }];
+}
+
 export async function accountFacts(stores: Stores, entry: Document): Promise<Fact[]> {
   const inUse = await recordOf(stores, entry);
   return [
     { label: 'Account id', value: inUse?.life.id ?? 'none on record' },
-    ...(inUse?.lock
-      ? [
-          {
-            label: 'Locked by',
-            value: [inUse.lock.by.actor, inUse.lock.by.reason].filter(Boolean).join(': '),
-          },
-        ]
-      : []),
+    ...lockFacts(
+      inUse?.lock ??
+        (await readLock(stores.state, entry.partitionKey, documentOf(asOwner(entryOf(entry.id, entry))))),
+    ),
     ...linkTo('Keycloak', KEYCLOAKS, entry, textAt(entry, 'spec', 'keycloak')),
   ];
 }

@@ -8,9 +8,10 @@ import { quote } from '../../reconcile/text.ts';
 import { timestamp } from '../../reconcile/time.ts';
 import type { Dependants } from '../../runtime/handler.ts';
 import type { Document } from '../../runtime/store.ts';
+import { auditFor, declaredFacts, linkTo, lockFacts } from '../account/kind.ts';
+import { readLock } from '../engine/document-lock.ts';
 import { KEYCLOAK, WORKLOAD } from '../kinds.ts';
 import { causeOn, fixFor } from '../reasons.ts';
-import { auditFor, declaredFacts, linkTo } from '../account/kind.ts';
 import { IDENTITY_GONE, IDENTITY_UNKNOWN } from './plan.ts';
 import { clientsOf } from './record.ts';
 
@@ -37,6 +38,7 @@ export function workloadKind(identities: KindNames): Kind {
       return [
         ...Object.entries(texts).map(([label, name]) => ({ label, value: field(workload, name) ?? '-' })),
         ...declaredFacts({ roles: [], ...(workload.spec as object) }),
+        ...lockFacts(await readLock(runtime.stores.state, workload.partitionKey, workload.id)),
         ...linkTo('Identity', identities, workload, field(workload, 'identity')),
         ...linkTo('Keycloak', KEYCLOAKS, workload, field(workload, 'keycloak')),
         ...records.flatMap(({ record: { clientId, realm, keptUntil } }) =>
