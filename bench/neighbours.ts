@@ -353,7 +353,7 @@ function expiryAmong(count, areDue) {
     await world.addEntries(['leaver'], world.home);
     await settle(world);
     const joiners = named('joiner', count);
-    const expiresAt = Math.ceil(Date.now() / 1000) * 1000 + 30_000;
+    const expiresAt = Math.ceil(Date.now() / 1000) * 1000 + 60_000;
     await world.edit('KeycloakUser:leaver', (spec) => (spec.expiresAt = timestamp(expiresAt)));
     await settle(world);
     await world.addEntries(joiners, world.home, { roles: [ROLES[0]] });
@@ -361,10 +361,10 @@ function expiryAmong(count, areDue) {
       await requestRun(world.runtime, 'Keycloak', { partition: 'default', name: `KeycloakUser:${name}` }, {});
     await world.slowDown();
     world.proxy.fault = () => ({ after: 100 });
-    // The first tick then comes before the expiry, whenever the schedule has it.
-    await sleep(Math.max(0, expiresAt - 17_000 - Date.now()));
+    // A tick is then at work on the joiners before the expiry, whenever the schedule has it.
+    await sleep(Math.max(0, expiresAt - 25_000 - Date.now()));
     await world.host({ only: ['KeycloakTimer'], settings: { CATCH_UP_DELAY: '0s' }, onLog: undefined });
-    await sleep(expiresAt - Date.now());
+    await sleep(Math.max(0, expiresAt - Date.now()));
     const path = `/${world.home}/users?exact=true&username=leaver`;
     const late = await timeUntil(async () => (await world.admin('GET', path))[0].enabled === false, 120_000);
     const made = (await world.count('KeycloakUser', 'complete')) - 1;
