@@ -76,7 +76,7 @@ export const WORKLOAD_BUGS: typeof BUGS = {
     [
       'client/plan.ts',
       "if (client === undefined) steps.push({ type: 'create'",
-      "if (wish.namesake) steps.push({ type: 'disable', site: { ...site, client: wish.namesake } });\nif (client === undefined) steps.push({ type: 'create'",
+      "if (desired.namesake) steps.push({ type: 'disable', place: { ...place, client: desired.namesake } });\nif (client === undefined) steps.push({ type: 'create'",
     ],
   ],
 };
