@@ -10,6 +10,7 @@ const SDKS = [
   '@azure/identity',
   '@azure/arm-msi',
   '@azure/keyvault-secrets',
+  '@keycloak/keycloak-admin-client',
 ];
 const RUNS = 15;
 

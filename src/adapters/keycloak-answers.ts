@@ -1,42 +1,60 @@
-// How each thing that Keycloak sends is told from other JSON: by a field that it always has.
-// oxlint-disable import/default -- these modules export only types, which the rule cannot see
-import type ClientRepresentation from '@keycloak/keycloak-admin-client/lib/defs/clientRepresentation.js';
-import type ComponentRepresentation from '@keycloak/keycloak-admin-client/lib/defs/componentRepresentation.js';
-import type CredentialRepresentation from '@keycloak/keycloak-admin-client/lib/defs/credentialRepresentation.js';
-import type FederatedIdentityRepresentation from '@keycloak/keycloak-admin-client/lib/defs/federatedIdentityRepresentation.js';
-import type GroupRepresentation from '@keycloak/keycloak-admin-client/lib/defs/groupRepresentation.js';
-import type IdentityProviderRepresentation from '@keycloak/keycloak-admin-client/lib/defs/identityProviderRepresentation.js';
-import type MappingsRepresentation from '@keycloak/keycloak-admin-client/lib/defs/mappingsRepresentation.js';
-import type RealmRepresentation from '@keycloak/keycloak-admin-client/lib/defs/realmRepresentation.js';
-import type RequiredActionProviderRepresentation from '@keycloak/keycloak-admin-client/lib/defs/requiredActionProviderRepresentation.js';
-import type RoleRepresentation from '@keycloak/keycloak-admin-client/lib/defs/roleRepresentation.js';
-import type UserConsentRepresentation from '@keycloak/keycloak-admin-client/lib/defs/userConsentRepresentation.js';
-import type { UserProfileConfig } from '@keycloak/keycloak-admin-client/lib/defs/userProfileMetadata.js';
-import type UserRepresentation from '@keycloak/keycloak-admin-client/lib/defs/userRepresentation.js';
-import { at } from '../reconcile/json.ts';
-import { hasOnly, having, listOf } from './keycloak-requests.ts';
+// What Keycloak answers to each request. A proxy in front of it can answer anything, so a reply counts only if it has that
+// status, and a field that Keycloak always sends.
+import { at, isObject, listAt, textAt } from '../reconcile/json.ts';
 
-export const REALM = having<RealmRepresentation>('realm');
-export const USER = having<UserRepresentation>('username');
-export const USERS = listOf(having<UserRepresentation>('id'));
-export const CLIENT = having<ClientRepresentation>('clientId');
-export const CLIENTS = listOf(having<ClientRepresentation>('id'));
-export const GROUP = having<GroupRepresentation>('path');
-export const GROUPS = listOf(having<GroupRepresentation>('id'));
-export const ROLES = listOf(having<RoleRepresentation>('id'));
-export const PROVIDER = having<IdentityProviderRepresentation>('alias');
-export const PROVIDERS = listOf(PROVIDER);
-export const COMPONENTS = listOf(having<ComponentRepresentation>('id'));
-export const CONSENTS = listOf(having<UserConsentRepresentation>('clientId'));
-export const CREDENTIALS = listOf(having<CredentialRepresentation>('type'));
-export const LINKS = listOf(having<FederatedIdentityRepresentation>('identityProvider'));
-export const REQUIRED_ACTIONS = listOf(having<RequiredActionProviderRepresentation>('providerId'));
+export type Answer = (status: number, body: unknown) => boolean;
 
-export const PROFILE = (body: unknown): body is UserProfileConfig => Array.isArray(at(body, 'attributes'));
+const one =
+  (field: string): Answer =>
+  (status, body) =>
+    status === 200 && textAt(body, field) !== undefined;
 
-export const FAILED_SIGN_INS = (body: unknown): body is { disabled: boolean } =>
-  typeof at(body, 'disabled') === 'boolean';
+const list =
+  (field: string): Answer =>
+  (status, body) =>
+    status === 200 && Array.isArray(body) && body.every((item) => one(field)(status, item));
 
+function hasOnly(body: unknown, fields: readonly string[]): boolean {
+  return isObject(body) && Object.keys(body).every((field) => fields.includes(field));
+}
+
+export const DONE: Answer = (status) => status === 204;
+export const MADE: Answer = (status) => status === 201;
+
+export const TOKEN = one('accessToken');
+export const REALM = one('realm');
+export const USER = one('username');
+export const CLIENT = one('clientId');
+export const GROUP = one('path');
+export const PROVIDER = one('alias');
+/** Users, clients, roles, groups or components. */
+export const THINGS = list('id');
+export const PROVIDERS = list('alias');
+export const CONSENTS = list('clientId');
+export const CREDENTIALS = list('type');
+export const LINKS = list('identityProvider');
+export const REQUIRED_ACTIONS = list('providerId');
+export const PROFILE: Answer = (status, body) => status === 200 && Array.isArray(at(body, 'attributes'));
+export const FAILED_SIGN_INS: Answer = (status, body) =>
+  status === 200 && typeof at(body, 'disabled') === 'boolean';
 /** With no roles it is empty. */
-export const MAPPINGS = (body: unknown): body is MappingsRepresentation =>
-  hasOnly(body, ['realmMappings', 'clientMappings']);
+export const MAPPINGS: Answer = (status, body) =>
+  status === 200 && hasOnly(body, ['realmMappings', 'clientMappings']);
+
+/** A reply that is not the answer. */
+export interface Reply {
+  readonly status: number;
+  readonly body?: unknown;
+  readonly retryAfter?: string | null;
+}
+
+const ERROR_FIELDS = ['error', 'error_description', 'error_uri', 'errorMessage', 'errors', 'field', 'params'];
+
+/** Gateways also put `error` in their JSON, but beside fields that Keycloak never sends. */
+export function isKeycloaksError({ status, body }: Reply): boolean {
+  const said =
+    textAt(body, 'error') ??
+    textAt(body, 'errorMessage') ??
+    textAt(listAt(body, 'errors')[0], 'errorMessage');
+  return status >= 400 && said !== undefined && hasOnly(body, ERROR_FIELDS);
+}

@@ -5,8 +5,7 @@ import { RefusedError } from '../keycloak/ports.ts';
 import type { ClientApi, WorkloadClient } from '../keycloak/client/ports.ts';
 import { textAt } from '../reconcile/json.ts';
 import * as answer from './keycloak-answers.ts';
-import { create, get, path, write, type Query } from './keycloak-requests.ts';
-import type { AdminCall } from './keycloak-session.ts';
+import { THROW_404, type AdminCall } from './keycloak-session.ts';
 
 const PROVIDER = 'jwt.credential.issuer';
 const PRINCIPAL = 'jwt.credential.sub';
@@ -55,6 +54,7 @@ function toClient(client: ClientRepresentation): WorkloadClient {
 
 /** `unlessGone` is a call that gives undefined for Keycloak's own 404. */
 export function clientApi(
+  realm: string,
   call: AdminCall,
   unlessGone: <T>(...args: Parameters<typeof call<T>>) => Promise<T | undefined>,
 ): ClientApi {
@@ -64,36 +64,50 @@ export function clientApi(
   }
   // Keycloak keeps what is left out, attributes too.
   const update = (what: string, id: string, fields: ClientRepresentation): Promise<void> =>
-    call(what, write('PUT', path`/clients/${id}`, fields)).catch(needsRole);
-  const search = async (query: Query): Promise<WorkloadClient[]> =>
-    (await call('look up a client', get('/clients/', answer.CLIENTS, query))).map(toClient);
+    call(what, answer.DONE, (admin) => admin.clients.update({ realm, id }, fields)).catch(needsRole);
 
   return {
     async client(id) {
-      const found = await unlessGone('read a client', get(path`/clients/${id}`, answer.CLIENT));
+      const found = await unlessGone('read a client', answer.CLIENT, (admin) =>
+        admin.clients.findOne({ realm, id }, THROW_404),
+      );
       return found && toClient(found);
     },
 
     findClient: async (clientId) =>
-      (await search({ clientId })).find((client) => client.clientId === clientId),
+      (await call('look up a client', answer.THINGS, (admin) => admin.clients.find({ realm, clientId })))
+        .map(toClient)
+        .find((client) => client.clientId === clientId),
 
     clientsTrusting: async (principalId) =>
-      (await search({ q: `${PRINCIPAL}:${principalId}` })).filter(
-        (client) => client.principalId === principalId,
-      ),
+      (
+        await call('look up a client', answer.THINGS, (admin) =>
+          admin.clients.find({ realm, q: `${PRINCIPAL}:${principalId}` }),
+        )
+      )
+        .map(toClient)
+        .filter((client) => client.principalId === principalId),
 
     async serviceAccount(id) {
-      const user = await call(
-        'read a service account',
-        get(path`/clients/${id}/service-account-user`, answer.USER),
+      const user = await call('read a service account', answer.USER, (admin) =>
+        admin.clients.getServiceAccountUser({ realm, id }),
       );
       return { id: user.id ?? '', enabled: user.enabled === true };
     },
 
     async createClient(id, clientId, mark) {
       const description = `Kept by idsync, for the workload ${mark}.`.slice(0, 255);
-      const client = { id, clientId, description, enabled: false, ...SETTINGS, attributes: { [MARK]: mark } };
-      await call('create the client', create('/clients/', client)).catch(needsRole);
+      await call('create the client', answer.MADE, (admin) =>
+        admin.clients.create({
+          realm,
+          id,
+          clientId,
+          description,
+          enabled: false,
+          ...SETTINGS,
+          attributes: { [MARK]: mark },
+        }),
+      ).catch(needsRole);
     },
 
     resetClient: (id, mark) =>
@@ -110,12 +124,13 @@ export function clientApi(
           })
         : update('disable the client', id, { enabled: false, attributes: { [PRINCIPAL]: '' } }),
     removeClient: (id) =>
-      unlessGone('delete the client', write('DELETE', path`/clients/${id}`)).catch(needsRole),
+      unlessGone('delete the client', answer.DONE, (admin) => admin.clients.del({ realm, id })).catch(
+        needsRole,
+      ),
 
     async providerSettings(alias) {
-      const found = await unlessGone(
-        'read an identity provider',
-        get(path`/identity-provider/instances/${alias}`, answer.PROVIDER),
+      const found = await unlessGone('read an identity provider', answer.PROVIDER, (admin) =>
+        admin.identityProviders.findOne({ realm, alias }, THROW_404),
       );
       return found && { ...found.config, providerId: found.providerId ?? '', enabled: String(found.enabled) };
     },

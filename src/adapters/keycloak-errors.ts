@@ -5,7 +5,7 @@ import { isRefusal } from '../reconcile/failed-call.ts';
 import { listAt, textAt } from '../reconcile/json.ts';
 import { truncate } from '../reconcile/text.ts';
 import { failure, replyOf } from './failures.ts';
-import { isKeycloaksError, type Reply } from './keycloak-requests.ts';
+import { isKeycloaksError, type Reply } from './keycloak-answers.ts';
 
 /** Keycloak's web server sends these with no body. They are about the one request, whoever sends them. */
 const TOO_LARGE = [413, 414, 431];
@@ -51,8 +51,7 @@ export function reasonOf({ status, body }: Reply): string {
 
 /** For any other reply. Nothing of its body is shown, since a proxy's page may repeat the request. */
 export function outage(what: string, reply: Reply): Error {
-  const { status } = reply;
-  const retryAfter = reply.headers.get('retry-after');
+  const { status, retryAfter } = reply;
   // A server that is starting or overloaded sends these without JSON too.
   if (isKeycloaksError(reply) || status === 429 || status > 501)
     return failure('Keycloak', `Keycloak could not ${what}`, { status, code: undefined, retryAfter });

@@ -1,53 +1,90 @@
-// Signs in to one server, and sends it admin requests.
+// Signs in to one server, and makes its admin calls.
+import KeycloakAdminClient, { NetworkError } from '@keycloak/keycloak-admin-client';
+import { getToken } from '@keycloak/keycloak-admin-client/lib/utils/auth.js';
+import { fetchWithError } from '@keycloak/keycloak-admin-client/lib/utils/fetchWithError.js';
 import { ConnectionError, RefusedError } from '../keycloak/ports.ts';
 import type { Connection } from '../keycloak/server/connection.ts';
-import { at, textAt } from '../reconcile/json.ts';
+import { textAt } from '../reconcile/json.ts';
 import { quote } from '../reconcile/text.ts';
 import { outside } from './calls.ts';
-import type { TokenCredential } from './entra.ts';
+import { TokenError, type TokenCredential } from './entra.ts';
+import { TOKEN, type Answer, type Reply } from './keycloak-answers.ts';
 import { isRefused, outage, reasonOf, refusal, unanswered } from './keycloak-errors.ts';
-import { path, type Query, type Reply, type Request } from './keycloak-requests.ts';
+import { hearingStatus, type Heard } from './reply-status.ts';
 
 /** The realm that idsync signs in at has been deleted. */
 export class SignInRealmGone extends ConnectionError {}
 
-/** Makes one admin call, and turns whatever goes wrong into an error of ours. `what` completes "could not …". */
-export type AdminCall = <T>(what: string, request: Request<T>) => Promise<T>;
+export type Request<T> = (admin: KeycloakAdminClient) => Promise<T>;
 
-/** Gives the calls to a realm. */
-export type Session = (realm: string) => AdminCall;
+/** Makes one admin call, and turns anything but its answer into an error of ours. `what` completes "could not …". */
+export type AdminCall = <T>(what: string, answer: Answer, request: Request<T>) => Promise<T>;
+
+/** Left to itself the client turns every 404 into null, a proxy's too. */
+export const THROW_404 = { catchNotFound: false };
 
 /** A token is renewed this far into its life. */
 const TOKEN_USE = 0.75;
+
+interface Granted {
+  readonly accessToken: string;
+  readonly expiresIn: string | number;
+}
 
 interface Token {
   readonly value: string;
   readonly renewAt: number;
 }
 
-export function adminSession(connection: Connection, timeout: number, credential: TokenCredential): Session {
-  const baseUrl = connection.url.replace(/\/+$/, '');
+export function adminSession(
+  connection: Connection,
+  timeout: number,
+  credential: TokenCredential,
+): AdminCall {
+  const { url: baseUrl, realm, clientId = 'admin-cli', clientSecret, username, password } = connection;
+  // A redirect would carry the credentials to an address that the secret does not name.
+  const requestOptions = { redirect: 'manual' } as const;
   let token: Promise<Token> | undefined;
 
-  async function send(what: string, target: string, init: RequestInit): Promise<Reply> {
-    try {
-      // A redirect would carry the credentials to an address that the secret does not name.
-      const options = { ...init, redirect: 'manual', signal: AbortSignal.timeout(timeout) } as const;
-      const response = await fetch(baseUrl + target, options);
-      return { status: response.status, headers: response.headers, body: jsonIn(await response.text()) };
-    } catch (error) {
-      throw unanswered(what, error);
-    }
+  function withSecret(): Promise<Granted> {
+    const grantType = username === undefined ? 'client_credentials' : 'password';
+    return getToken({
+      baseUrl,
+      realmName: realm,
+      credentials: { grantType, clientId, clientSecret, username, password },
+      requestOptions: { ...requestOptions, signal: AbortSignal.timeout(timeout) },
+    });
+  }
+
+  /** The admin client cannot send an assertion. */
+  async function withAssertion(assertion: string): Promise<Granted> {
+    const url = `${baseUrl.replace(/\/+$/, '')}/realms/${encodeURIComponent(realm)}/protocol/openid-connect/token`;
+    const body = new URLSearchParams({
+      grant_type: 'client_credentials',
+      client_assertion_type: 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer',
+      client_assertion: assertion,
+      ...(connection.clientId && { client_id: clientId }),
+    });
+    const init = { ...requestOptions, method: 'POST', body, signal: AbortSignal.timeout(timeout) };
+    const reply = (await (await fetchWithError(url, init)).json()) as {
+      access_token: string;
+      expires_in: number;
+    };
+    return { accessToken: reply.access_token, expiresIn: reply.expires_in };
   }
 
   async function signIn(): Promise<Token> {
-    const { realm } = connection;
     const started = Date.now();
-    const target = path`/realms/${realm}/protocol/openid-connect/token`;
-    const reply = await send('sign in', target, await tokenRequest(connection, credential));
-    const [value, life] = [textAt(reply.body, 'access_token'), at(reply.body, 'expires_in')];
-    if (reply.status === 200 && value && typeof life === 'number')
-      return { value, renewAt: started + life * 1000 * TOKEN_USE };
+    const { managedIdentity } = connection;
+    const assertion = managedIdentity && (await credential.getToken(`${managedIdentity.audience}/.default`));
+    const reply = await send('sign in', TOKEN, () =>
+      managedIdentity ? withAssertion(assertion?.token ?? '') : withSecret(),
+    );
+    if ('value' in reply)
+      return {
+        value: reply.value.accessToken,
+        renewAt: started + Number(reply.value.expiresIn) * 1000 * TOKEN_USE,
+      };
     if (!isRefused(reply)) throw outage('sign in', reply);
     const message = `Keycloak refused to sign idsync in at realm ${quote(realm)} (${reasonOf(reply)}); check the connection secret`;
     throw textAt(reply.body, 'error') === 'Realm does not exist'
@@ -62,29 +99,27 @@ export function adminSession(connection: Connection, timeout: number, credential
     }));
   }
 
-  /** `forget` drops that token, and none that another call has got since. */
-  async function freshToken(): Promise<{ value: string; forget(this: void): void }> {
+  /** Gives what forgets that token, and none that another call has got since. */
+  async function freshToken(): Promise<() => void> {
     let used = currentToken();
     const forget = (): void => void (token = token === used ? undefined : token);
     if (Date.now() >= (await used).renewAt) {
       forget();
       used = currentToken();
     }
-    return { value: (await used).value, forget };
+    await used;
+    return forget;
   }
 
-  return (realm) => async (what, request) => {
-    const { method, query = {} } = request;
-    const target = path`/admin/realms/${realm}` + request.path + searchOf(query);
-    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
-    const accepted = { accept: 'application/json', ...(body && { 'content-type': 'application/json' }) };
+  const admin = new KeycloakAdminClient({ baseUrl, timeout, requestOptions });
+  admin.registerTokenProvider({ getAccessToken: async () => (await currentToken()).value });
+
+  return async (what, answer, request) => {
     for (let attempt = 1; ; attempt++) {
-      const { value, forget } = await freshToken();
-      const headers = { ...accepted, authorization: `Bearer ${value}` };
-      const reply = await outside('keycloak', what, () => send(what, target, { method, headers, body }));
+      const forget = await freshToken();
       try {
-        const answer = request.answerIn(reply);
-        if (answer) return answer.value;
+        const reply = await outside('keycloak', what, () => send(what, answer, () => request(admin)));
+        if ('value' in reply) return reply.value;
         if (reply.status !== 401 || attempt > 1) throw errorOf(what, reply);
         // The server may have restarted, or revoked the token.
         forget();
@@ -97,51 +132,34 @@ export function adminSession(connection: Connection, timeout: number, credential
   };
 }
 
+/** Gives the answer, or else the reply that came in its place. */
+async function send<T>(
+  what: string,
+  answer: Answer,
+  request: () => Promise<T>,
+): Promise<{ value: T } | Reply> {
+  const heard: Heard = {};
+  try {
+    const value = await hearingStatus(heard, request);
+    const { status = 0 } = heard;
+    return answer(status, value) ? { value } : { status };
+  } catch (error) {
+    if (error instanceof NetworkError) return replyIn(error);
+    if ([ConnectionError, RefusedError, TokenError].some((type) => error instanceof type)) throw error;
+    const isCutOff = error instanceof DOMException || (error instanceof Error && error.cause !== undefined);
+    if (heard.status === undefined || isCutOff) throw unanswered(what, error);
+    // The client could not read the reply.
+    return { status: heard.status };
+  }
+}
+
+export function replyIn({ response, responseData }: NetworkError): Reply {
+  return { status: response.status, body: responseData, retryAfter: response.headers.get('retry-after') };
+}
+
 function errorOf(what: string, reply: Reply): Error {
   if (!isRefused(reply)) return outage(what, reply);
   return reply.status === 401
     ? new ConnectionError(`the server answered 401 when asked to ${what}; check the connection secret's url`)
     : refusal(what, reply);
-}
-
-async function tokenRequest(connection: Connection, credential: TokenCredential): Promise<RequestInit> {
-  const { clientId, clientSecret, username, password, managedIdentity } = connection;
-  const grant_type = username === undefined ? 'client_credentials' : 'password';
-  if (managedIdentity) {
-    const assertion = await credential.getToken(`${managedIdentity.audience}/.default`);
-    const body = formOf({
-      grant_type,
-      client_assertion_type: 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer',
-      client_assertion: assertion?.token,
-      client_id: clientId,
-    });
-    return { method: 'POST', body };
-  }
-  const client_id = clientId ?? 'admin-cli';
-  const basic = clientSecret && btoa([client_id, clientSecret].map(encodeURIComponent).join(':'));
-  return {
-    method: 'POST',
-    headers: basic ? { authorization: `Basic ${basic}` } : {},
-    body: formOf({ username, password, grant_type, client_id }),
-  };
-}
-
-/** Without the fields that are empty. */
-function formOf(fields: Query): URLSearchParams {
-  const form = new URLSearchParams();
-  for (const [name, value = ''] of Object.entries(fields)) if (value !== '') form.set(name, String(value));
-  return form;
-}
-
-function searchOf(query: Query): string {
-  const form = formOf(query);
-  return form.size > 0 ? `?${form.toString()}` : '';
-}
-
-function jsonIn(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

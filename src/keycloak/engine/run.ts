@@ -2,7 +2,7 @@
 import { classify } from '../../reconcile/errors.ts';
 import { withFinalizer } from '../../reconcile/resource.ts';
 import type { Outcome } from '../../reconcile/schedule.ts';
-import type { ResourceEvent } from '../../reconcile/status.ts';
+import { RETRYING, type ResourceEvent } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Key } from '../../reconcile/wakes.ts';
 import { outcomeOf, verdictOn } from '../../runtime/controller.ts';
@@ -10,7 +10,7 @@ import type { Run } from '../../runtime/pass.ts';
 import { report } from '../../runtime/report.ts';
 import { release } from '../../runtime/scoped-client.ts';
 import { save } from '../../runtime/store.ts';
-import { alsoFailing, failed } from '../reasons.ts';
+import { alsoFailing, failed, isFor } from '../reasons.ts';
 import { beginRun, type Context } from '../server/context.ts';
 import type { KeycloakOptions, Servers } from '../server/servers.ts';
 import { Ledger } from './ledger.ts';
@@ -56,6 +56,9 @@ export async function reconcile<M extends Model>(
       const { failure, wrote } = await takeSteps(job, facts, steps);
       const hasLearnt = progress.refusals.length > refusals && refusals < MAX_REFUSALS;
       if (failure ? !hasLearnt : !wrote) {
+        // Only an outage is worth a try at every tick. What the server refuses, or does not keep, backs off as usual.
+        const isAnswered = failure ? !isFor(failure, RETRYING) : progress.sent.length > 0;
+        if (isAnswered) run.endsAccessFrom(endsAccessAt > clock.now() ? endsAccessAt : Infinity);
         const documents = { ...read, records: ledger.records };
         return { ...planned, documents, verdict: failure ? alsoFailing(verdict, failure) : verdict };
       }

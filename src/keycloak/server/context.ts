@@ -2,7 +2,7 @@
 import { at, withValue } from '../../reconcile/json.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { environmentOf } from '../../reconcile/resource.ts';
-import { blocked, type Verdict } from '../../reconcile/status.ts';
+import { blocked, RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { parseDuration } from '../../reconcile/time.ts';
 import type { Key } from '../../reconcile/wakes.ts';
@@ -153,8 +153,9 @@ async function openThrough(
   const opened = listed ?? (await unlisted(secret));
   const isOwnSecret = secret === server.secret;
   if (opened.type === 'closed') {
-    const isCutOff = !isOwnSecret && isFor(opened.obstacle, 'ConnectionFailed');
-    return { opened: isCutOff ? await unlisted(server.secret) : opened, deleteAfter };
+    const isCutOff = !isOwnSecret && isFor(opened.obstacle, 'ConnectionFailed', RETRYING);
+    const own = isCutOff ? await unlisted(server.secret) : opened;
+    return { opened: own.type === 'closed' && isFor(opened.obstacle, RETRYING) ? opened : own, deleteAfter };
   }
   // Another server must not make idsync forget the accounts on the first. A record may not say which that was.
   const mayHaveMoved = !isOwnSecret && (server.url === undefined || moveFrom(server, opened, name, spec));
