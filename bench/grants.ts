@@ -23,10 +23,9 @@ function measure(count, label, spread) {
       grant('main', [ONE, MANY], ['default', 'main']),
       ...range(count).map(action),
     ];
-    for (const some of [documents.slice(0, 499), documents.slice(499)])
-      await pMap(some, (each) => rig.runtime.stores.services.create(each), { concurrency: 10 });
+    await pMap(documents, (each) => rig.runtime.stores.services.create(each), { concurrency: 10 });
     const host = await rig.host(MANUAL);
-    if (!process.env.NO_LATENCY) await rig.slowDown();
+    await rig.slowDown();
 
     async function timeFor(oid) {
       const { token } = JSON.parse(await rig.control('POST', '/tokens', { oid }));
@@ -45,7 +44,7 @@ function measure(count, label, spread) {
     }
     const ratio = median(many) / median(one);
     return row(
-      `A page of ${number(count)} actions, for a broker with 500 grants ${label}`,
+      `A page of a list of ${number(count)} actions, for a broker with 500 grants ${label}`,
       'at most 3 times as long as with one grant',
       `${number(ratio, 1)} (${number(median(many))} ms against ${number(median(one))} ms)`,
       ratio <= 3,

@@ -1,7 +1,7 @@
 // Every choice of who may do what is made here, from the caller's grants alone. Pure.
 import type { Caller, Grant } from '../contract/caller.ts';
 import { ACTIONS, USERS, type KindNames } from '../contract/kinds.ts';
-import type { Clause, Container } from '../runtime/store.ts';
+import type { Clause, Container, Path } from '../runtime/store.ts';
 
 interface Rule {
   /** A broker counts only where the route is about actions, or about no kind at all. */
@@ -106,52 +106,55 @@ export function mayList(caller: Caller, kind: Attempt['kind']): boolean {
  */
 export function reachOf(scope: Scope, container: Container, access: 'see' | 'change'): Clause<Container> {
   const grants = access === 'change' && !scope.mayChange ? [] : scope.grants;
-  function parts({ environment, slices }: Area): Clause<Container>[][] {
+  function parts(alike: Alike): Clause<Container>[][] {
+    const [{ role, environment }] = alike;
     if (container === 'clusters') return [];
     if (container === 'state') {
       const own: Clause<'state'> = ['environment', '=', environment];
-      if (slices === undefined) return [[own, ['type', 'in', ['history', 'user', 'client', 'lock']]]];
+      if (role !== 'broker') return [[own, ['type', 'in', ['history', 'user', 'client', 'lock']]]];
       const types = access === 'see' ? ['history', 'user'] : ['history'];
-      return [[own, ['type', 'in', types], ['slice', 'in', slices]]];
+      return [[own, ['type', 'in', types], ...inSlices('slice', alike)]];
     }
     const own: Clause<'services'> = ['metadata.labels.environment', '=', environment];
-    if (slices === undefined) return [[own]];
-    const actions: Clause<'services'>[] = [own, ['kind', '=', ACTIONS.kind], ['spec.slice', 'in', slices]];
+    if (role !== 'broker') return [[own]];
+    const actions: Clause<Container>[] = [own, ['kind', '=', ACTIONS.kind], ...inSlices('spec.slice', alike)];
     // How an action is doing is read from its entry, and a sync or a diff of it reaches that too.
-    const entries: Clause<'services'>[] = [
+    const entries: Clause<Container>[] = [
       own,
       ['kind', '=', USERS.kind],
       ['metadata.owner.kind', '=', ACTIONS.kind],
-      ['metadata.labels.slice', 'in', slices],
+      ...inSlices('metadata.labels.slice', alike),
     ];
     return access === 'see' ? [actions, entries] : [actions];
   }
-  const alternatives = areasOf(grants).flatMap((area) =>
-    parts(area).map((clauses): Clause<Container>[] => [['partitionKey', 'in', area.namespaces], ...clauses]),
+  // Every document of a list is tested against every alternative, so their number must not grow with the grants.
+  const groups = [
+    ...Map.groupBy(grants, ({ role, environment }) => `${role} ${environment}`).values(),
+  ] as Alike[];
+  const alternatives = groups.flatMap((alike) =>
+    parts(alike).map((clauses): Clause<Container>[] => [
+      ['partitionKey', 'in', namespacesOf(alike)],
+      ...clauses,
+    ]),
   );
   return [null, 'anyOf', alternatives];
 }
 
-interface Area {
-  readonly namespaces: readonly string[];
-  readonly environment: string;
-  /** Without it, the area is the whole of each namespace. */
-  readonly slices?: readonly string[];
+/** Grants of one role and one environment. */
+type Alike = [Grant, ...Grant[]];
+
+function namespacesOf(grants: Alike): string[] {
+  return [...new Set(grants.map(({ namespace }) => namespace))];
 }
 
-/** Just what the grants cover, in few parts, since every document of a list is tested against every part. */
-function areasOf(grants: readonly Grant[]): Area[] {
-  return [...Map.groupBy(grants, (grant) => grant.environment)].flatMap(([environment, inEnvironment]) => {
-    const areas = new Map<string | undefined, Area & { namespaces: string[] }>();
-    for (const [namespace, here] of Map.groupBy(inEnvironment, (grant) => grant.namespace)) {
-      const isWhole = here.some(({ role }) => role !== 'broker');
-      const slices = isWhole ? undefined : [...new Set(here.flatMap((grant) => grant.slices ?? []))].sort();
-      const area = areas.get(slices?.join()) ?? { namespaces: [], environment, slices };
-      area.namespaces.push(namespace);
-      areas.set(slices?.join(), area);
-    }
-    return [...areas.values()];
-  });
+function inSlices(path: Path<Container>, grants: Alike): Clause<Container>[] {
+  const named: Clause<Container> = [path, 'in', [...new Set(grants.flatMap(({ slices = [] }) => slices))]];
+  if (namespacesOf(grants).length === 1) return [named];
+  // A slice is granted in its own namespace, and not in the others.
+  const pairs = grants.flatMap(({ namespace, slices = [] }) =>
+    slices.map((slice) => `${namespace}/${slice}`),
+  );
+  return [named, [path, 'inWithPartition', pairs]];
 }
 
 /** Dropping finalizers leaves an account behind, which is not a broker's to do. */

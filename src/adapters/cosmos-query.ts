@@ -105,6 +105,8 @@ function sql<C extends Container>(select: string, { where }: Filter<C>, orderBy?
     switch (operator) {
       case 'in':
         return `ARRAY_CONTAINS(${value}, c.${path})`;
+      case 'inWithPartition':
+        return `ARRAY_CONTAINS(${value}, CONCAT(c.partitionKey, "/", c.${path}))`;
       case 'has':
         return `ARRAY_CONTAINS(c.${path}, ${value})`;
       case 'hasIgnoringCase':

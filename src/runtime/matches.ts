@@ -25,6 +25,10 @@ function holds(document: Draft, [path, operator, value]: Clause<Container>): boo
       return value.some((where) => matches(document, { where }));
     case 'in':
       return value.includes(valueAt(path) as string);
+    case 'inWithPartition': {
+      const actual = valueAt(path);
+      return typeof actual === 'string' && value.includes(`${document.partitionKey}/${actual}`);
+    }
     case 'startsWithIgnoringCase':
       return path.some((each) => onText(each, value, 'startsWith'));
     case 'endsWithIgnoringCase':

@@ -73,6 +73,8 @@ export type Path<C extends Container> =
 export type Clause<C extends Container> =
   | readonly [Path<C>, '=' | '>' | '<=', string | number]
   | readonly [Path<C>, 'in', readonly string[]]
+  /** The partition key, a slash and the path's text are one of these. No index serves it. */
+  | readonly [Path<C>, 'inWithPartition', readonly string[]]
   | readonly [Path<C>, 'equalsIgnoringCase' | 'endsWithIgnoringCase' | 'containsIgnoringCase', string]
   /** It holds if any of the paths does. */
   | readonly [readonly Path<C>[], 'startsWithIgnoringCase', string]

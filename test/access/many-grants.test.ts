@@ -37,9 +37,10 @@ test.each([
   ['for slices of one namespace', 'actions', (index) => broker(0, index)],
   ['for one slice of many namespaces', 'actions', (index) => broker(index, 0)],
   ['for whole namespaces', 'actions', (index) => ({ namespace: `team-${index}`, role: 'reader' })],
+  ['that have nothing in common', 'actions', (index) => broker(index, index)],
   ['that have nothing in common', 'actions/team-0', (index) => broker(index, index)],
-])('500 grants %s add no condition to GET /%s', async (_, path, grantAt) => {
-  expect(await conditionsOfList(path, 500, grantAt)).toBe(await conditionsOfList(path, 1, grantAt));
+])('500 grants %s give GET /%s no more conditions than two do', async (_, path, grantAt) => {
+  expect(await conditionsOfList(path, 500, grantAt)).toBe(await conditionsOfList(path, 2, grantAt));
 });
 
 test('grants together reach just what one of them does', () => {

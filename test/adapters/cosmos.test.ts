@@ -48,6 +48,13 @@ function contract(connect, { keepsPartitionsApart = true, canIgnoreCase = true, 
     async (id) => expect(await store.read('partition', id)).toBeUndefined(),
   );
 
+  test('a value can be asked for together with its partition', async () => {
+    const { partition, ofKind } = await seed([{ slice: 'a' }, { slice: 'b' }, { slice: 1 }, {}]);
+    const pairs = [`${partition}/a`, 'other/b', `${partition}/1`, `${partition}/undefined`];
+    const where = [ofKind, ['slice', 'inWithPartition', pairs]] as any;
+    expect(idsIn(await findAll(store, { partition, where }))).toEqual(['0']);
+  });
+
   test('creating a document twice is a conflict', async () => {
     const { partitionKey } = await create();
     await expect(create({ partitionKey })).rejects.toThrow(ConflictError);

@@ -14,6 +14,7 @@ type TextTest = keyof typeof TEXT_TESTS;
 export type Condition =
   | { test: '=' | '>' | '<=' | 'has' | 'hasIgnoringCase' | TextTest; path: Path; value: unknown }
   | { test: 'in'; path: Path; values: unknown[] }
+  | { test: 'joinedIn'; paths: Path[]; values: unknown[] }
   | { test: 'any' | 'all'; of: Condition[] };
 
 export interface Query {
@@ -28,6 +29,10 @@ const PATH = String.raw`c((?:\.[A-Za-z_]\w*)+)`;
 const STATEMENT = new RegExp(`^SELECT (.+?) FROM c(?: WHERE (.+?))?(?: ORDER BY ${PATH}(?: ASC)?)?$`, 'i');
 const COMPARISON = new RegExp(String.raw`^${PATH}(?:\[(@\w+)\])? ?(=|>|<=) ?(@\w+)$`);
 const ARRAY_CONTAINS = new RegExp(String.raw`^ARRAY_CONTAINS\((@\w+), ?${PATH}\)$`, 'i');
+const CONTAINS_JOINED = new RegExp(
+  String.raw`^ARRAY_CONTAINS\((@\w+), ?CONCAT\(${PATH}, ?"/", ?${PATH}\)\)$`,
+  'i',
+);
 const ARRAY_HAS = new RegExp(String.raw`^ARRAY_CONTAINS\(${PATH}, ?(@\w+)\)$`, 'i');
 const ARRAY_HAS_TEXT = new RegExp(
   String.raw`^EXISTS\(SELECT VALUE (\w+) FROM \1 IN ${PATH} WHERE STRINGEQUALS\(\1, ?(@\w+), ?true\)\)$`,
@@ -50,6 +55,7 @@ export function parseQuery(text: string, parameters: { name: string; value?: unk
       400,
       `The Cosmos stand-in does not support "${part}". It takes SELECT *, top-level fields or VALUE COUNT(1) FROM c; ` +
         'WHERE c.a = @p, c.a > @p, c.a <= @p, ARRAY_CONTAINS(@p, c.a) or (c.a, @p), c.a[@p] = @q, ' +
+        'ARRAY_CONTAINS(@p, CONCAT(c.a, "/", c.b)), ' +
         'EXISTS(SELECT VALUE e FROM e IN c.a WHERE STRINGEQUALS(e, @p, true)), ' +
         `or F(c.a, @p, true) for F among ${Object.keys(TEXT_TESTS).join(', ')}, joined by AND and OR, in brackets; ` +
         'and ORDER BY c.a.',
@@ -86,6 +92,9 @@ export function parseQuery(text: string, parameters: { name: string; value?: unk
       const values = parameter(list);
       return { test: 'in', path: path(member), values: Array.isArray(values) ? values : [] };
     }
+    const [, pairs, first, second] = CONTAINS_JOINED.exec(part) ?? [];
+    if (pairs && first && second)
+      return { test: 'joinedIn', paths: [path(first), path(second)], values: [parameter(pairs)].flat() };
     const [, array, item] = ARRAY_HAS.exec(part) ?? [];
     if (array && item) return { test: 'has', path: path(array), value: parameter(item) };
     const [, name, text, other] = ON_TEXT.exec(part) ?? [];
@@ -157,6 +166,10 @@ export function valueAt(document: unknown, path: Path): unknown {
 export function matches(document: unknown, condition: Condition): boolean {
   if ('of' in condition)
     return condition.of[condition.test === 'any' ? 'some' : 'every']((each) => matches(document, each));
+  if (condition.test === 'joinedIn') {
+    const parts = condition.paths.map((path) => valueAt(document, path));
+    return parts.every((each) => typeof each === 'string') && condition.values.includes(parts.join('/'));
+  }
   const actual = valueAt(document, condition.path);
   if (actual === undefined) return false;
   if (condition.test === 'in') return condition.values.includes(actual);
