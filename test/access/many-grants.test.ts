@@ -43,7 +43,7 @@ test.each([
   expect(await conditionsOfList(path, 500, grantAt)).toBe(await conditionsOfList(path, 2, grantAt));
 });
 
-test('grants together reach just what one of them does', () => {
+test('grants together reach just what one of them does', async () => {
   const word = fc.constantFrom('a', 'b', 'c');
   const place = { namespace: word, environment: word };
   const anyGrant = fc.oneof(fc.record({ ...place, role: fc.constantFrom('reader', 'admin') }), {
@@ -79,5 +79,5 @@ test('grants together reach just what one of them does', () => {
       expect(reaches(grants)).toBe(grants.some((each) => reaches([each])));
     },
   );
-  fc.assert(property, { seed: 1, numRuns: 5000 });
+  await fc.assert(property, { seed: 1, numRuns: 5000 });
 });

@@ -152,6 +152,13 @@ test('two clusters of one name need their resource ids', async () => {
   await dev.ok('wait cluster twin --for deleted');
 });
 
+test.each(['apply', 'diff'])('%s stops checking once it has met a thousand refusals', async (command) => {
+  const input = Array.from({ length: 5000 }, (_, n) => keycloak(`bad-${n}`, { realms: 1 }));
+  const { code, stderr } = await dev.run(`${command} -f -`, { input });
+  expect([code, stderr]).toEqual([1, expect.stringContaining('more than 1000 documents are refused')]);
+  expect(stderr.match(/spec.realms: must be a list/g)).toHaveLength(20);
+});
+
 test('plan shows what another spec would do, and changes nothing', async () => {
   const input = keycloak('sso', { realms: [{ name: 'shop', prune: 'all' }] });
   await dev.apply(keycloak(), '--wait');

@@ -4,10 +4,13 @@ import type { Review } from '../../contract/batches.ts';
 import { MAX_DOCUMENT_BYTES, MAX_PAGE } from '../../contract/limits.ts';
 import type { List } from '../../contract/replies.ts';
 import type { Client, Query } from './client.ts';
-import { grouped, labelAt, type Manifest } from '../files/manifests.ts';
+import { grouped, labelAt, SHOWN_ERRORS, type Manifest } from '../files/manifests.ts';
 import { progress, tell } from '../output/terminal.ts';
 
 export type Reviewed = Manifest & Review;
+
+/** Past this the input as a whole is wrong, and checking the rest could take a minute. */
+const MAX_REFUSALS = 1000;
 
 export async function review(
   client: Client,
@@ -16,6 +19,7 @@ export async function review(
 ): Promise<Reviewed[]> {
   const report = progress('checked', manifests.length);
   const reviews = new Map<Manifest, Review | undefined>();
+  const refusals: string[] = [];
   async function ask([path, batch]: [string, Manifest[]]): Promise<void> {
     const items = batch.map(({ address: { name, resourceGroup }, content }) => ({
       name,
@@ -25,6 +29,11 @@ export async function review(
     const reply = await client.call<List<Review>>('POST', path, membership, { items });
     batch.forEach((manifest, index) => reviews.set(manifest, reply.items?.[index]));
     report(reviews.size);
+    refusals.push(...refusalsIn(batch.map((manifest) => ({ ...manifest, ...reviews.get(manifest) }))));
+    if (refusals.length > MAX_REFUSALS) {
+      const summary = `more than ${MAX_REFUSALS} documents are refused, so the rest were not checked, and nothing was written`;
+      throw new AggregateError([summary, ...refusals.slice(0, SHOWN_ERRORS)]);
+    }
   }
   const batches = grouped(manifests).flatMap(([path, group]) =>
     inBatches(group, MAX_PAGE, ({ content }) => [content]).map((batch): [string, Manifest[]] => [
@@ -43,7 +52,7 @@ export async function review(
   });
 }
 
-export function refusalsIn(reviewed: readonly Reviewed[]): string[] {
+export function refusalsIn(reviewed: readonly (Manifest & Partial<Review>)[]): string[] {
   return reviewed.flatMap(({ result, origin, address, message }) =>
     result === 'refused' ? `${origin}, ${labelAt(address)}: ${message}` : [],
   );

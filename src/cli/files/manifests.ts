@@ -21,7 +21,7 @@ export interface Manifest extends Parsed {
   readonly path: string;
 }
 
-const SHOWN_ERRORS = 20;
+export const SHOWN_ERRORS = 20;
 const named = z.object({ metadata: z.object({ name: nameSchema, namespace: nameSchema.optional() }) });
 
 type AskKinds = () => Promise<readonly KindNames[]>;
