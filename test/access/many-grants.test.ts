@@ -19,7 +19,7 @@ async function conditionsOfList(path, count, grantAt) {
     app.services.put(stored(grant(`many-${index}`, { principals: [OID.nobody], ...spec }), { partitionKey }));
   }
   app.services.put(stored(action('seen', {}, { slice: 'slice-0' }), { partitionKey: 'team-0' }));
-  const { query } = app.services;
+  const query = app.services.query.bind(app.services);
   let conditions = 0;
   app.services.query = (asked) => ((conditions += conditionsIn(asked.where)), query(asked));
   const { body } = await app.as('nobody')('GET', path);
