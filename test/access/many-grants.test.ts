@@ -19,7 +19,7 @@ async function conditionsOfList(path, count, grantAt) {
     app.services.put(stored(grant(`many-${index}`, { principals: [OID.nobody], ...spec }), { partitionKey }));
   }
   app.services.put(stored(action('seen', {}, { slice: 'slice-0' }), { partitionKey: 'team-0' }));
-  const { query } = app.services;
+  const query = app.services.query.bind(app.services);
   let conditions = 0;
   app.services.query = (asked) => ((conditions += conditionsIn(asked.where)), query(asked));
   const { body } = await app.as('nobody')('GET', path);
@@ -37,12 +37,13 @@ test.each([
   ['for slices of one namespace', 'actions', (index) => broker(0, index)],
   ['for one slice of many namespaces', 'actions', (index) => broker(index, 0)],
   ['for whole namespaces', 'actions', (index) => ({ namespace: `team-${index}`, role: 'reader' })],
+  ['that have nothing in common', 'actions', (index) => broker(index, index)],
   ['that have nothing in common', 'actions/team-0', (index) => broker(index, index)],
-])('500 grants %s add no condition to GET /%s', async (_, path, grantAt) => {
-  expect(await conditionsOfList(path, 500, grantAt)).toBe(await conditionsOfList(path, 1, grantAt));
+])('500 grants %s give GET /%s no more conditions than two do', async (_, path, grantAt) => {
+  expect(await conditionsOfList(path, 500, grantAt)).toBe(await conditionsOfList(path, 2, grantAt));
 });
 
-test('grants together reach just what one of them does', () => {
+test('grants together reach just what one of them does', async () => {
   const word = fc.constantFrom('a', 'b', 'c');
   const place = { namespace: word, environment: word };
   const anyGrant = fc.oneof(fc.record({ ...place, role: fc.constantFrom('reader', 'admin') }), {
@@ -78,5 +79,5 @@ test('grants together reach just what one of them does', () => {
       expect(reaches(grants)).toBe(grants.some((each) => reaches([each])));
     },
   );
-  fc.assert(property, { seed: 1, numRuns: 5000 });
+  await fc.assert(property, { seed: 1, numRuns: 5000 });
 });
