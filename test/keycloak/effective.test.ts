@@ -36,10 +36,10 @@ test.each([
   expect([access.grants.length > 0, access.changesAt]).toEqual([gives, changesAt]);
 });
 
-test('nothing changes before the time that it names, and something does then', () => {
+test('nothing changes before the time that it names, and something does then', async () => {
   const time = fc.option(fc.integer({ min: 0, max: 20 }), { nil: undefined });
   const sources = fc.array(fc.record({ starts: time, ends: time }), { maxLength: 4 });
-  fc.assert(
+  await fc.assert(
     fc.property(sources, time, fc.integer({ min: 0, max: 20 }), (times, expiresAt, now) => {
       const loans = times
         .filter(({ starts = -1, ends = 99 }) => starts < ends)

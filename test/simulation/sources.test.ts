@@ -34,7 +34,7 @@ async function withAnn(kind, spec) {
       await world.clock.advance(seconds * 1000);
       return grantNames(ann())
         .filter((name) => name !== 'default')
-        .sort();
+        .sort((a, b) => a.localeCompare(b));
     },
     byHand: (change) => change(world.keycloak.api('shop').writes, ann().id),
     role: (name) =>
