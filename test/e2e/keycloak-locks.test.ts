@@ -79,6 +79,51 @@ describe.concurrent('a lock that comes before the account', () => {
     expect(enabled).toEqual([]);
   });
 
+  test.for([true, false])(
+    'outlasts a refused creation and its correction; locked first: %s',
+    async (isFirst) => {
+      const t = await app.tenant();
+      const enabled = enablings(
+        t,
+        (call) => call.startsWith('POST /admin') && Response.json({ errorMessage: 'no' }, { status: 400 }),
+      );
+      await t.entry('ann', { username: 'um', ...(isFirst && { roles: ['veiwer'] }) });
+      await t.reaches('user', 'ann', 'failed');
+      if (!isFirst) {
+        // An attempt that is not answered stays on record.
+        t.gate.refuse = (call) => call.startsWith('POST /admin') && 500;
+        await t.reaches('user', 'ann', 'in-progress');
+      }
+      await cliFor(app, t).ok('lock user ann');
+      await t.entry('ann', { username: 'um' });
+      await t.sync('user', 'ann');
+      const later = enablings(t);
+      await t.entry('ann');
+      await t.reaches('user', 'ann', 'complete', 'locked until idsync unlock');
+      expect([...enabled, ...later]).toEqual([]);
+    },
+  );
+
+  test('is among those of --all, though another has an account of that name', async () => {
+    const t = await app.tenant();
+    await Promise.all([t.entry('ann'), t.entry('later', { username: 'ann', realm: 'lab' })]);
+    await Promise.all([t.reaches('user', 'ann', 'complete'), t.reaches('user', 'later', 'failed')]);
+    expect(await cliFor(app, t).ok('lock user ann --all')).toContain('user "ann" in realm "lab"');
+  });
+
+  test('follows movedFrom, and ends with its document', async () => {
+    const t = await app.tenant();
+    await Promise.all([t.entry('ann', { realm: 'shpo' }), t.action('joiner', {}, 'later')]);
+    await Promise.all([t.reaches('user', 'ann', 'failed'), t.reaches('action', 'joiner', 'blocked')]);
+    for (const name of ['ann', 'joiner']) await cliFor(app, t).ok(`lock user ${name}`);
+    await t.entry('heir', { username: 'ann', movedFrom: 'user/ann' });
+    await t.reaches('user', 'heir', 'complete', 'locked until idsync unlock');
+
+    await Promise.all([t.remove('user', 'ann'), t.remove('action', 'joiner')]);
+    await Promise.all([t.entry('ann', { username: 'bob' }), t.action('joiner', { username: 'gus' })]);
+    expect([await t.signIn('user', 'ann'), await t.signIn('action', 'joiner')]).not.toContain(undefined);
+  });
+
   test('can be taken back before that', async () => {
     const t = await app.tenant();
     await t.entry('ann', { roles: ['veiwer'] });
@@ -193,6 +238,28 @@ describe.skipIf(!hasFederatedSignIn).concurrent('a locked workload', () => {
     expect([code, stderr]).toEqual([1, expect.stringContaining('may still sign in')]);
     t.gate.refuse = () => undefined;
     await t.reaches('workload', 'orders', 'complete', 'locked until idsync unlock');
+    expect(await t.signInAs(ids)).toBeUndefined();
+  });
+
+  test('is not called unlocked while a suspension holds back its edit', async () => {
+    const t = await workloadTenant(app);
+    const cli = cliFor(app, t);
+    const ids = await t.ready('orders');
+    await cli.ok('lock workload orders');
+    await t.keycloak({}, { suspend: true });
+    await t.workload('orders', { roles: ['editor'] });
+    const { code, stderr } = await cli.run('unlock workload orders');
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/may still be disabled.*suspended/)]);
+    await t.keycloak();
+    await t.reaches('workload', 'orders', 'complete', 'trusts');
+    expect(await t.signInAs(ids)).toBeDefined();
+  });
+
+  test('may be one whose document has vanished', async () => {
+    const t = await workloadTenant(app, { rules: { maxPrune: 0 } });
+    const ids = await t.ready('orders');
+    await t.removeOutright('workload', 'orders');
+    await cliFor(app, t).ok('lock workload orders');
     expect(await t.signInAs(ids)).toBeUndefined();
   });
 

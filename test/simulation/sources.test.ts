@@ -1,6 +1,7 @@
 // What an account holds follows from its sources. `Loan` is a made-up one, and this is all the code that it takes.
 import { describe, expect, test } from 'vitest';
 import { SOURCES } from '../../src/keycloak/account/sources.ts';
+import { withOrigin } from '../../src/runtime/origin.ts';
 import { grantNames } from './keycloak.ts';
 
 (SOURCES as any[]).push({
@@ -36,6 +37,12 @@ async function withAnn(kind, spec) {
         .filter((name) => name !== 'default')
         .sort((a, b) => a.localeCompare(b));
     },
+    history: () =>
+      world.stores.state
+        .all()
+        .flatMap(({ happening }) =>
+          happening ? `${happening.reason ?? happening.actor}: ${happening.what}` : [],
+        ),
     byHand: (change) => change(world.keycloak.api('shop').writes, ann().id),
     role: (name) =>
       world.keycloak
@@ -64,6 +71,16 @@ describe('a further source', () => {
     expect(await t.holds()).toEqual(['editor', 'viewer']);
     t.lend([]);
     expect(await t.holds()).toEqual(['viewer']);
+  });
+
+  test('is whom the history names', async () => {
+    const t = await withAnn(USER, ANN);
+    t.lend(['editor'], { ends: t.in(20), origin: { actor: 'lender' } });
+    await t.holds(40);
+    expect(t.history().slice(-2)).toEqual([
+      'lender: add role "editor"',
+      'no source gives it any more: remove role "editor"',
+    ]);
   });
 
   test('is known to the preview and to the audit', async () => {
@@ -106,6 +123,26 @@ describe("a slice's limits", () => {
       ['editor', 'viewer'],
       'complete',
     ]);
+  });
+
+  test('are whom the history names, after an outage too', async () => {
+    const t = await withAnn(ACTION, ASKS);
+    t.apply(ACTION, 'ann', action({ username: 'ann' }));
+    await t.holds();
+    const { api } = t.world.keycloak;
+    const down = () => {
+      throw new Error('503');
+    };
+    t.world.keycloak.api = (realm) => ({ ...api(realm), reads: { ...api(realm).reads, account: down } });
+    const { services } = t.world.stores;
+    const stored = services.get('default', `${SLICE}:main`);
+    services.put(
+      withOrigin({ ...stored, spec: { ...stored.spec, allowedRoles: ['viewer'] } }, { actor: 'narrower' }),
+    );
+    await t.holds();
+    t.world.keycloak.api = api;
+    await t.holds();
+    expect(t.history().at(-1)).toBe('narrower: remove role "editor"');
   });
 
   test('cannot be widened by whoever writes the entry', async () => {

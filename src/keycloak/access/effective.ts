@@ -1,4 +1,5 @@
 // What an account should hold, why, and when that next changes. The passes, the previews and the audit all ask here.
+import type { Origin } from '../../contract/history.ts';
 import type { SliceLimits } from '../kinds.ts';
 import type { Ceiling } from './ceiling.ts';
 import { namesIn, sameName, type GrantName, type Lists } from './grants.ts';
@@ -9,7 +10,9 @@ export interface Source {
   /** Its id. */
   readonly document: string;
   readonly grants: Lists;
-  /** It gives nothing before `starts`, or from `ends` on. */
+  /** Who asked for it, for the history. */
+  readonly origin?: Origin;
+  /** In milliseconds since 1970. It gives nothing before `starts`, or from `ends` on. */
   readonly starts?: number;
   readonly ends?: number;
   readonly limits?: Limits;

@@ -28,6 +28,8 @@ export interface AccountDocuments extends Documents<UserRecord> {
   readonly entry: Entry;
   readonly records: readonly (OnRecord & { readonly stored?: Document })[];
   readonly lock?: DocumentLock;
+  /** That of the document in `movedFrom`, which has no account to hand on with it. */
+  readonly sourceLock?: DocumentLock;
   /**
    * A document asks for the account, and has yet to get it: with `movedFrom`, from an entry that is being deleted, or by
    * being applied again while the account is retired.
@@ -80,7 +82,11 @@ export async function readDocuments(
     stores,
     found.filter(({ type }) => type !== LOCK),
   );
-  const lock = [lockAmong(found, self)].find((each) => each?.environment === entry.environment);
+  const lockOf = (holder: string | undefined): DocumentLock | undefined =>
+    [lockAmong(found, holder ?? '')].find(
+      (each) => each?.environment === (entry.environment ?? each?.environment),
+    );
+  const lock = lockOf(self);
 
   const records: AccountDocuments['records'][number][] = [];
   for (const each of stored) records.push({ ...apart(each), holder: await holderOf(stores, entry, each) });
@@ -91,6 +97,7 @@ export async function readDocuments(
     entry,
     records,
     lock,
+    sourceLock: own || lock ? undefined : lockOf(source),
     needsFinalizer: entry.type === 'declared' || own !== undefined,
   };
   if (entry.type !== 'deleting') return read;

@@ -69,7 +69,7 @@ async function readFacts(
   { forced, sent, refusals }: Progress<Accounts>,
   reading: Reading,
 ): Promise<Facts> {
-  const { entry, records, isAwaited, lock } = documents;
+  const { entry, records, isAwaited, sourceLock, lock = sourceLock } = documents;
   const { options, namespace } = context;
 
   const { account, ...claim } = claimOf(entry, records);

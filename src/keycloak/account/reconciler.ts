@@ -1,6 +1,7 @@
 // Accounts, as the engine runs, previews and checks them. Their fate is decided in plan/plan.ts.
+import { ConflictError } from '../../reconcile/errors.ts';
 import type { JsonObject } from '../../reconcile/json.ts';
-import { confirmLock } from '../engine/document-lock.ts';
+import { confirmLock, saveLock } from '../engine/document-lock.ts';
 import type { Reconciler } from '../engine/reconciler.ts';
 import { confirmDocument } from '../engine/steps.ts';
 import { sameUser } from '../names.ts';
@@ -34,12 +35,17 @@ export const accounts: Reconciler<Accounts> = {
   wording,
   rivals,
 
-  prepare: ({ options }, { id, records }) =>
-    storeUpgrades(
-      options.runtime,
+  async prepare({ options: { runtime }, namespace }, { id, entry, records, sourceLock }) {
+    await storeUpgrades(
+      runtime,
       id,
       records.flatMap(({ record, stored }) => (stored ? { ...record, stored } : [])),
-    ),
+    );
+    if (sourceLock?.verb !== 'lock') return;
+    const { stored: _, ...lock } = sourceLock;
+    await saveLock(runtime.stores.state, namespace, documentOf(asOwner(entry)), undefined, lock);
+    throw new ConflictError('it has taken over a lock');
+  },
 
   async confirm(context, documents, { intent, write }, record) {
     // What decided that an account is to go must still stand.
@@ -57,11 +63,13 @@ export const accounts: Reconciler<Accounts> = {
       [facts.refusal, verdict].find((each) => isFor(each, 'AlreadyDeclared')),
     ),
 
-  async finish({ stores }, { documents: { entry, records, lock }, facts: { refusal } }) {
-    // The account's own record has the lock from now on, whoever comes to own it.
+  async finish({ stores }, { documents: { entry, records, lock }, facts: { refusal }, verdict }) {
+    // Once there is an account its own record has the lock, whoever comes to own it.
     const { account, takes } = claimOf(entry, records);
-    if (lock && (lock.verb === 'unlock' || (account?.record.lock && !takes)))
-      await stores.state.remove(lock.stored);
+    const isHandedOn =
+      !takes && account?.record.life.id !== undefined && (account.record.lock ?? lock?.verb === 'unlock');
+    const isGone = verdict === undefined && entry.action === undefined;
+    if (lock && (isHandedOn || isGone)) await stores.state.remove(lock.stored);
     return statusFields({ ...entry, refusal }, records);
   },
 };

@@ -15,6 +15,7 @@ import { refusalMemo, standingRefusal } from '../account/entry.ts';
 import { secretIn } from '../account/kind.ts';
 import { changed } from '../account/plan/ownership.ts';
 import { isInUse } from '../account/plan/patch.ts';
+import { readLock } from '../engine/document-lock.ts';
 import { wakeEntry } from '../engine/wake.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, type ActionSpec, type UserSpec } from '../kinds.ts';
 import { entryName, sameRealm, SLICE_LABEL } from '../names.ts';
@@ -150,7 +151,16 @@ export function actionHandler(runtime: Runtime): Handler<ActionSpec, RunContext>
     const { client, run } = context;
     client.skipSweep();
     const { entries, lost } = await recover(runtime, action, context);
-    if (entries.length + lost.length === 0) return undefined;
+    if (entries.length + lost.length === 0) {
+      // Else the next action of this name would get the lock, for whomever it asks.
+      const lock = await readLock(
+        runtime.stores.state,
+        action.namespace,
+        documentId(ACTION.kind, action.name),
+      );
+      if (lock) await runtime.stores.state.remove(lock.stored);
+      return undefined;
+    }
     if (action.document === undefined) {
       const successor = await run.store.read(action.namespace, documentId(ACTION.kind, action.name));
       // A restore looks just like this, so it is pruning that deletes the user, within maxPrune.

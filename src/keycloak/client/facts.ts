@@ -37,6 +37,8 @@ export interface Place {
   readonly records: readonly ClientRecord[];
   /** The id of a client that idsync makes here. */
   readonly newId: string;
+  /** Set if it was opened for a lock or an unlock, though its Keycloak resource is suspended. */
+  readonly suspension?: Verdict;
   readonly client?: WorkloadClient;
   readonly account?: { readonly id: string; readonly enabled: boolean };
   /** Its roles and groups. */
@@ -76,6 +78,4 @@ export interface Facts {
   readonly unreached: readonly Unreached[];
   /** The latest lock, or an unlock that has yet to be carried out. */
   readonly lock?: Pick<DocumentLock, 'verb' | 'by'>;
-  /** Set if the places were opened, for that, through a Keycloak resource that is suspended. */
-  readonly suspension?: Verdict;
 }

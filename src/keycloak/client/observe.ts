@@ -138,7 +138,7 @@ async function readFacts(
     workload: workload.type === 'declared' ? { ...workload, home: await homeOf(workload.spec) } : workload,
     identity,
     lock,
-    suspension: opened.find((way) => way.suspension)?.suspension,
+
     places: seen.filter((each) => 'realm' in each),
     // A spec that leads nowhere is no trace of a client.
     unreached: seen
@@ -178,7 +178,7 @@ function merged(ways: readonly Way[]): Way[] {
 }
 
 async function readPlace(
-  { opened, keycloak, environment, deleteAfter, records }: Way,
+  { opened, keycloak, environment, deleteAfter, records, suspension }: Way,
   mark: string,
 ): Promise<Place | Unreached> {
   if (opened.type === 'closed' || opened.type === 'missing')
@@ -195,7 +195,7 @@ async function readPlace(
     const account =
       client && !client.altered.includes(SERVICE_ACCOUNT) ? await api.serviceAccount(client.id) : undefined;
     const grants = account ? [...(await api.rolesOf(account.id)), ...(await api.groupsOf(account.id))] : [];
-    return { keycloak, environment, realm, deleteAfter, records, newId, client, account, grants };
+    return { keycloak, environment, realm, deleteAfter, records, suspension, newId, client, account, grants };
   } catch (error) {
     return { records, obstacle: verdictOnError(error), isMissing: false };
   }

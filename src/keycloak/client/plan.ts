@@ -34,12 +34,12 @@ export const IDENTITY_UNKNOWN = 'IdentityUnknown';
 const WAIT = 60_000;
 
 export function planWorkload(facts: Facts): Plan {
-  const { workload, suspension, now } = facts;
+  const { workload, now } = facts;
   const asked =
     workload.type === 'declared' || workload.type === 'malformed'
       ? planStayer(facts, workload)
       : planLeaver(facts);
-  const plan = suspension ? whileSuspended(facts, asked, suspension) : asked;
+  const plan = unlessSuspended(facts, asked);
   // A retired client is deleted when its time is up.
   const times = [...recordsIn(facts), ...plan.steps.flatMap(({ record }) => record ?? [])].flatMap(
     ({ keptUntil = now }) => (keptUntil > now ? keptUntil : []),
@@ -119,9 +119,26 @@ function planStayer(facts: Facts, workload: Extract<Workload, { type: 'declared'
 }
 
 /** A suspension holds back edits, repairs and deletions. An unlock goes through only if it would outrun none of them. */
-function whileSuspended(facts: Facts, { steps }: Plan, verdict: Verdict): Plan {
-  if (isLocked(facts)) return { steps: facts.places.flatMap((place) => disabling(facts, place)), verdict };
-  return { steps: steps.every(({ write }) => write?.type === 'trust') ? steps : [], verdict };
+function unlessSuspended(facts: Facts, plan: Plan): Plan {
+  let { steps, verdict } = plan;
+  for (const place of facts.places.filter(({ suspension }) => suspension)) {
+    const isHere = ({ subject }: Step): boolean => subject.realmKey === place.realm.key;
+    const isOnlyUnlock =
+      !isLocked(facts) && steps.filter(isHere).every(({ write }) => write?.type === 'trust');
+    if (!formerPlaces(facts).includes(place) || (!isOnlyUnlock && steps.some(isHere)))
+      verdict = place.suspension;
+    if (isOnlyUnlock) continue;
+    // What waits would have waited for the steps that are held back.
+    const isHeld = (step: Step): boolean =>
+      isHere(step) || (step.waits === true && !formerPlaces(facts).includes(place));
+    steps = [...(isLocked(facts) ? disabling(facts, place) : []), ...steps.filter((step) => !isHeld(step))];
+  }
+  return { steps, verdict };
+}
+
+/** Whether a client that is not retired may be as it was before a lock or an unlock. */
+export function isUnseen({ unreached }: Facts): boolean {
+  return unreached.some(({ records }) => records.some(({ keptUntil }) => keptUntil === undefined));
 }
 
 export function recordsIn({ places, unreached }: Facts): ClientRecord[] {

@@ -9,9 +9,9 @@ import type { Reconciler, Round, Subject } from '../engine/reconciler.ts';
 import { confirmDocument } from '../engine/steps.ts';
 import { WORKLOAD } from '../kinds.ts';
 import type { RealmApi } from '../ports.ts';
-import type { Facts } from './facts.ts';
+import type { Facts, Place } from './facts.ts';
 import { observe, readDocuments, type Clients } from './observe.ts';
-import { describeWrite, planWorkload, recordsIn, type Step, type Write } from './plan.ts';
+import { describeWrite, isOpen, isUnseen, planWorkload, recordsIn, type Step, type Write } from './plan.ts';
 import { clientRecordId, draftOfClient, viaOf, type ClientRecord } from './record.ts';
 
 export const clients: Reconciler<Clients> = {
@@ -73,7 +73,12 @@ export const clients: Reconciler<Clients> = {
   },
 
   async finish({ stores }, { documents: { lock }, facts, steps }) {
-    const isCarriedOut = facts.unreached.length === 0 && !steps.some(({ write }) => write?.type === 'trust');
+    const isHeldBack = (place: Place): boolean =>
+      place.suspension !== undefined && !isOpen(place) && place.records.some(({ resource }) => resource);
+    const isCarriedOut =
+      !isUnseen(facts) &&
+      !facts.places.some(isHeldBack) &&
+      !steps.some(({ write }) => write?.type === 'trust');
     if (lock?.verb === 'unlock' && isCarriedOut) await stores.state.remove(lock.stored);
     return undefined;
   },

@@ -12,7 +12,7 @@ import { documentOf } from '../account/plan/ownership.ts';
 import type { UserRecord } from '../account/record.ts';
 import { keyOf, readRecord } from '../account/records.ts';
 import { observe } from '../client/observe.ts';
-import { isOpen } from '../client/plan.ts';
+import { isOpen, isUnseen } from '../client/plan.ts';
 import { clients } from '../client/reconciler.ts';
 import { readLock } from '../engine/document-lock.ts';
 import { readKey } from '../engine/preview.ts';
@@ -64,7 +64,7 @@ export async function look(options: KeycloakOptions, lockable: Lockable, verb: V
   const isOut = (): Promise<boolean> =>
     isClient ? areClientsOut(options, namespace, id) : Promise.resolve(!takesAccount(document));
   const done = verb === 'lock' ? locked && (await isOut()) : isClient ? !lock && isIdle : !locked;
-  const said = verdict?.message ?? 'it has yet to be looked at';
+  const said = verdict?.message ?? (document ? 'it has yet to be looked at' : 'its document is gone');
   return {
     accounts: [{ ...lockable.name, ...(isClient ? { isClient } : { isPending: true }) }],
     locked,
@@ -83,8 +83,8 @@ function takesAccount(document: Document | undefined): boolean {
 
 async function areClientsOut(options: KeycloakOptions, namespace: string, id: string): Promise<boolean> {
   const context = requestContext(options, namespace);
-  const { places, unreached } = await observe(context, await readKey(clients, context, id), {});
-  return !places.some(isOpen) && unreached.every(({ records }) => records.length === 0);
+  const facts = await observe(context, await readKey(clients, context, id), {});
+  return !facts.places.some(isOpen) && !isUnseen(facts);
 }
 
 async function atAccount(

@@ -17,7 +17,7 @@ import { documentOf } from '../account/plan/ownership.ts';
 import type { UserRecord } from '../account/record.ts';
 import { findRecords, readRecord, saveRecord } from '../account/records.ts';
 import { subjectOf } from '../account/wording.ts';
-import { readLock, saveLock } from '../engine/document-lock.ts';
+import { readLock, saveLock, type DocumentLock } from '../engine/document-lock.ts';
 import type { Subject } from '../engine/reconciler.ts';
 import { ACTION, KEYCLOAK, WORKLOAD } from '../kinds.ts';
 import type { KeycloakOptions } from '../server/servers.ts';
@@ -35,13 +35,24 @@ export async function setLock(
   const { namespace } = lockable;
   if ('record' in lockable) return markAccount(stores, namespace, lockable.record, verb, by, announce);
   const { document } = lockable;
-  const read = await readLock(stores.state, namespace, document.id);
-  if (verb === 'unlock' && read === undefined) return;
+  if (verb === 'unlock' && !(await readLock(stores.state, namespace, document.id))) return;
   await announce?.();
-  const lock = { verb, by, environment: environmentOf(document) ?? '' };
+  await markDocument(stores, namespace, document.id, {
+    verb,
+    by,
+    environment: environmentOf(document) ?? '',
+  });
+}
+
+async function markDocument(
+  { state }: Stores,
+  namespace: string,
+  id: string,
+  lock: Omit<DocumentLock, 'stored'>,
+): Promise<void> {
   await unlessDoneMeanwhile(
-    saveLock(stores.state, namespace, document.id, read, lock),
-    async () => ((await readLock(stores.state, namespace, document.id))?.verb ?? 'unlock') === verb,
+    saveLock(state, namespace, id, await readLock(state, namespace, id), lock),
+    async () => ((await readLock(state, namespace, id))?.verb ?? 'unlock') === lock.verb,
   );
 }
 
@@ -74,10 +85,10 @@ async function markAccount(
     throw new Refusal(409, `the account of user ${quote(record.username)} has just gone; try again`);
   if (verb === 'unlock' && !record.lock && !record.owner) return;
   await announce?.();
-  // Else a lock that came before the account would be put back on it.
-  const owner = record.owner ?? record.formerOwner;
-  const early = verb === 'unlock' && owner && (await readLock(stores.state, namespace, documentOf(owner)));
-  if (early) await stores.state.remove(early.stored);
+  // A record that has no account yet goes if its document is corrected, so until then the document has the lock too.
+  const owner = record.owner && documentOf(record.owner);
+  if (owner && (record.life.id === undefined || (await readLock(stores.state, namespace, owner))))
+    await markDocument(stores, namespace, owner, { verb, by, environment: record.environment });
   for (const each of [...((stored ?? twins.length === 0) ? [stored] : []), ...twins]) {
     await unlessDoneMeanwhile(
       saveRecord(stores.state, namespace, each, marked(each ?? meant, verb, by)),
@@ -123,7 +134,11 @@ export function subjectOfLock(lockable: Lockable): Subject {
     action: written.kind === ACTION.kind ? written.name : undefined,
     slice: textAt(document, 'spec', 'slice'),
     environment: environmentOf(document),
-    about: { namespace, document: written, account: written.kind === WORKLOAD.kind ? undefined : name },
+    about: {
+      namespace,
+      document: written,
+      account: written.kind === WORKLOAD.kind || name.realm === '' ? undefined : name,
+    },
   };
 }
 

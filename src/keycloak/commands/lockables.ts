@@ -10,26 +10,27 @@ import { isDeleting, ownerOf } from '../../reconcile/resource.ts';
 import { firstFew, quote } from '../../reconcile/text.ts';
 import type { Key } from '../../reconcile/wakes.ts';
 import { nameSchema, parseResource, verdictOf } from '../../runtime/resources.ts';
-import { findAll, type Clause, type Document, type Stores } from '../../runtime/store.ts';
+import { findAll, type Clause, type Draft, type Stores } from '../../runtime/store.ts';
 import { ceilingOf, readCeiling } from '../access/ceiling.ts';
 import { strangerRecord } from '../account/lookup.ts';
 import { documentOf } from '../account/plan/ownership.ts';
 import type { UserRecord } from '../account/record.ts';
 import { findRecords, keyOf, ofDocuments, readRecord } from '../account/records.ts';
 import { isOurAction } from '../action/rules.ts';
+import { clientsOf } from '../client/record.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { entryName, sameUser, type UserRef } from '../names.ts';
 import { isFor } from '../reasons.ts';
 import { isOwnAccount } from '../server/connection.ts';
 import { requestContext } from '../server/context.ts';
 import type { KeycloakOptions } from '../server/servers.ts';
-import { peopleNamed, type Person } from './people.ts';
+import { entriesNamed, peopleNamed } from './people.ts';
 
 export type Lockable = { readonly namespace: string } & (
   | /** An account. A stranger's record is not stored yet. */
     { readonly record: UserRecord }
     /** A workload, or the entry or the action of somebody who has no account yet. */
-  | { readonly document: Document; readonly name: UserRef }
+  | { readonly document: Draft; readonly name: UserRef }
 );
 
 type Account = Extract<Lockable, { record: UserRecord }>;
@@ -84,8 +85,11 @@ export async function lockablesNamed(
   }
   // One who has no account yet makes no name ambiguous either.
   const isOpen = open.some(({ record }) => record.life.stage !== 'stranger');
-  const coming = own || (isOpen && !all) ? [] : await toBeMade(visible, address, people);
-  const meant = [...accounts, ...coming.filter((each) => each.name.realm === (realm ?? each.name.realm))];
+  const coming = own || (isOpen && !all) ? [] : await toBeMade(visible, address);
+  const meant = [
+    ...accounts,
+    ...coming.filter((each) => [undefined, each.name.realm].includes(realm) || each.name.realm === ''),
+  ];
   if (meant.length > 0) return { accounts: meant, unsearched };
   const entry = people[0]?.entry;
   if (entry && !realm)
@@ -103,8 +107,7 @@ const PARAMS = ['username', 'userName', 'Username', 'email', 'Email'] as const;
 async function toBeMade(
   visible: Stores,
   { partition: namespace, name }: Pick<Address, 'partition' | 'name'>,
-  people: readonly Person[],
-): Promise<Extract<Lockable, { document: Document }>[]> {
+): Promise<Extract<Lockable, { document: Draft }>[]> {
   if (!isStorable('-', namespace)) return [];
   const { services } = visible;
   // An action that is waiting, or is refused, has no entry to be found by.
@@ -118,7 +121,7 @@ async function toBeMade(
       ['kind', '=', ACTION.kind],
     ],
   });
-  const entries = people.flatMap(({ entry, record }) => (entry && !record && !ownerOf(entry) ? entry : []));
+  const entries = (await entriesNamed(visible, namespace, name)).filter((entry) => !ownerOf(entry));
   const lockables = await pMap(
     [...entries, ...actions.filter(isOurAction)],
     async (document) => {
@@ -149,11 +152,23 @@ export async function ownRecordOf(
 }
 
 export async function workloadNamed(
-  { services }: Stores,
+  { services, state }: Stores,
   { partition: namespace, name }: Pick<Address, 'partition' | 'name'>,
 ): Promise<Lockables> {
   const id = documentId(WORKLOAD.kind, name);
-  const document = isStorable(id, namespace) ? await services.read(namespace, id) : undefined;
+  const stored = isStorable(id, namespace) ? await services.read(namespace, id) : undefined;
+  // Its client outlives a document that is deleted, or has vanished.
+  const [client] = stored || !isStorable(id, namespace) ? [] : await clientsOf(state, namespace, id);
+  const { environment, ...spec } = client?.record ?? {};
+  const document =
+    stored ??
+    (client && {
+      id,
+      partitionKey: namespace,
+      kind: WORKLOAD.kind,
+      metadata: { labels: { environment } },
+      spec,
+    });
   if (document === undefined)
     throw new Refusal(404, `there is no workload ${quote(name)} in namespace ${quote(namespace)}`);
   const { keycloak = '', realm = '' } = readCeiling(document.spec);

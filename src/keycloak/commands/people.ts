@@ -32,8 +32,7 @@ export async function peopleNamed(
 ): Promise<Person[]> {
   if (!isStorable('-', partition)) return [];
   const [id, email] = [documentId(USER.kind, name), name.toLowerCase()];
-  const own = isStorable(id, partition) ? await stores.services.read(partition, id) : undefined;
-  const entries = [...(own ? [own] : []), ...(await entriesNamed(stores, partition, name))];
+  const entries = await entriesNamed(stores, partition, name);
   const documents = new Set([id, documentId(ACTION.kind, name), ...entries.map((entry) => entry.id)]);
   const retired = name.includes('@') ? await findRecords(stores, partition, RETIRED) : [];
   const records = [
@@ -63,7 +62,7 @@ export async function peopleNamed(
   const bare = entries.filter((entry) => !people.some((each) => each.entry?.id === entry.id));
   const all: Person[] = [
     ...people,
-    ...bare.filter((entry) => entry === own || people.length === 0).map((entry) => ({ entry })),
+    ...bare.filter((entry) => entry.id === id || people.length === 0).map((entry) => ({ entry })),
   ];
   return [...new Map(all.map((each) => [each.record?.stored.id ?? each.entry?.id, each])).values()].sort(
     (a, b) => Number(b.entry?.id === id) - Number(a.entry?.id === id),
@@ -76,16 +75,23 @@ export async function wasDocument(runtime: Runtime, { partition, name }: Address
   return isStorable('-', partition) && (await runtime.stores.state.count({ partition, where })) > 0;
 }
 
-async function entriesNamed({ services }: Stores, partition: string, name: string): Promise<Document[]> {
+/** By their own name, a username, an email or their action's name. */
+export async function entriesNamed(
+  { services }: Stores,
+  partition: string,
+  name: string,
+): Promise<Document[]> {
   const signs: Clause<'services'>[] = [
     ['spec.username', 'equalsIgnoringCase', name],
     ['spec.email', 'equalsIgnoringCase', name],
     ['metadata.owner.name', '=', name],
   ];
-  const found = signs.map((sign) =>
-    findAll(services, { partition, where: [sign, ['kind', '=', USER.kind]] }),
-  );
-  return (await Promise.all(found)).flat();
+  const id = documentId(USER.kind, name);
+  const found = await Promise.all([
+    isStorable(id, partition) ? services.read(partition, id).then((own) => own ?? []) : [],
+    ...signs.map((sign) => findAll(services, { partition, where: [sign, ['kind', '=', USER.kind]] })),
+  ]);
+  return [...new Map(found.flat().map((entry) => [entry.id, entry])).values()];
 }
 
 /** A record's id follows from its username and its place, and the namespace's Keycloaks list the places. */

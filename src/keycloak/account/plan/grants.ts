@@ -23,7 +23,7 @@ export function withinLimits(access: Access, wanted: Reachable, { record, seen }
     ...wanted.faults,
     ...withheld.map((grant): Fault => ({
       reason: 'NotAllowed',
-      message: `its slice does not allow ${describeGrant(grant)}`,
+      message: `its slice ${access.limits?.type === 'slice' && !access.limits.isValid ? 'is missing or malformed, and so ' : ''}does not allow ${describeGrant(grant)}`,
     })),
     ...renamedAmong(held, { access, target, given: record.given.grants }),
   ];

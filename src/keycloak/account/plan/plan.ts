@@ -16,13 +16,15 @@ import { departure, keptUntilOf, planLeaver, removal } from './leaving.ts';
 import { heldOut, holdOf, lockSeen } from './lock-out.ts';
 import { asOwner } from './ownership.ts';
 import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
-import { note, type Plan, type Step } from './steps.ts';
+import { note, recordAfter, type Plan, type Step } from './steps.ts';
 import { upkeep } from './upkeep.ts';
 import { accessEndsAt } from './urgency.ts';
 
 export function planUser(facts: Facts): Plan {
-  const { steps, verdict } = planEntry(facts);
-  const asked = { steps: [...lockSeen(facts), ...steps], verdict };
+  const first = lockSeen(facts);
+  const known = facts.known && { ...facts.known, record: recordAfter(facts.known.record, first) };
+  const { steps, verdict } = planEntry({ ...facts, known });
+  const asked = { steps: [...first, ...steps], verdict };
   const plan = facts.suspension ? whileSuspended(facts, asked, facts.suspension) : asked;
   return { ...plan, dueAt: plan.verdict && facts.access.changesAt, endsAccessAt: accessEndsAt(facts) };
 }
