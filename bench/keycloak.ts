@@ -202,27 +202,29 @@ function realmOf(url, count) {
     // An entry gets one run when it is first seen, and these stand for entries that have had theirs.
     await skipHistory(rig, PASSES);
     await rig.declare();
+    const slice = { serviceType: 'keycloak', keycloak: 'sso', realm: rig.realm, allowedRoles: ROLES };
+    await rig.services.create(resource('SharedServiceSlice', 'named', slice));
     const host = await rig.host(MANUAL);
     await drainFeeds(host, PASSES);
     await drainTimers(rig, host, PASSES);
     await rig.slowDown();
 
-    await rig.services.create(action(count));
-    await rig.resetCounts();
-    // In turn, so that both realms see the same order of events.
-    for (let round = 0; round < 3; round++) for (const pass of PASSES) await drainFeeds(host, [pass]);
-    const counts = await rig.counts();
-    if ((await completeActions(rig)) !== 1) throw new Error('the user was not made');
+    async function oneMore(index, slice) {
+      const { spec, ...rest } = action(count + index);
+      await rig.services.create({ ...rest, spec: { ...spec, slice } });
+      await rig.resetCounts();
+      // In turn, so that both realms see the same order of events.
+      for (let round = 0; round < 3; round++) for (const pass of PASSES) await drainFeeds(host, [pass]);
+      const counts = await rig.counts();
+      if ((await completeActions(rig)) !== index + 1) throw new Error('the user was not made');
+      const { reads, writes } = counts.detail.keycloak;
+      return { admin: reads + writes, cosmos: cosmosOperations(counts) };
+    }
+    const [any, named] = [await oneMore(0, 'main'), await oneMore(1, 'named')];
     await drainTimers(rig, host, PASSES);
     const idle = await idleTicks(rig, host);
     await host.close();
-    const { reads, writes } = counts.detail.keycloak;
-    return {
-      admin: reads + writes,
-      cosmos: cosmosOperations(counts),
-      idle,
-      audit: count > 0 && (await audit(rig, count)),
-    };
+    return { any, named, idle, audit: count > 0 && (await audit(rig, count)) };
   });
 }
 
@@ -242,11 +244,13 @@ export const realm = (scale) =>
     const count = 10_000 * scale;
     const [empty, full] = [await realmOf(url, 0), await realmOf(url, count)];
     return [
-      row(
-        `One more user among ${number(count)}`,
-        'at most 9 admin calls and 40 Cosmos operations, as in an empty realm',
-        `${full.admin} and ${full.cosmos}; empty: ${empty.admin} and ${empty.cosmos}`,
-        [full, empty].every(({ admin, cosmos }) => admin <= 9 && cosmos <= 40),
+      ...Object.entries({ named: 'names its roles', any: 'allows any role' }).map(([slice, what]) =>
+        row(
+          `One more user among ${number(count)}, in a slice that ${what}`,
+          'at most 9 admin calls and 28 Cosmos operations, as in an empty realm',
+          `${full[slice].admin} and ${full[slice].cosmos}; empty: ${empty[slice].admin} and ${empty[slice].cosmos}`,
+          [full[slice], empty[slice]].every(({ admin, cosmos }) => admin <= 9 && cosmos <= 28),
+        ),
       ),
       row(
         `An idle tick of the two Keycloak passes, among ${number(count)} users`,
