@@ -354,7 +354,10 @@ function stepsIn(world, settings, { state, users, addPerson }, writers, pick) {
       audit();
     }),
     'give the name to another': ofAccount((user) => {
-      if (!user.link) return;
+      // Just after an attempt whose id is not on record, nothing tells the two apart. docs/guarantees.md has that window.
+      const isAttempt = ({ username, underWay }) =>
+        username === user.username && underWay?.creationAt > world.clock.now() - 40_000;
+      if (!user.link || world.stores.state.all().some(isAttempt)) return;
       users.delete(user.id);
       addPerson(user.username).story.isSuccessor = true;
       audit();
