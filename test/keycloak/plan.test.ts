@@ -401,6 +401,13 @@ test('once a change of the profile is made, planning again changes nothing', asy
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
+test('a new password signs out an account that a crash has left half made, since it may have been enabled', () => {
+  const halfMade = known({ life: { stage: 'creating' } }, found({ enabled: false }));
+  expect(plan({ passwordRevision: '2' }, [halfMade])[0]).toBe(
+    'storeSecret ann, setPassword ann, signOut ann, enable ann',
+  );
+});
+
 test('a write that is needed a third time fails the entry, and what else ends access still goes', () => {
   const disable = { subject: { ...PLACE, username: 'ann' }, write: { type: 'disable' } };
   const after = (...sent) => plan({ enabled: false, roles: ['viewer'] }, [known()], { sent });

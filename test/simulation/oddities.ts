@@ -578,7 +578,11 @@ function watch(world, settings, { users, canDisable }, writers) {
       )
         yield `user ${user.username} still has access, against ${id}`;
 
-      const others = said.some((each) => each.username === fields.username && each.id !== id);
+      // An account that was renamed by hand still has its owner, who goes by the old name.
+      const isAnothers = user?.story.owner !== undefined && user.story.owner !== entry?.id;
+      const others =
+        said.some((each) => each.username === fields.username && each.id !== id) ||
+        (isAnothers && reason === 'AlreadyDeclared');
       const isRenamed = said.some((each) => each.id === id && each.username !== fields.username);
       if (phase !== 'complete') {
         const why = metadata.deletionTimestamp && entry ? (verdictOf(entry)?.reason ?? '') : reason;

@@ -35,6 +35,8 @@ export interface Wish {
 
 export interface Wishes {
   wishes: Wish[];
+  /** What each slice leaves out of a list that it has. */
+  leftOut: Record<string, string[]>;
   /** Each listed realm's rules, with the durations in milliseconds. */
   realms: Record<string, any>;
   /** Whether the Keycloak `sso` is there to audit its realms. */
@@ -120,7 +122,15 @@ export function wishesOf(documents): Wishes {
   const sso = find('Keycloak', 'sso', 'dev');
   const suspended = sso?.spec.suspend === true;
   const audits = sso?.spec.realms?.length === 2 && !suspended && !sso.metadata.deletionTimestamp;
-  return { wishes, realms, audits, suspended };
+  const leftOut = Object.fromEntries(
+    documents
+      .filter(({ kind }) => kind === 'SharedServiceSlice')
+      .map(({ metadata, spec }) => [
+        metadata.name,
+        sorted(spec.allowedRoles, spec.allowedClientRoles, spec.allowedGroups).leftOut,
+      ]),
+  );
+  return { wishes, realms, audits, suspended, leftOut };
 }
 
 export const endsAccess = ({ enabled, expiresAt }: any, now) =>

@@ -276,11 +276,14 @@ export function watchRules(world) {
         past.hasMoved(id) || versions(id).some(({ isAction, name }) => isAction && !name);
       const isKnown =
         !askers.some(isAdrift) && grant !== 'auditor' && !user.story.forgotten && !isLate(ONE_RUN);
-      if (
-        event === 'revoke' &&
-        isKnown &&
-        !wishesIn(since((user.story.ownedAt ?? 0) - 3 * ONE_RUN)).some(isTaken)
-      )
+      const states = since((user.story.ownedAt ?? 0) - 3 * ONE_RUN);
+      // A slice takes back from the user of an action that is missing too.
+      const isOrphansSlice = ({ wishes, leftOut }) =>
+        askers.some(
+          (id) =>
+            !wishes.some((wish) => wish.id === id) && leftOut[versions(id).at(-1)?.slice]?.includes(grant),
+        );
+      if (event === 'revoke' && isKnown && !wishesIn(states).some(isTaken) && !states.some(isOrphansSlice))
         violate(`user ${name} lost ${grant}, which nobody took back`);
     }
   }

@@ -41,8 +41,9 @@ export function credentialSteps(
   const isSecretless = work ? work === 'remove' : ['own', 'none'].includes(user.credential.password);
   // Whoever had the old password may have a session.
   const isOpen = known.seen.type === 'found' && known.seen.account.enabled && !known.seen.directory;
-  const owesSignOut =
-    user.credential.owesSignOut || (work && (user.life.stage === 'live' || isOpen)) || undefined;
+  // A crash can leave an account that has been enabled on record as half made.
+  const wasUsable = user.life.stage === 'live' || isOpen || user.credential.password === 'confirmed';
+  const owesSignOut = user.credential.owesSignOut || (work && wasUsable) || undefined;
   const signOut: Step = {
     subject: user,
     write: { type: 'signOut' },
