@@ -89,6 +89,11 @@ describe('the linter', () => {
       mkdirSync(dirname(path), { recursive: true });
       writeFileSync(path, `${code}\n`);
     }
+    for (const [name, other] of ['AB', 'BA'])
+      writeFileSync(
+        join(cwd, `src/${name}.ts`),
+        `import type { ${other} } from './${other}.ts';\nexport interface ${name} { other?: ${other} }\n`,
+      );
     const oxlint = resolve('node_modules/oxlint/bin/oxlint');
     const { stdout } = spawnSync(process.execPath, [oxlint, '--format', 'json'], { cwd, encoding: 'utf8' });
     rmSync(cwd, { recursive: true });
@@ -97,6 +102,11 @@ describe('the linter', () => {
 
   test.each(REFUSED)('refuses in %s: %s', (folder, code) => {
     expect(rulesBrokenBy(folder, code).join()).toMatch(/no-restricted|no-async-await/);
+  });
+
+  test('refuses a circle of types', () => {
+    const ofA = diagnostics.filter(({ filename }) => filename === 'src/A.ts');
+    expect(ofA.map(({ code }) => code)).toEqual([expect.stringContaining('no-cycle')]);
   });
 
   test.each(ALLOWED)('allows in %s: %s', (folder, code) => {

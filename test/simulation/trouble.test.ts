@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { failure } from '../../src/adapters/failures.ts';
 import { carryOut, setLock } from '../../src/keycloak/commands/lock.ts';
 import { lockablesNamed } from '../../src/keycloak/commands/lockables.ts';
+import { RefusedError } from '../../src/keycloak/ports.ts';
 import { OutageError } from '../../src/reconcile/errors.ts';
 import { timestamp } from '../../src/reconcile/time.ts';
 import { requestRun } from '../../src/runtime/records.ts';
@@ -188,6 +189,21 @@ describe('after an outage of Keycloak', () => {
     await t.pass(365);
     t.server = () => {};
     expect(await t.secondsUntil(() => hasEnded(t))).toBeLessThanOrEqual(TICK / SECOND + 5);
+  });
+
+  test('but a lock-out that it refuses backs off, and so does not fill the history', async () => {
+    const t = start();
+    t.declare('ann');
+    await t.pass(30);
+    const { keycloak } = t.world;
+    const { api } = keycloak;
+    let tries = 0;
+    const setEnabled = () => (tries++, Promise.reject(new RefusedError('no', 403)));
+    keycloak.api = (realm) => ({ ...api(realm), writes: { ...api(realm).writes, setEnabled } });
+    t.amend(USER, 'ann', { enabled: false });
+    await t.pass(600);
+    expect(tries).toBeGreaterThan(3);
+    expect(tries).toBeLessThan(20);
   });
 
   test('five who have expired are out before a joiner is made', async () => {

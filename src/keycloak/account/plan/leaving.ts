@@ -157,9 +157,9 @@ function whileRetired(
   const isAbsent = seen.type === 'unknown' ? life.retirement.isAbsent : seen.type !== 'found' || undefined;
   const retirement = { ...life.retirement, until: keptUntilOf(known), isAbsent };
   // Pruning only marks the record, so the history hears of it here.
-  const isUntold = !isNews && life.by !== undefined && seen.type === 'found';
-  const news = { life: { ...life, retirement, by: isUntold ? undefined : life.by }, unlockedBy: undefined };
-  const told = isUntold ? [{ subject: user, note: newsOf(known) }] : [];
+  const isPruned = !isNews && life.by !== undefined && seen.type === 'found';
+  const news = { life: { ...life, retirement, by: isPruned ? undefined : life.by }, unlockedBy: undefined };
+  const told = isPruned ? [{ subject: user, note: newsOf(known) }] : [];
   const isAtRest = !user.owner && user.lockOut?.progress === 'done' && user.lock?.isSeen !== false;
   return {
     steps: [...told, ...locked, ...note(user, news)],
