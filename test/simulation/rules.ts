@@ -29,7 +29,8 @@ export function watchRules(world) {
     if (verdict?.reason === 'AlreadyDeclared' && !after.metadata.owner) refused.set(id, spec);
     if (verdict?.phase === 'complete' && refused.has(id) && !world.stateRestored)
       violate(`${id} was refused a name, and has got it with no edit`);
-    const isEventsAlone = after?.metadata.deletionTimestamp && verdictOf(before)?.phase === 'complete';
+    const isEventsAlone =
+      after?.metadata.deletionTimestamp && before && verdictOf(before)?.phase === 'complete';
     if (after?.kind === 'KeycloakUser' && verdict?.phase === 'complete' && !isEventsAlone) onComplete(after);
     if (!after && before.metadata.deletionTimestamp && !before.metadata.owner) onGone(id);
   });
