@@ -3,6 +3,8 @@ import { grantKind } from './access/grant.ts';
 import { clusterKind, spcKind } from './identity/kind/kinds.ts';
 import { identityKind } from './identity/managed/kind.ts';
 import { actionKind, sliceKind } from './keycloak/action/kind.ts';
+import { assignmentKind } from './keycloak/assignment/kind.ts';
+import { profileKind } from './keycloak/profile/kind.ts';
 import { keycloakKind } from './keycloak/realm/kind.ts';
 import { userKind } from './keycloak/account/kind.ts';
 import { workloadKind, workloadsUsing } from './keycloak/client/kind.ts';
@@ -14,9 +16,11 @@ export const KINDS = [
   // Neither half knows of the other, so they are joined here.
   { ...identityKind, dependants: workloadsUsing },
   keycloakKind,
+  profileKind,
   sliceKind,
   userKind,
   actionKind,
+  assignmentKind,
   workloadKind(identityKind),
   grantKind,
 ];

@@ -29,6 +29,8 @@ var containers = [
       'spec/params/userName'
       'spec/params/Username'
       'spec/principals/*'
+      'spec/profile/?'
+      'spec/profiles/*'
       'spec/slice'
       'spec/username'
       'status/phase'

@@ -5,17 +5,16 @@ import { GRANTS, SLICES } from '../contract/kinds.ts';
 import { defineKind } from '../kind/define.ts';
 import { isDeleting } from '../reconcile/resource.ts';
 import { counted } from '../reconcile/text.ts';
-import { nameSchema, parseResource } from '../runtime/resources.ts';
+import { nameSchema, parseResource, principalsSchema } from '../runtime/resources.ts';
 import { findAll, type Store } from '../runtime/store.ts';
 
 const MAX_LISTED = 200;
 
 const grantSpec = z
   .strictObject({
-    principals: z
-      .array(z.guid({ error: 'must be an Entra object id, which idsync whoami shows' }))
-      .max(MAX_LISTED, `must hold at most ${MAX_LISTED} ids`)
-      .describe('The object ids of users, managed identities or service principals. Not of groups.'),
+    principals: principalsSchema.describe(
+      'The object ids of users, managed identities or service principals. Not of groups.',
+    ),
     role: z.enum(ROLES),
     slices: z
       .array(nameSchema)

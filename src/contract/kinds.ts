@@ -40,9 +40,11 @@ export const BUILT_IN_KINDS = [
     inDiff: true,
   },
   { kind: 'Keycloak', singular: 'keycloak', plural: 'keycloaks', ...inServices, inSyncAll: true },
+  { kind: 'AccessProfile', singular: 'profile', plural: 'profiles', ...inServices, inSyncAll: false },
   { kind: 'SharedServiceSlice', singular: 'slice', plural: 'slices', ...inServices, inSyncAll: false },
   { kind: 'KeycloakUser', singular: 'user', plural: 'users', ...inServices, inSyncAll: false },
   { kind: 'SharedServiceAction', singular: 'action', plural: 'actions', ...inServices, inSyncAll: true },
+  { kind: 'Assignment', singular: 'assignment', plural: 'assignments', ...inServices, inSyncAll: false },
   {
     kind: 'KeycloakWorkload',
     singular: 'workload',
@@ -54,8 +56,19 @@ export const BUILT_IN_KINDS = [
   { kind: 'AccessGrant', singular: 'grant', plural: 'grants', ...inServices, inSyncAll: false, inDiff: true },
 ] as const satisfies KindNames[];
 
-export const [CLUSTERS, SPCS, IDENTITIES, KEYCLOAKS, SLICES, USERS, ACTIONS, WORKLOADS, GRANTS] =
-  BUILT_IN_KINDS;
+export const [
+  CLUSTERS,
+  SPCS,
+  IDENTITIES,
+  KEYCLOAKS,
+  PROFILES,
+  SLICES,
+  USERS,
+  ACTIONS,
+  ASSIGNMENTS,
+  WORKLOADS,
+  GRANTS,
+] = BUILT_IN_KINDS;
 
 /** Words that stand where a kind would, in a route or a command. */
 export const RESERVED_WORDS = ['all', 'doctor', 'health', 'kinds', 'plan', 'retired', 'status', 'sync'];

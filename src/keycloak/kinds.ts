@@ -9,7 +9,7 @@ export const MAX_GRANTS = 200;
 export const ANY = '*';
 
 /** Names of realms, roles and clients go into URL paths, where "." and ".." would lead elsewhere. */
-const label = z
+export const label = z
   .string()
   .min(1, 'must not be empty')
   .max(255, 'must be at most 255 characters')
@@ -41,7 +41,7 @@ function without<T extends z.ZodType>(field: string, schema: T): z.ZodType<z.out
 }
 
 /** Which names there can be is for the realm's user profile to say. */
-const username = z
+export const username = z
   .string()
   .min(1, 'must not be empty')
   .max(255, 'must be at most 255 characters')
@@ -64,7 +64,7 @@ const attributeValue = z.string().min(1, 'must not be empty');
 const profileText = z.string().max(255, 'must be at most 255 characters');
 const clientRoles = mapOf(label, listOf(label, 'roles'));
 
-function duration(form: string, least = 0, most = Infinity): z.ZodString {
+export function duration(form: string, least = 0, most = Infinity): z.ZodString {
   const error = `must be a duration ${form}`;
   return z.string({ error }).refine((text) => {
     try {
@@ -78,7 +78,21 @@ function duration(form: string, least = 0, most = Infinity): z.ZodString {
 const revision = z.union([z.string().max(255), z.int()], { error: 'must be text or a whole number' });
 const TIME_FORM =
   'must be a date such as 2030-06-30, or a time with its zone such as 2030-06-30T17:00:00+02:00';
+export const time = z.string({ error: TIME_FORM }).refine((text) => parseTime(text) !== undefined, TIME_FORM);
 const MAX_LINKS = 20;
+
+export const profileNames = listOf(nameSchema, 'profiles');
+
+export const attributesSchema = mapOf(
+  attributeName,
+  z.union([attributeValue, z.array(attributeValue)], { error: 'must be text in quotes, or a list of such' }),
+);
+
+export const listsShape = {
+  roles: listOf(label, 'roles').optional().describe("Realm roles, besides the realm's default role."),
+  clientRoles: clientRoles.optional().describe('Roles by client id.'),
+  groups: listOf(groupPath, 'groups').optional().describe("Group paths, besides the realm's default groups."),
+};
 
 export const realmSchema = z
   .strictObject({
@@ -138,21 +152,14 @@ export const accountShape = {
   firstName: profileText.optional(),
   lastName: profileText.optional(),
   enabled: z.boolean().optional(),
-  expiresAt: z
-    .string({ error: TIME_FORM })
-    .refine((text) => parseTime(text) !== undefined, TIME_FORM)
+  startsAt: time.optional().describe('Until then the user is disabled. A date means its start, in UTC.'),
+  expiresAt: time
     .optional()
     .describe('When the user is disabled and signed out. A date means its start, in UTC.'),
   emailVerified: z.boolean().optional(),
-  roles: listOf(label, 'roles').optional().describe("Realm roles, besides the realm's default role."),
-  clientRoles: clientRoles.optional().describe('Roles by client id.'),
-  groups: listOf(groupPath, 'groups').optional().describe("Group paths, besides the realm's default groups."),
-  attributes: mapOf(
-    attributeName,
-    z.union([attributeValue, z.array(attributeValue)], {
-      error: 'must be text in quotes, or a list of such',
-    }),
-  ).optional(),
+  ...listsShape,
+  profiles: profileNames.optional().describe('The AccessProfiles that the user holds. Left out, none.'),
+  attributes: attributesSchema.optional(),
   requiredActions: listOf(label, 'actions').optional().describe('Each is asked of the user once.'),
   password: z
     .enum(['generated', 'temporary', 'none'])
@@ -211,6 +218,10 @@ const sliceLimitsShape = {
     .optional()
     .describe('The client roles that actions may ask for, by client id, or ["*"].'),
   allowedGroups: z.array(groupPath).optional().describe('The groups that actions may ask for.'),
+  allowedProfiles: z
+    .array(nameSchema)
+    .optional()
+    .describe('The profiles that the users of its actions may hold.'),
   allowedAttributes: z.array(attributeName).optional().describe('The attributes that actions may set.'),
   allowedIdentityProviders: z.array(label).optional().describe('The aliases that actions may link to.'),
 };

@@ -21,6 +21,12 @@ export const nameSchema = z
     'must be 1 to 200 lowercase letters, digits, ".", "_" or "-", with a letter or digit at each end',
   );
 
+const MAX_PRINCIPALS = 200;
+
+export const principalsSchema = z
+  .array(z.guid({ error: 'must be an Entra object id, which idsync whoami shows' }))
+  .max(MAX_PRINCIPALS, `must hold at most ${MAX_PRINCIPALS} ids`);
+
 export const metadataShape = {
   name: nameSchema,
   namespace: nameSchema.optional(),

@@ -35,6 +35,8 @@ export const INDEXED = {
     'spec.params.userName',
     'spec.params.Username',
     'spec.principals.*',
+    'spec.profile',
+    'spec.profiles.*',
     'spec.slice',
     'spec.username',
     'status.phase',
@@ -80,7 +82,7 @@ export type Clause<C extends Container> =
   | readonly [readonly Path<C>[], 'startsWithIgnoringCase', string]
   | readonly [label: string, 'labelIs', string]
   | readonly [list: 'watches', 'has', string]
-  | readonly [list: 'spec.principals', 'hasIgnoringCase', string]
+  | readonly [list: 'spec.principals' | 'spec.profiles', 'hasIgnoringCase', string]
   /** It holds if all the clauses of any one list do. */
   | readonly [null, 'anyOf', readonly (readonly Clause<C>[])[]];
 
