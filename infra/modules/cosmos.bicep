@@ -29,7 +29,7 @@ var containers = [
       'spec/params/userName'
       'spec/params/Username'
       'spec/principals/*'
-      'spec/profile/?'
+      'spec/profile'
       'spec/profiles/*'
       'spec/slice'
       'spec/username'
