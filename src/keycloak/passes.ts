@@ -9,19 +9,23 @@ import { sweep, SWEEP } from '../runtime/history.ts';
 import { versionOf } from '../runtime/inputs.ts';
 import type { Pass, PassWake, Runtime } from '../runtime/pass.ts';
 import { nameSchema, specHash, verdictOf } from '../runtime/resources.ts';
-import { findAll, scan, type Document } from '../runtime/store.ts';
+import { findAll, scan, type Clause, type Document } from '../runtime/store.ts';
 import { ownKey } from '../runtime/watch.ts';
 import { ceilingOf } from './access/ceiling.ts';
 import { accounts } from './account/reconciler.ts';
 import { SOURCES } from './account/sources.ts';
 import { actionHandler } from './action/pass.ts';
 import { isOurAction } from './action/rules.ts';
-import { reconcileSlice } from './action/slice.ts';
+import { reconcileAssignment } from './assignment/pass.ts';
+import { ASSIGNMENT } from './assignment/spec.ts';
 import { clients } from './client/reconciler.ts';
+import { reconcileDefinition } from './definitions.ts';
 import { reconcile } from './engine/run.ts';
 import { ofActionRun, ofEntryRun, ofKeycloakRun } from './expected.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from './kinds.ts';
 import { keycloakKey } from './names.ts';
+import { concernedBy } from './profile/holders.ts';
+import { PROFILE } from './profile/spec.ts';
 import { keycloakHandler } from './realm/pass.ts';
 import { isFor } from './reasons.ts';
 import { newServers, type KeycloakOptions } from './server/servers.ts';
@@ -77,7 +81,7 @@ const WATCHED = SOURCES.flatMap(({ watches }) => watches ?? []);
 
 /** A source's status is nothing to those who hold it. */
 function fingerprint(document: Document): string {
-  return WATCHED.some(({ kind }) => kind === document.kind)
+  return [PROFILE, ...WATCHED].some(({ kind }) => kind === document.kind)
     ? digest(
         document._rid,
         generationOf(document),
@@ -88,7 +92,7 @@ function fingerprint(document: Document): string {
     : document._etag;
 }
 
-/** Its keys are KeycloakUsers, accounts with no owner, workloads, slices, Keycloak resources, and the sweep of the history. Each takes a lease. */
+/** Its keys are KeycloakUsers, accounts with no owner, workloads, assignments, profiles, slices, Keycloak resources, and the sweep of the history. Each takes a lease. */
 function keycloakPass(options: KeycloakOptions): Pass<'services'> {
   const { runtime, identities } = options;
   const servers = newServers(options);
@@ -96,7 +100,7 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
 
   /** The id tells a key's kind. Only a document that is stored under the wrong one has to be read for it. */
   async function kindOf({ partition, name }: Key): Promise<unknown> {
-    const kind = [USER, WORKLOAD, SLICE, KEYCLOAK].find((each) =>
+    const kind = [USER, ASSIGNMENT, WORKLOAD, PROFILE, SLICE, KEYCLOAK].find((each) =>
       name.startsWith(documentId(each.kind, '')),
     )?.kind;
     return kind ?? (await runtime.stores.services.read(partition, name))?.kind;
@@ -117,6 +121,34 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
         });
     }
     return wakes;
+  }
+
+  /** A profile's or a slice's own key, and those of all that it bears on. Their flood delays nobody else. */
+  async function definitionWakes(document: Document): Promise<Wake[]> {
+    const { partitionKey: partition, id } = document;
+    const version = versionOf(document, { fingerprint });
+    const lane = laneOf(document, runtime.clock.now());
+    const having = (...where: Clause<'services'>[]): Promise<string[]> =>
+      findAll(runtime.stores.services, { partition, where }).then((found) => found.map((each) => each.id));
+    const names =
+      document.kind === PROFILE.kind
+        ? [
+            ...(await concernedBy(runtime.stores, document)).keys,
+            // They may be blocked for want of it.
+            ...(await having(['status.phase', '=', 'blocked'], ['kind', 'in', [PROFILE.kind, SLICE.kind]])),
+          ]
+        : await having(['spec.slice', '=', nameInId(id)], ['kind', '=', ASSIGNMENT.kind]);
+    const wake = (name: string, prefix: string): Wake => ({
+      key: { partition, name },
+      type: 'changed',
+      version,
+      lane: `${prefix} ${lane}`,
+    });
+    return [
+      wake(id, 'definitions'),
+      ...names.filter((name) => name !== id).map((name) => wake(name, 'holders')),
+      ...(await holderWakes(document)),
+    ];
   }
 
   /** The workload's own key or, for an identity, those of the workloads that use it. */
@@ -140,7 +172,13 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
 
   return {
     ...base,
-    filter: [['kind', 'in', [KEYCLOAK, USER, WORKLOAD, identities, ...WATCHED].map(({ kind }) => kind)]],
+    filter: [
+      [
+        'kind',
+        'in',
+        [KEYCLOAK, USER, ASSIGNMENT, PROFILE, WORKLOAD, identities, ...WATCHED].map(({ kind }) => kind),
+      ],
+    ],
     fingerprint,
     hasLanes: true,
     exclusive: () => true,
@@ -160,8 +198,13 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
             last: verdict && !isDeleting(document),
           },
         ];
-      if (kind === SLICE.kind && isOurAction(document))
-        return [{ ...own, lane: `slices ${laneOf(document, now)}` }, ...(await holderWakes(document))];
+      if (kind === PROFILE.kind || (kind === SLICE.kind && isOurAction(document)))
+        return definitionWakes(document);
+      if (kind === ASSIGNMENT.kind) {
+        const urgent = isDeleting(document);
+        const of = ['profile', 'slice'].map((field) => textAt(document, 'spec', field));
+        return [{ ...own, urgent, lane: `assignments ${JSON.stringify([namespace, of, urgent])}` }];
+      }
       if (kind !== USER.kind) return holderWakes(document);
 
       const keycloak = textAt(document, 'spec', 'keycloak');
@@ -189,7 +232,9 @@ function keycloakPass(options: KeycloakOptions): Pass<'services'> {
       if (keyText(key) === keyText(SWEEP.key)) return sweep(runtime, run.deadline);
       const kind = await kindOf(key);
       if (kind === KEYCLOAK.kind) return base.reconcile(key, run);
-      if (kind === SLICE.kind) return reconcileSlice(options, servers, key, run);
+      if (kind === SLICE.kind || kind === PROFILE.kind)
+        return reconcileDefinition(options, servers, key, run);
+      if (kind === ASSIGNMENT.kind) return reconcileAssignment(options, servers, key, run);
       if (kind === WORKLOAD.kind) return reconcile(clients, options, servers, key, run);
       return reconcile(accounts, options, servers, key, run);
     },

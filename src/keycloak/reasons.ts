@@ -20,6 +20,7 @@ const FIXES = {
   CannotLockOut:
     "correct the field in Keycloak; or end the user's access in their directory, or turn on its provider's import",
   ClientTaken: 'choose another clientId, or delete, purge or rename the client that has it',
+  Conflict: 'end the access that the message names, or ask for something else',
   ConnectionFailed: 'store or correct the connection secret in the configuration vault',
   DirectoryLimit: 'leave out what the message names, or change it in the directory',
   DirectoryOff: 'switch the provider on in Keycloak, or remove it',
@@ -45,17 +46,26 @@ const FIXES = {
   ServerChanged: 'put the connection back, or confirm the move with spec.movedFrom on the Keycloak',
   SecretChanged: 'put the secret back, or change passwordRevision',
   Suspended: 'remove spec.suspend from the Keycloak resource',
+  TooLong: "ask for no longer than the profile's maxDuration",
   UnknownClient: 'correct the name of the client, or create it in Keycloak',
   UnknownGroup: 'correct the path of the group, or create it in Keycloak',
   UnknownIdentityProvider: 'correct the alias, or add the identity provider in Keycloak',
+  UnknownProfile: 'apply or correct the profile that the message names, or take it out of this document',
   UnknownRequiredAction: 'correct the name of the required action, or enable it in Keycloak',
   UnknownRole: 'correct the name of the role, or create it in Keycloak',
+  UnknownUser: 'correct the username, or wait until they have an account',
   UsersFailed: 'mend the users that the message names',
 };
 
 /** Those that the table lacks need no advice. `Queued`: its pass has yet to look at it. */
 export type Reason =
-  keyof typeof FIXES | typeof RETRYING | 'Queued' | 'Renamed' | 'UserReady' | 'WaitingForName';
+  | keyof typeof FIXES
+  | typeof RETRYING
+  | 'Queued'
+  | 'Renamed'
+  | 'UserReady'
+  | 'WaitingForName'
+  | 'WaitingForUser';
 
 /** With these an account stays as it is until somebody acts. */
 export const HOPELESS: Reason[] = [

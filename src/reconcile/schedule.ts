@@ -68,7 +68,7 @@ export interface Schedule {
   readonly startedAt?: number;
   readonly finishedAt?: number;
   /** Stands until a run that began after it has ended. */
-  readonly request?: { readonly count: number; readonly force: boolean };
+  readonly request?: { readonly count: number; readonly force: boolean; readonly at?: number };
   /** `version` is that of the key's own document which woke the run. */
   readonly lease?: { readonly holder: string; readonly until: number; readonly version?: string };
   /** When a run last found that the one before it had not ended. */
@@ -193,7 +193,8 @@ export function dueNow(record: Schedule, now: number): Schedule {
 
 /** Asks for a run that begins after this moment. */
 export function requested(record: Schedule, force: boolean, now: number): Schedule {
-  const request = { count: (record.request?.count ?? 0) + 1, force: force || record.request?.force === true };
+  const { count = 0, force: wasForced = false } = record.request ?? {};
+  const request = { count: count + 1, force: force || wasForced, at: now };
   return { ...dueNow(record, now), request };
 }
 

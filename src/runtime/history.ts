@@ -18,6 +18,8 @@ export const filingSchema = z.object({
   /** The id of the document. For a change to an account, that of its entry. */
   entry: z.string().optional(),
   action: z.string().optional(),
+  /** The id of the assignment that a change to an account was for. */
+  holder: z.string().optional(),
   /** These two say who may read it. With no environment, only those who may read everything. */
   environment: z.string().optional(),
   slice: z.string().optional(),
@@ -39,7 +41,7 @@ export function timeNow({ clock }: Runtime): string {
 const prefixFor = (username = ''): string => `history:${digest(username.toLowerCase())}:`;
 
 export function draftOf(partitionKey: string, filing: Filing): Draft {
-  const { nonce, entry, action, environment, slice, happening } = filing;
+  const { nonce, entry, action, holder, environment, slice, happening } = filing;
   const safe = (line: string): string => truncate(withoutQueries(line), 400);
   return {
     id: prefixFor(happening.account?.username) + nonce,
@@ -48,6 +50,7 @@ export function draftOf(partitionKey: string, filing: Filing): Draft {
     since: Date.parse(happening.time),
     entry,
     action,
+    holder,
     environment,
     slice,
     happening: { ...happening, what: happening.what.map(safe), perhaps: happening.perhaps?.map(safe) },

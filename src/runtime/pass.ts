@@ -50,6 +50,8 @@ export interface Run<C extends Watched> {
   confirmInputs(): Promise<void>;
   /** Something other than a changed document or the clock asked for this run. */
   readonly requested: boolean;
+  /** By when all had happened that woke it or asked for it. 0 if only the clock did. */
+  readonly wokenAt: number;
   /** `idsync sync` asked for this run. */
   readonly forced: boolean;
   /** Long work should stop here and return `continue`. */
@@ -64,6 +66,12 @@ export interface Run<C extends Watched> {
   endsAccessFrom(time: number): void;
   /** Names what the key depends on outside Cosmos, so that a hint about one of them finds it. Until then, the last names stand. */
   watch(subjects: readonly string[]): void;
+
+  /**
+   * Makes another key of this pass due, for news that no feed shows. The process then runs it as soon as this run has
+   * ended, and the timer does if the process cannot. An `urgent` run ends access.
+   */
+  enqueue(this: void, key: Key, options?: { readonly urgent?: boolean }): Promise<void>;
 
   /** What earlier runs of this key kept. */
   readonly memo: unknown;

@@ -31,7 +31,7 @@ const scheduleSchema = z.object({
   runs: z.number(),
   startedAt: z.number().optional(),
   finishedAt: z.number().optional(),
-  request: z.object({ count: z.number(), force: z.boolean() }).optional(),
+  request: z.object({ count: z.number(), force: z.boolean(), at: z.number().optional() }).optional(),
   lease: z.object({ holder: z.string(), until: z.number(), version: z.string().optional() }).optional(),
   leaseLostAt: z.number().optional(),
   memo: z.unknown().optional(),

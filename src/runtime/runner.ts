@@ -16,7 +16,7 @@ import { confirmInputs, fingerprintOf, lookAtInputs, noOlderThan, recording, typ
 import { acquireLease, LeaseLostError, type Lease } from './lease.ts';
 import type { Pass, PassWake, Run, Runtime, Watched } from './pass.ts';
 import { readAhead } from './read-ahead.ts';
-import { openSlot, type Glimpse, type Slot } from './records.ts';
+import { openSlot, requestRun, type Glimpse, type Slot } from './records.ts';
 import type { Store } from './store.ts';
 
 const MAX_ATTEMPTS = 4;
@@ -34,12 +34,13 @@ export async function runKey<C extends Watched>(
   key: Key,
   wakes: readonly PassWake[],
   glimpse?: Glimpse,
+  onEnqueued?: (key: Key, isUrgent: boolean) => void,
 ): Promise<Schedule | undefined> {
   const { clock, stores } = runtime;
   const stored: Store<C> = stores[pass.container];
   const store = pass.container === 'clusters' ? noOlderThan(wakes, stored, pass, clock) : stored;
   const slot = await openSlot(stores.state, pass.name, key, glimpse);
-  const job: Job<C> = { runtime, pass, key, store, slot };
+  const job: Job<C> = { runtime, pass, key, store, slot, onEnqueued };
   if (await (wakes.length > 0 ? bringsNews(job, wakes) : isDue(job))) await runOnce(job, wakes);
   await slot.update((record) =>
     record && wakes.some((wake) => isLateArrival(wake, record))
@@ -75,6 +76,10 @@ async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly PassWake[
         pass,
       );
       const run = Object.assign(newRun(job, inputs, memo, lease, before), {
+        wokenAt: wakes.reduce(
+          (time, { version }) => Math.max(time, (version.second + 1) * 1000),
+          before?.request ? (before.request.at ?? startedAt) : 0,
+        ),
         dueBy: (time: number) => void (dueBy = time),
         endsAccessFrom: (time: number) => void (urgentAt = time),
         watch: (subjects: readonly string[]) => void (watches = subjects.map((each) => digest(each))),
@@ -117,6 +122,7 @@ interface Job<C extends Watched> {
   readonly key: Key;
   readonly store: Store<C>;
   readonly slot: Slot;
+  readonly onEnqueued?: (key: Key, isUrgent: boolean) => void;
 }
 
 async function bringsNews<C extends Watched>(
@@ -165,18 +171,22 @@ async function hasInputChanged<C extends Watched>({
 }
 
 function newRun<C extends Watched>(
-  { runtime, pass, key, store, slot }: Job<C>,
+  { runtime, pass, key, store, slot, onEnqueued }: Job<C>,
   inputs: Inputs<C>,
   memo: { stored: unknown; next: unknown },
   lease: Lease | undefined,
   before: Schedule | undefined,
-): Omit<Run<C>, 'dueBy' | 'endsAccessFrom' | 'watch'> {
+): Omit<Run<C>, 'wokenAt' | 'dueBy' | 'endsAccessFrom' | 'watch'> {
   return {
     store: inputs.store,
     confirmInputs: () => confirmInputs(store, pass, key, inputs.seen()),
     requested: before?.request !== undefined,
     forced: before?.request?.force === true,
     deadline: runtime.clock.now() + SLICE,
+    async enqueue(other, { urgent = false } = {}) {
+      await requestRun(runtime, pass.name, other, { urgent });
+      onEnqueued?.(other, urgent);
+    },
     get memo() {
       return memo.next;
     },

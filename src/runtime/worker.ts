@@ -16,6 +16,8 @@ export interface Task {
   readonly glimpse?: Glimpse;
   /** It is due to end access, so it has a lane apart from the other due keys. */
   readonly isUrgent?: boolean;
+  /** For a key that another's run has enqueued: that one's lane, and how many runs led to it. */
+  readonly after?: { readonly lane: string; readonly runs: number };
 }
 
 /** Runs one pass's keys in this process: a few at a time, and never one key twice at once. */
@@ -38,12 +40,16 @@ const RECENT_KEYS = 1000;
 /** After this long another instance may well have run the key. */
 const GLIMPSE_LIFE = 10_000;
 const SPARE_PER_SLOT = 4;
+/** How many runs in a row may enqueue the next. Any more are the timer's, so that two keys cannot keep each other busy. */
+const MAX_CHAIN = 4;
 const TOO_LATE = Symbol('too late');
 
 interface Waiting {
   readonly wakes: PassWake[];
   deadline: number;
   glimpse: Glimpse | undefined;
+  /** The keys that its run has enqueued. */
+  readonly next: Task[];
   readonly result: Promise<Schedule | undefined | typeof TOO_LATE>;
 }
 
@@ -55,14 +61,16 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
   const recent = new LRUCache<string, Schedule>({ max: RECENT_KEYS });
   const lastRun = new LRUCache<string, number>({ max: RECENT_KEYS });
 
-  function laneOf({ key, wakes, isUrgent }: Task): string {
+  function laneOf({ key, wakes, isUrgent, after }: Task): string {
     if (isUrgent) return `urgent in ${key.partition}`;
+    // Not that lane itself, or each would wait for all the rest of a burst.
+    if (after) return `after ${after.lane}`;
     if (wakes.length === 0) return pass.hasLanes ? `due in ${key.partition}` : 'due';
     return wakes.findLast((wake) => wake.lane)?.lane ?? 'woken';
   }
 
   /** A key waits at most once in a lane: a second task for it joins the first. */
-  function enqueue(task: Task, deadline: number): Waiting['result'] {
+  function enqueue(task: Task, deadline: number): Waiting {
     const [text, lane] = [keyText(task.key), laneOf(task)];
     const place = `${lane}\n${text}`;
     const earlier = waiting.get(place);
@@ -70,12 +78,13 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       earlier.wakes.push(...task.wakes);
       earlier.deadline = Math.max(earlier.deadline, deadline);
       earlier.glimpse = task.glimpse;
-      return earlier.result;
+      return earlier;
     }
     const queued: Waiting = {
       wakes: [...task.wakes],
       deadline,
       glimpse: task.glimpse,
+      next: [],
       result: takeTurn(lane, async () => {
         while (running.has(text)) await running.get(text);
         waiting.delete(place);
@@ -83,7 +92,7 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       }),
     };
     waiting.set(place, queued);
-    return queued.result;
+    return queued;
   }
 
   function isUsable(text: string, glimpse: Glimpse | undefined): boolean {
@@ -91,7 +100,7 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
     return glimpse.at > Math.max(runtime.clock.now() - GLIMPSE_LIFE, lastRun.get(text) ?? 0);
   }
 
-  async function run(key: Key, { wakes, glimpse }: Waiting): Promise<Schedule | undefined> {
+  async function run(key: Key, { wakes, glimpse, next }: Waiting): Promise<Schedule | undefined> {
     const text = keyText(key);
     recent.delete(text);
     // In a burst, which has a glimpse, the other trigger has often been there first.
@@ -105,7 +114,9 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       : isUsable(text, glimpse)
         ? glimpse
         : undefined;
-    const result = runKey(runtime, pass, key, wakes, known);
+    const result = runKey(runtime, pass, key, wakes, known, (other, isUrgent) =>
+      next.push({ key: other, wakes: [], isUrgent }),
+    );
     function release(): void {
       lastRun.set(text, runtime.clock.now());
       running.delete(text);
@@ -123,9 +134,13 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
       const errors: unknown[] = [];
       let finished = true;
       async function attempt(task: Task): Promise<void> {
-        const record = await enqueue(task, deadline).catch((error: unknown) => void errors.push(error));
-        if (record === TOO_LATE) finished = false;
-        else if (record) records.set(task.key, record);
+        const { result, next } = enqueue(task, deadline);
+        const record = await result.catch((error: unknown) => void errors.push(error));
+        if (record === TOO_LATE) finished &&= task.after !== undefined;
+        else if (record && !task.after) records.set(task.key, record);
+        const after = { lane: task.after?.lane ?? laneOf(task), runs: (task.after?.runs ?? 0) + 1 };
+        if (after.runs <= MAX_CHAIN)
+          await Promise.all(next.splice(0).map((each) => attempt({ ...each, after })));
       }
       await Promise.all(tasks.map(attempt));
       if (errors.length > 0) throw combine(`${pass.name} could not keep its schedule`, errors);

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { entryOf } from '../../src/keycloak/account/entry.ts';
 import { readCeiling } from '../../src/keycloak/access/ceiling.ts';
 import { effective } from '../../src/keycloak/access/effective.ts';
-import { ownerSource } from '../../src/keycloak/account/sources.ts';
+
 import { claimOf } from '../../src/keycloak/account/plan/ownership.ts';
 import { newRecord, patched } from '../../src/keycloak/account/plan/patch.ts';
 import { planUser } from '../../src/keycloak/account/plan/plan.ts';
@@ -79,7 +79,16 @@ function plan(spec, all: any[] = [], { metadata = {}, status, sent = [], suspens
   const entry: any = { ...entryOf(ID, document ?? undefined), ...(spec === undefined && { type: 'nobody' }) };
   const { username = 'ann', roles = [] } = entry.spec ?? {};
   const { account: claimed, ...claim } = claimOf(entry, all);
-  const sources = document ? [ownerSource(entry, ID, entry.ownLimits)] : [];
+  const sources = document
+    ? [
+        {
+          document: ID,
+          grants: entry.ceiling,
+          limits: entry.ownLimits,
+          owner: { ...entry.ceiling, isValid: entry.type === 'declared' },
+        },
+      ]
+    : [];
   const planned = planUser({
     now: NOW,
     entry,

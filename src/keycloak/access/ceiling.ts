@@ -15,7 +15,10 @@ export interface Ceiling extends Lists {
   readonly movedFrom?: string;
   readonly adopts?: boolean;
   readonly lockOut: boolean;
+  readonly startsAt?: number;
   readonly expiresAt?: number;
+  readonly profiles?: string[];
+  readonly attributes?: JsonObject;
 
   /** Their aliases. */
   readonly identityProviders?: string[];
@@ -57,9 +60,9 @@ export function readCeiling(fields: unknown): Ceiling {
   }
   const text = (name: string): string | undefined =>
     only(given(name, String), (value) => typeof value === 'string');
-  const times = given('expiresAt', String).flatMap((each) =>
-    typeof each === 'string' ? (parseTime(each) ?? []) : [],
-  );
+  const times = (name: string): number[] =>
+    given(name, String).flatMap((each) => (typeof each === 'string' ? (parseTime(each) ?? []) : []));
+  const [starts, ends] = [times('startsAt'), times('expiresAt')];
   const providers = only(given('identityProviders', json), isObject);
   return {
     keycloak: text('keycloak'),
@@ -69,7 +72,10 @@ export function readCeiling(fields: unknown): Ceiling {
     movedFrom: sourceId(text('movedFrom')),
     adopts: given('adopt', flag).includes(true) || undefined,
     lockOut: given('enabled', flag).includes(false),
-    expiresAt: times.length > 0 ? Math.min(...times) : undefined,
+    startsAt: starts.length > 0 ? Math.max(...starts) : undefined,
+    expiresAt: ends.length > 0 ? Math.min(...ends) : undefined,
+    profiles: only(given('profiles', list), isNames),
+    attributes: only(given('attributes', json), isObject),
     roles: only(given('roles', list), isNames),
     clientRoles: only(given('clientRoles', json), isNamesByClient),
     groups: only(given('groups', list), isNames),

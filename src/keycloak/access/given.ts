@@ -16,8 +16,8 @@ import { sliceWithdraws } from './limits.ts';
 /** Its id outlives a rename, and its name an import. */
 export interface GivenGrant extends GrantName {
   readonly id?: string;
-  /** It was given for another source than the owner, so it goes when its last source does. */
-  readonly isLent?: boolean;
+  /** The other sources than the owner that it was given for. It goes when its last source does. */
+  readonly lentBy?: readonly string[];
 }
 
 /** All that says which grants an account may keep. */
@@ -43,7 +43,9 @@ export function givenAs(given: readonly GivenGrant[], grant: Grant): GivenGrant 
 export function takesBack(access: Access, name: GrantName, earlier: GivenGrant | undefined): boolean {
   if (sourcesOf(access, name).length > 0) return false;
   if (leavesOut(access.lists, name)) return true;
-  return earlier !== undefined && (earlier.isLent === true || sliceWithdraws(access.limits?.lists, name));
+  return (
+    earlier !== undefined && (earlier.lentBy !== undefined || sliceWithdraws(access.limits?.lists, name))
+  );
 }
 
 /** Whether grants of this type may have to be given or taken away. */
@@ -59,10 +61,13 @@ export function mustLose(
   { access, target, given, defaults = [], banned = [] }: Allowance,
   grant: Grant,
 ): boolean {
-  if (defaults.includes(grant.id) || target?.grants.some(({ id }) => id === grant.id)) return false;
+  const earlier = givenAs(given, grant);
+  // An action may keep what its slice no longer lets it ask for, but not what was only lent.
+  const isWanted = target?.grants.some(({ id }) => id === grant.id) && !earlier?.lentBy;
+  if (defaults.includes(grant.id) || isWanted) return false;
   if ([...banned, ...(target?.banned ?? [])].includes(grant.id)) return true;
   // One that an administrator has renamed goes by its old name too, until that names another.
-  const earlier = givenAs(given, grant);
+
   const isFree = earlier && !target?.grants.some((other) => isNamed(other, earlier));
   return [nameOf(grant), ...(isFree ? [earlier] : [])].every((name) => takesBack(access, name, earlier));
 }
@@ -87,11 +92,14 @@ export function withGiven({ access, given, target }: Allowance, held: readonly G
   const giving = (target?.grants ?? []).flatMap((grant): GivenGrant[] => {
     const [name, earlier] = [nameOf(grant), givenAs(given, grant)];
     const sources = sourcesOf(access, name);
-    const isLent = sources.length > 0 && !sources.some(({ owner }) => owner);
-    if (!isLent) return [{ ...name, id: grant.id }];
+    if (sources.length === 0 && earlier?.lentBy) return [];
+    if (sources.length === 0 || sources.some(({ owner }) => owner)) return [{ ...name, id: grant.id }];
     // What the account had before is not the lender's to take back.
-    const hadIt = earlier ? !earlier.isLent : held.some(({ id }) => id === grant.id);
-    return hadIt ? [] : [{ ...name, id: grant.id, isLent }];
+    const hadIt = earlier ? !earlier.lentBy : held.some(({ id }) => id === grant.id);
+    const lentBy = sources.map(({ document }) => document).sort();
+    return hadIt && !takesBack({ ...access, grants: [] }, name, earlier)
+      ? []
+      : [{ ...name, id: grant.id, lentBy }];
   });
   const others = given.filter((each) => !giving.some((next) => next.id === each.id || sameName(next, each)));
   const key = ({ type, client, name }: GivenGrant): string => [type, client, name].join(' ');

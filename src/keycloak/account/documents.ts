@@ -3,6 +3,7 @@ import { at, textAt } from '../../reconcile/json.ts';
 import { environmentOf, isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Clause, type Document, type Stores } from '../../runtime/store.ts';
 import { ceilingOf } from '../access/ceiling.ts';
+import { readAssigned, type Assigned } from '../assignment/source.ts';
 import { LOCK, lockAmong, type DocumentLock } from '../engine/document-lock.ts';
 import type { Documents } from '../engine/reconciler.ts';
 import { USER } from '../kinds.ts';
@@ -27,6 +28,8 @@ import {
 export interface AccountDocuments extends Documents<UserRecord> {
   readonly entry: Entry;
   readonly records: readonly (OnRecord & { readonly stored?: Document })[];
+  /** The assignments that are bound to its account. */
+  readonly assigned?: readonly Assigned[];
   readonly lock?: DocumentLock;
   /** That of the document in `movedFrom`, which has no account to hand on with it. */
   readonly sourceLock?: DocumentLock;
@@ -56,7 +59,13 @@ export async function readDocuments(
   if (ownerless !== undefined) {
     const stored = [(await readRecord(stores, namespace, ownerless)) ?? []].flat();
     const isAwaited = stored[0] && (await isAskedBack(stores, stored[0]));
-    return { id, entry: nobodyAt(id), records: stored.map(apart), isAwaited };
+    return {
+      id,
+      entry: nobodyAt(id),
+      records: stored.map(apart),
+      assigned: await readAssigned(stores, namespace, stored),
+      isAwaited,
+    };
   }
 
   const entry = { ...entryOf(id, document), refusal: standingRefusal(document, memo) };
@@ -96,6 +105,7 @@ export async function readDocuments(
     document,
     entry,
     records,
+    assigned: await readAssigned(stores, namespace, own ? [own] : []),
     lock,
     sourceLock: own || lock ? undefined : lockOf(source),
     needsFinalizer: entry.type === 'declared' || own !== undefined,

@@ -9,6 +9,7 @@ import type { Claim, OnRecord } from './plan/ownership.ts';
 import type { Identity } from './plan/patch.ts';
 import type { Sent } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
+import type { Loan } from './resolve.ts';
 import type { Target } from './target.ts';
 import type { Secret } from './vault.ts';
 
@@ -41,6 +42,8 @@ export interface Known extends OnRecord {
   readonly deleteAfter?: number;
   /** Set if it is on another server than its Keycloak resource now leads to. */
   readonly move?: Verdict;
+  /** Those of its assignments that are in force. Undefined if the realm is not idsync's, or could not be asked. */
+  readonly loans?: readonly Loan[];
   /** Read only where it matters. */
   readonly secret?: Secret;
   /** Its secret is not as idsync left it. Keycloak cannot be asked which password is right. */

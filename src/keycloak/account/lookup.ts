@@ -1,7 +1,7 @@
 // What the server shows of the account that a record stands for.
 import { RETRYING, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
-import { adminRolesWith } from '../access/effective.ts';
+import { adminRolesWith, sourcesOf } from '../access/effective.ts';
 import { givenAs, manages } from '../access/given.ts';
 import { nameOf, type GrantName } from '../access/grants.ts';
 import { sameUser } from '../names.ts';
@@ -12,9 +12,10 @@ import type { Manager, Opened, Realm } from '../server/servers.ts';
 import type { DirectoryState, Facts, Found, Observation } from './facts.ts';
 import { directoryOf, isOurAttempt, isSamePerson } from './plan/home.ts';
 import { newRecord } from './plan/patch.ts';
+import type { Write } from './plan/steps.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
-import { bannedAmong } from './target.ts';
+import { bannedAmong } from './resolve.ts';
 
 type Asker = Pick<Facts, 'entry' | 'access'>;
 
@@ -30,7 +31,7 @@ export function serverOf({ connectionSecret, connection, key }: Realm): UserReco
   return { secret: connectionSecret, url: connection.url, realmKey: key };
 }
 
-/** The record under which a stranger is locked or pruned. */
+/** The record under which a stranger is locked, assigned something or pruned. */
 export function strangerRecord(
   { name: keycloak, environment }: Pick<Manager, 'name' | 'environment'>,
   realm: Realm,
@@ -118,8 +119,9 @@ async function look(
     return { type: 'absent', namesakeCanSignIn: false };
 
   const { given, accepted } = record;
+  const isAssigned = (grant: GrantName): boolean => sourcesOf(access, grant).some(({ assigned }) => assigned);
   const mayBan = (grant: GrantName): boolean =>
-    entry.type === 'declared' && adminRolesWith(access, grant) !== undefined;
+    (entry.type === 'declared' || isAssigned(grant)) && adminRolesWith(access, grant) !== undefined;
   const matters = (type: Grant['type']): boolean =>
     takesOver ||
     manages(access, given.grants, type) ||
@@ -131,7 +133,19 @@ async function look(
     (entry.type === 'deleting' && (entry.policy ?? accepted.deletionPolicy) !== 'retain');
   const hasLinks = access.links !== undefined || given.links.length > 0;
   const withLinks = hasLinks && (!isOver || account.id === made);
-  const seen = await found(opened.realm, account, isOver ? () => false : matters, withLinks, withRules);
+  // What is lent does not depend on the owner.
+  const isLent = (type: Grant['type']): boolean =>
+    account.id !== made &&
+    [...given.grants.filter(({ lentBy }) => lentBy), ...access.grants.filter(isAssigned)].some(
+      (each) => each.type === type,
+    );
+  const seen = await found(
+    opened.realm,
+    account,
+    (type) => isLent(type) || (!isOver && matters(type)),
+    withLinks,
+    withRules,
+  );
   const banned: string[] = [];
   for (const grant of seen.held.filter((each) => givenAs(given.grants, each))) {
     if (
@@ -142,6 +156,31 @@ async function look(
   }
   const mayBeBarred = !account.enabled && !record.lockOut && catalog.info.countsFailedSignIns;
   return { ...seen, banned, isBarred: mayBeBarred && (await api.isBarred(account.id).catch(() => true)) };
+}
+
+/**
+ * After writes that have only given and taken back what is lent, the rest of a local account is as it was. What it was
+ * given needs no second look, as for a new account. What it has lost does. Undefined if all must be read again.
+ */
+export async function afterLending(
+  { api, catalog }: Realm,
+  { given }: UserRecord,
+  before: Observation | undefined,
+  writes: readonly Write[],
+): Promise<Found | undefined> {
+  const isLending = (write: Write): boolean =>
+    'grants' in write && write.grants.every((grant) => givenAs(given.grants, grant)?.lentBy);
+  if (before?.type !== 'found' || before.directory || before.unread || !writes.some(isLending))
+    return undefined;
+  if (!writes.every((write) => isLending(write) || write.type === 'signOut')) return undefined;
+  const written = (type: Write['type']): Grant[] =>
+    writes.flatMap((write) => (write.type === type && 'grants' in write ? write.grants : []));
+  const isGroup = ({ type }: Grant): boolean => type === 'group';
+  const defaults = written('grant').some(isGroup) ? await catalog.defaults() : before.defaults;
+  const [known, lost, { id }] = [[...before.held, ...written('grant')], written('revoke'), before.account];
+  const roles = lost.every(isGroup) ? known.filter((each) => !isGroup(each)) : await api.rolesOf(id);
+  const groups = lost.some(isGroup) ? await api.groupsOf(id) : known.filter(isGroup);
+  return { ...before, held: [...roles, ...groups], defaults };
 }
 
 /** Reads the account's grants, of the types that matter. */
@@ -210,4 +249,11 @@ export async function silenceOf(
       return inProgress(RETRYING, `${which} does not answer`, 'backoff');
   }
   return undefined;
+}
+
+/** Where emails are usernames, an account from before that reads as its email, and is not found by that name. */
+export async function whoHas({ api, catalog }: Realm, username: string): Promise<Account | undefined> {
+  const named = await api.findAccount('username', username);
+  if (named || !catalog.info.emailAsUsername) return named;
+  return [await api.findAccount('email', username)].find((account) => account?.username === username);
 }

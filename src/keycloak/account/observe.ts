@@ -1,6 +1,6 @@
 // Reads all that the planner needs to know of one key. What cannot be read is a fact too, so that one failed
 // call holds back only the steps that depend on it.
-import { effective, type Access } from '../access/effective.ts';
+import type { Access } from '../access/effective.ts';
 import { mustLose } from '../access/given.ts';
 import { adminRolesIn } from '../access/limits.ts';
 import type { Progress } from '../engine/reconciler.ts';
@@ -13,9 +13,10 @@ import type { Realm } from '../server/servers.ts';
 import type { AccountDocuments, Accounts } from './documents.ts';
 import type { Declared } from './entry.ts';
 import type { Destination, Facts, Found, Known, Observation, Reachable } from './facts.ts';
-import { found, lookUp, serverOf, silenceOf, unknown } from './lookup.ts';
+import { afterLending, found, lookUp, serverOf, silenceOf, unknown, whoHas } from './lookup.ts';
 import { givesWayIn } from './plan/converge.ts';
 import { mustMove, passwordWork } from './plan/credentials.ts';
+import { owesAssignments } from './plan/holdings.ts';
 import { holdOf } from './plan/lock-out.ts';
 import { changed, claimOf, type OnRecord } from './plan/ownership.ts';
 import { brokenFields } from './plan/profile.ts';
@@ -23,8 +24,9 @@ import { isToServer, type Sent } from './plan/steps.ts';
 import { hasTooMuch } from './plan/urgency.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
-import { readSources } from './sources.ts';
-import { bannedAmong, resolveTarget, type Target } from './target.ts';
+import { bannedAmong, resolveLoans } from './resolve.ts';
+import { readAccess } from './sources.ts';
+import { resolveTarget, type Target } from './target.ts';
 import { readSecret, readSecretSoon, unknownVault } from './vault.ts';
 
 export async function observe(
@@ -38,6 +40,7 @@ export async function observe(
     made: madeIn(sent),
     withRules,
     isPreview: preview !== undefined,
+    last: progress.last,
     ...preview,
   });
   // A preview foresees from the realm's rules what a run would learn from Keycloak's refusal.
@@ -61,6 +64,7 @@ interface Reading {
   readonly withRules: boolean;
   readonly isPreview: boolean;
   readonly deleted?: ReadonlySet<string>;
+  readonly last?: Progress<Accounts>['last'];
 }
 
 async function readFacts(
@@ -69,17 +73,17 @@ async function readFacts(
   { forced, sent, refusals }: Progress<Accounts>,
   reading: Reading,
 ): Promise<Facts> {
-  const { entry, records, isAwaited, sourceLock, lock = sourceLock } = documents;
+  const { entry, records, assigned, isAwaited, sourceLock, lock = sourceLock } = documents;
   const { options, namespace } = context;
 
   const { account, ...claim } = claimOf(entry, records);
   const now = options.runtime.clock.now();
-  const sources = await readSources(context, { entry, record: account?.record });
+  const access = await readAccess(context, { entry, record: account?.record, isAwaited, assigned, now });
   const hasVault = entry.type === 'declared' && unknownVault(options, entry.spec.vault).length === 0;
   const early: Facts = {
     now,
     entry,
-    access: effective(sources, account?.record.accepted ?? {}, now),
+    access,
     isAwaited,
     lock: lock?.verb === 'lock' ? { by: lock.by, isSeen: false } : undefined,
     forced,
@@ -102,22 +106,37 @@ async function readKnown(
   context: Context,
   facts: Facts,
   account: OnRecord,
-  { made, withRules }: Reading,
+  { made, withRules, last }: Reading,
 ): Promise<Pick<Facts, 'known' | 'suspension'>> {
   const { record } = account;
-  const isUrgent = holdOf({ ...facts, known: account }) !== undefined || record.unlockedBy !== undefined;
+  const isUrgent =
+    holdOf({ ...facts, known: account }) !== undefined ||
+    record.unlockedBy !== undefined ||
+    owesAssignments(facts.access, record);
   const { opened, suspension, ...realm } = await context.open(record, { ...record, isUrgent });
   const looking = { made, takesOver: facts.takes === 'adopted', withRules };
-  const seen: Observation =
-    opened.type === 'closed'
-      ? { type: 'unknown', obstacle: opened.obstacle }
-      : await lookUp(context, facts, record, opened, looking).catch(unknown);
+  const isOpen = opened.type === 'open';
+  async function look(): Promise<Observation> {
+    if (opened.type === 'closed') return { type: 'unknown', obstacle: opened.obstacle };
+    // The clock may have brought in a source whose grants were not read.
+    const isSame = last && facts.now < (last.facts.access.changesAt ?? Infinity) && !last.facts.takes;
+    const again =
+      isOpen && isSame
+        ? await afterLending(opened.realm, record, last.facts.known?.seen, last.writes)
+        : undefined;
+    return again ?? lookUp(context, facts, record, opened, looking);
+  }
+  const seen = await look().catch(unknown);
+  // If this fails, the assignments ask again.
+  const loans = isOpen
+    ? await resolveLoans(facts.access, opened.realm.catalog).catch(() => undefined)
+    : undefined;
   const read = hasTooMuch(facts, { record, seen }) ? readSecretSoon : readSecret;
   // One that cannot be read waits for the next try.
   const secret = mustMove(facts, account)
     ? await read(context.options, record).catch(() => undefined)
     : undefined;
-  return { known: { ...account, ...realm, seen, secret }, suspension };
+  return { known: { ...account, ...realm, seen, loans, secret }, suspension };
 }
 
 export function reachable(
@@ -262,13 +281,6 @@ async function destinationAmong(
     directory,
     isHidden: directory.wouldHide({ ...target, attributes: Object.fromEntries(attributes) }, groups),
   };
-}
-
-/** Where emails are usernames, an account from before that reads as its email, and is not found by that name. */
-async function whoHas({ api, catalog }: Realm, username: string): Promise<Account | undefined> {
-  const named = await api.findAccount('username', username);
-  if (named || !catalog.info.emailAsUsername) return named;
-  return [await api.findAccount('email', username)].find((account) => account?.username === username);
 }
 
 /** Taking over an administrator, or getting a new password or link for one, would be a way round the ban. */

@@ -1,6 +1,7 @@
 // Accounts, as the engine runs, previews and checks them. Their fate is decided in plan/plan.ts.
 import { ConflictError } from '../../reconcile/errors.ts';
 import type { JsonObject } from '../../reconcile/json.ts';
+import { isBehind } from '../assignment/source.ts';
 import { confirmLock, saveLock } from '../engine/document-lock.ts';
 import type { Reconciler } from '../engine/reconciler.ts';
 import { confirmDocument } from '../engine/steps.ts';
@@ -62,6 +63,11 @@ export const accounts: Reconciler<Accounts> = {
       documents.document,
       [facts.refusal, verdict].find((each) => isFor(each, 'AlreadyDeclared')),
     ),
+
+  toTell({ documents: { entry, records, assigned = [] }, facts }) {
+    const { holdings } = claimOf(entry, records).account?.record ?? {};
+    return assigned.flatMap((each) => (isBehind(each, holdings?.[each.id], facts.now) ? each.id : []));
+  },
 
   async finish({ stores }, { documents: { entry, records, lock }, facts: { refusal }, verdict }) {
     // Once there is an account its own record has the lock, whoever comes to own it.

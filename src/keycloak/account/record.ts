@@ -42,7 +42,7 @@ const lifeSchema = z.discriminatedUnion('stage', [
   z.object({ stage: z.literal('deleting'), id: id.optional(), retirement: retirementSchema.optional(), by }),
   /** It is left in the realm, and is never pruned. */
   z.object({ stage: z.literal('released'), id }),
-  /** It is on record only for as long as it is locked. */
+  /** It is on record only for as long as it is locked, or has an assignment. */
   z.object({ stage: z.literal('stranger'), id }),
 ]);
 
@@ -99,6 +99,7 @@ const credentialSchema = z.object({
 
 /** What the documents last said while they were valid, for when one is missing or malformed. */
 const acceptedSchema = z.object({
+  startsAt: z.number().optional(),
   expiresAt: z.number().optional(),
   /** The lists of its slice. */
   limits: sliceLimitsSchema.optional(),
@@ -114,7 +115,7 @@ export const givenGrantSchema: z.ZodType<GivenGrant> = z.object({
   name: z.string(),
   client: z.string().optional(),
   id: z.string().optional(),
-  isLent: z.boolean().optional(),
+  lentBy: z.array(z.string()).optional(),
 });
 
 /** What idsync gave, and so may take back. */
@@ -127,6 +128,20 @@ const givenSchema = z.object({
   requiredActions: z.array(z.string()),
   /** Set once it is known to have been sent. */
   invitation: z.object({ revision: z.string(), email: z.string().optional() }).optional(),
+});
+
+/** How things stand between an account and one profile or assignment. */
+const holdingSchema = z.object({
+  /** Stored before anything is given for it, and kept until that is seen to be gone. */
+  held: z.object({ since: z.number(), profile: z.string().optional(), signsOut: z.boolean() }).optional(),
+  /** An assignment is bound by being on this record. This is the id that the account then had. */
+  boundAs: z.string().optional(),
+  /** The person has left since, so the assignment must end, even if they are back. */
+  hasLeft: z.boolean().optional(),
+  /** What came of that version of the assignment. */
+  outcome: z
+    .object({ version: z.string(), fault: z.object({ reason: z.string(), message: z.string() }).optional() })
+    .optional(),
 });
 
 export const recordSchema = z.object({
@@ -153,6 +168,8 @@ export const recordSchema = z.object({
   credential: credentialSchema,
   accepted: acceptedSchema,
   given: givenSchema,
+  /** By the id of the profile or the assignment. */
+  holdings: z.record(z.string(), holdingSchema).optional(),
 
   /** Work that a crash may have cut short. */
   underWay: z.object({
@@ -171,6 +188,7 @@ export const recordSchema = z.object({
 
 export type UserRecord = z.infer<typeof recordSchema>;
 export type Owner = z.infer<typeof ownerSchema>;
+export type Holding = z.infer<typeof holdingSchema>;
 export type Life = z.infer<typeof lifeSchema>;
 export type Retirement = z.infer<typeof retirementSchema>;
 export type Home = z.infer<typeof homeSchema>;

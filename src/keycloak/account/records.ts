@@ -1,5 +1,7 @@
 // Finds and stores the records of accounts, and says which key looks after each.
+import { PROFILES } from '../../contract/kinds.ts';
 import { ConflictError } from '../../reconcile/errors.ts';
+import { union } from '../../reconcile/json.ts';
 import { documentId } from '../../reconcile/names.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import {
@@ -54,6 +56,11 @@ export function ofDocuments(...ids: string[]): Clause<'state'> {
   return [null, 'anyOf', each];
 }
 
+/** Selects the records of the accounts that hold this profile, or that this assignment is bound to. */
+export function holding(id: string): Clause<'state'> {
+  return ['watches', 'has', id];
+}
+
 export async function parseRecords(stores: Stores, documents: readonly Document[]): Promise<StoredRecord[]> {
   const records = await upgraded(stores, documents);
   return documents.map((stored, index) => ({
@@ -84,7 +91,7 @@ export async function findRecords(
 /** Fields that `next` lacks are removed, but for those that are no part of a record. */
 export function draftOf(namespace: string, next: UserRecord, stored: Document | undefined): Draft {
   const record = recordSchema.parse(next);
-  const { owner, formerOwner, life } = record;
+  const { owner, formerOwner, life, holdings } = record;
   const unknown = Object.entries(stored ?? {}).filter(
     ([field]) => !(field in recordSchema.shape) && !OLDER_FIELDS.includes(field),
   );
@@ -96,6 +103,11 @@ export function draftOf(namespace: string, next: UserRecord, stored: Document | 
     holder: formerOwner && documentOf(formerOwner),
     userId: life.id,
     state: retirementOf(record) && 'retired',
+    watches:
+      holdings &&
+      Object.entries(holdings).flatMap(([id, { held }]) =>
+        held?.profile ? union([id, documentId(PROFILES.kind, held.profile)]) : id,
+      ),
   };
   const address = { id: recordId(record), partitionKey: namespace, type: 'user' };
   return { ...Object.fromEntries(unknown), ...address, ...index, ...record };

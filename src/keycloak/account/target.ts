@@ -1,13 +1,14 @@
 // Turns the names in an entry into the realm's own things, and says which of them it cannot have.
 import { quote } from '../../reconcile/text.ts';
 import { parseDuration } from '../../reconcile/time.ts';
-import { adminRolesWith, type Access } from '../access/effective.ts';
-import { describeGrant, listsOf, nameOf, sameName, type GrantName } from '../access/grants.ts';
+import { adminRolesWith, sourcesOf, withoutAssigned, type Access } from '../access/effective.ts';
+import { listsOf, nameOf } from '../access/grants.ts';
 import { onlyListed, type Limits } from '../access/limits.ts';
 import type { AccountSpec, UserSpec } from '../kinds.ts';
-import type { Grant, Invitation, NamedGroup, ProviderLink } from '../ports.ts';
+import type { Grant, Invitation, ProviderLink } from '../ports.ts';
 import type { Fault, Reason } from '../reasons.ts';
-import { lacking, resolveRoles, type Catalog } from '../server/catalog.ts';
+import { lacking, type Catalog } from '../server/catalog.ts';
+import { resolveGrants } from './resolve.ts';
 
 /** What an account should be. An undefined field is not managed. */
 export interface Target extends Pick<
@@ -35,28 +36,17 @@ export async function resolveTarget(
 ): Promise<{ target: Target; faults: Fault[] }> {
   const { info } = catalog;
   const spec = withinSlice(declared, access.limits);
-  const lists = listsOf([...access.grants, ...access.withheld]);
+  const own = withoutAssigned(access);
+  const lists = listsOf([...own.grants, ...own.withheld]);
   // A client with no roles listed must exist too.
-  const clients = Object.fromEntries(Object.keys(access.lists.clientRoles ?? {}).map((name) => [name, []]));
-  const { roles: asked, faults } = await resolveRoles(
+  const clients = Object.fromEntries(Object.keys(own.lists.clientRoles ?? {}).map((name) => [name, []]));
+  const resolved = await resolveGrants(
     { ...lists, clientRoles: { ...clients, ...lists.clientRoles } },
+    (name) => adminRolesWith(own, name),
     catalog,
   );
+  const faults = [...[...own.inForce, ...own.idle].flatMap(({ fault }) => fault ?? []), ...resolved.faults];
   const unknown = (reason: Reason, thing: string): [] => (faults.push(lacking(catalog, reason, thing)), []);
-
-  for (const path of lists.groups) {
-    const groups = await catalog.groupsAt(path);
-    if (groups.length === 0) unknown('UnknownGroup', `group ${quote(path)}`);
-    else if (groups.length > 1) faults.push(ambiguous(path, groups));
-    else asked.push(...groups.map(({ group }) => group));
-  }
-
-  const grants = new Map<string, Grant>();
-  for (const grant of asked) {
-    const banned = await bannedAmong([grant], (name) => adminRolesWith(access, name), catalog);
-    if (banned) faults.push(banned);
-    else grants.set(grant.id, grant);
-  }
 
   async function enabledAmong(actions: readonly string[] | undefined): Promise<string[]> {
     const enabled = actions?.length ? await catalog.requiredActions() : [];
@@ -108,8 +98,10 @@ export async function resolveTarget(
     ...spec,
     username,
     email,
-    grants: [...grants.values()],
-    banned: asked.map(({ id }) => id).filter((id) => !grants.has(id)),
+    grants: resolved.grants,
+    banned: resolved.banned
+      .filter((grant) => !sourcesOf(access, nameOf(grant)).some(({ assigned }) => assigned))
+      .map(({ id }) => id),
     attributes: spec.attributes && attributes,
     defaults,
     requiredActions,
@@ -142,52 +134,4 @@ export async function whyDropped(name: string, catalog: Catalog): Promise<Fault 
       (await catalog.directories()).some((directory) => directory.attributes.includes(name)));
   const message = `realm ${quote(info.name)} would drop attribute ${quote(name)}; add it to the realm's user profile, editable by administrators`;
   return isKept ? undefined : { reason: 'AttributeDropped', message };
-}
-
-function ambiguous(path: string, groups: readonly NamedGroup[]): Fault {
-  const places = groups.map(({ name }) => {
-    const parent = path.slice(0, -name.length - 1);
-    return `group ${quote(name)} ${parent ? `below ${quote(parent)}` : 'at the top'}`;
-  });
-  return { reason: 'AmbiguousGroup', message: `${quote(path)} is the path of ${places.join(' and of ')}` };
-}
-
-/** The first administrative role that these grants give, however indirectly, and that is not allowed. With no list, any is. */
-export async function bannedAmong(
-  grants: readonly Grant[],
-  allowedWith: (grant: GrantName) => readonly GrantName[] | undefined,
-  catalog: Catalog,
-): Promise<Fault | undefined> {
-  for (const root of grants) {
-    const allowed = allowedWith(nameOf(root));
-    if (allowed === undefined) continue;
-    // Iterating a Map visits what is added on the way, and a cycle of composites adds nothing new.
-    const reached = new Map([[root.id, root]]);
-    for (const grant of reached.values()) {
-      const through = grant === root ? '' : `, which comes with ${describeGrant(root)},`;
-      const ban = (why: string): Fault => ({
-        reason: 'AdministrativeRole',
-        message: `${describeGrant(grant)}${through} ${why}, and the slice does not list it`,
-      });
-      if (isAdministrative(grant, catalog.info.name)) {
-        if (isListed(grant, allowed)) continue;
-        return ban('is administrative');
-      }
-      // The documented roles cannot read which roles those permissions name.
-      if (grant.type !== 'group' && !isListed(grant, allowed) && (await catalog.hasFinePermissions()))
-        return ban("may be administrative, since the realm's fine-grained admin permissions are on");
-      if (grant.type !== 'group' && !grant.composite) continue;
-      for (const next of await catalog.implied(grant)) if (!reached.has(next.id)) reached.set(next.id, next);
-    }
-  }
-  return undefined;
-}
-
-function isAdministrative(grant: Grant, realm: string): boolean {
-  if (grant.type === 'group') return false;
-  return realm === 'master' || (grant.type === 'clientRole' && grant.client.name === 'realm-management');
-}
-
-function isListed(grant: Grant, allowed: readonly GrantName[]): boolean {
-  return allowed.some((each) => sameName(each, nameOf(grant)));
 }

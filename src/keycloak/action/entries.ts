@@ -1,8 +1,9 @@
 // What an action writes besides its own status: its entry, and the mark on that entry's Keycloak.
 import type { Origin } from '../../contract/history.ts';
+import { PROFILES } from '../../contract/kinds.ts';
 import { BlockedError, ConflictError, isConflict } from '../../reconcile/errors.ts';
 import { at, objectAt, sameJson, textAt, withValue } from '../../reconcile/json.ts';
-import { nameInId } from '../../reconcile/names.ts';
+import { documentId, nameInId } from '../../reconcile/names.ts';
 import {
   API_VERSION,
   environmentOf,
@@ -134,7 +135,12 @@ export function entryFor(record: Owned, { namespace, name, environment }: Action
   const { roles, clientRoles, groups } = ceiling ?? {};
   const password = credential.password === 'none' ? 'none' : undefined;
   const enabled = lockOut?.undo === 'whenDeclared' ? false : undefined;
-  const expiresAt = accepted.expiresAt === undefined ? undefined : timestamp(accepted.expiresAt);
+  const [startsAt, expiresAt] = [accepted.startsAt, accepted.expiresAt].map((time) =>
+    time === undefined ? undefined : timestamp(time),
+  );
+  const profiles = ceiling?.profiles?.filter(
+    (profile) => record.holdings?.[documentId(PROFILES.kind, profile)]?.held,
+  );
   const { deletionPolicy } = accepted;
   const vault = credential.secret?.vault;
   return {
@@ -154,7 +160,9 @@ export function entryFor(record: Owned, { namespace, name, environment }: Action
         realm,
         username,
         enabled,
+        startsAt,
         expiresAt,
+        profiles,
         password,
         deletionPolicy,
         vault,

@@ -30,6 +30,7 @@ const FROM_TEXT: Partial<Record<Param, (text: string) => unknown>> = {
   deletionPolicy: word,
   roles: list,
   groups: list,
+  profiles: list,
   requiredActions: list,
   enabled: flag,
   emailVerified: flag,

@@ -45,6 +45,9 @@ export function beyondSlice(account: AccountSpec, slice: SliceSpec): string[] {
     // Even an empty list would take the user out of every group.
     ...(groups?.length === 0 && slice.allowedGroups === undefined ? ['groups (allowedGroups)'] : []),
     ...beyond(groups ?? [], 'group').map((path) => `group ${path} (allowedGroups)`),
+    ...(account.profiles ?? [])
+      .filter((name) => !slice.allowedProfiles?.includes(name))
+      .map((name) => `profile ${name} (allowedProfiles)`),
     ...Object.keys(attributes)
       .filter((name) => !slice.allowedAttributes?.includes(name))
       .map((name) => `attribute ${quote(name)} (allowedAttributes)`),
@@ -80,6 +83,7 @@ export function keeping<T extends Pick<Ceiling, 'roles' | 'clientRoles' | 'group
 export function withinSlice(spec: UserSpec, slice: SliceLimits & Partial<SliceSpec>): UserSpec {
   return {
     ...keeping(spec, (grant) => !sliceWithdraws(slice, grant)),
+    profiles: spec.profiles?.filter((name) => slice.allowedProfiles?.includes(name) ?? true),
     attributes: onlyListed(spec.attributes, slice.allowedAttributes),
     identityProviders: onlyListed(spec.identityProviders, slice.allowedIdentityProviders),
     emailVerified: slice.allowEmailVerified ? spec.emailVerified : undefined,
@@ -97,19 +101,22 @@ export function withinAnySlice(spec: UserSpec, slice: unknown): UserSpec {
 
 /** An action that cannot go on gives its entry nothing new, and still takes away what it no longer asks for. */
 export function withinCeiling(spec: UserSpec, ceiling: Ceiling): UserSpec {
-  const { lockOut, expiresAt = Infinity, identityProviders } = ceiling;
+  const { lockOut, startsAt = 0, expiresAt = Infinity, profiles, identityProviders } = ceiling;
+  const isLater = startsAt > (parseTime(spec.startsAt ?? '') ?? 0);
   const isSooner = expiresAt < (parseTime(spec.expiresAt ?? '') ?? Infinity);
   return {
     ...keeping(spec, (grant) => !leavesOut(ceiling, grant)),
     identityProviders: onlyListed(spec.identityProviders, identityProviders),
+    profiles: spec.profiles?.filter((name) => profiles?.includes(name) ?? true),
     ...(lockOut && { enabled: false }),
+    ...(isLater && { startsAt: timestamp(startsAt) }),
     ...(isSooner && { expiresAt: timestamp(expiresAt) }),
   };
 }
 
 /** An entry takes nothing away by a list that it lacks. So it gets the action's, if that drops what idsync gave. */
 export function withListsOf(spec: UserSpec, ceiling: Ceiling, record: UserRecord | undefined): UserSpec {
-  const given = record?.given.grants ?? [];
+  const given = record?.given.grants.filter(({ lentBy }) => !lentBy) ?? [];
   const dropped = given.filter((grant) => leavesOut(ceiling, grant)).map(({ type }) => type);
   const { roles, clientRoles, groups } = keeping(ceiling, (grant) => isAmong(given, grant));
   return {
@@ -122,8 +129,9 @@ export function withListsOf(spec: UserSpec, ceiling: Ceiling, record: UserRecord
   };
 }
 
+/** What was only lent is not the action's to keep. */
 export function isAmong(given: readonly GivenGrant[], grant: GrantName): boolean {
-  return given.some((each) => sameName(each, grant));
+  return given.some((each) => sameName(each, grant) && !each.lentBy);
 }
 
 /** Pruning goes by the entry, so that must have the policy that the action last stated. */

@@ -15,11 +15,15 @@ import { findAll, findByIds, type Clause, type Store, type Stores } from '../../
 import { documentOf } from '../account/plan/ownership.ts';
 import { accounts } from '../account/reconciler.ts';
 import { REFUSALS } from '../action/rules.ts';
-import { sliceVerdict } from '../action/slice.ts';
+import { previewAssignment } from '../assignment/preview.ts';
+import { ASSIGNMENT } from '../assignment/spec.ts';
 import { clients } from '../client/reconciler.ts';
+import { verdictOnDefinition } from '../definitions.ts';
 import { preview, type Forecast } from '../engine/preview.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { actionPass } from '../passes.ts';
+import { concernedBy } from '../profile/holders.ts';
+import { PROFILE } from '../profile/spec.ts';
 import { isUnknown, outlookOf } from '../realm/preview.ts';
 import { isFor } from '../reasons.ts';
 import { requestContext, type Context } from '../server/context.ts';
@@ -28,14 +32,15 @@ import type { KeycloakOptions } from '../server/servers.ts';
 /** Far from the 230 s after which Azure drops a request. */
 export const REQUEST_BUDGET = 30_000;
 
-type Part = Partial<Forecast & Pick<Diff, 'next'>>;
+type Part = Partial<Forecast & Pick<Diff, 'next' | 'notes'>>;
 
-/** `options` has the rehearsal, and `stored` is what the caller sees of the containers as they really are. */
+/** `options` has the rehearsal, and `stored` is what the caller sees of the containers as they really are. A broker is told nothing of what an account holds through assignments. */
 export async function consequences(
   options: KeycloakOptions,
   stored: Stores,
   namespace: string,
   { plan, declared = [] }: DiffRequest,
+  { isBroker = false } = {},
 ): Promise<Diff> {
   const { runtime } = options;
   const deadline = runtime.clock.now() + REQUEST_BUDGET;
@@ -45,18 +50,25 @@ export async function consequences(
 
   const parts: Part[] = [];
   for (const id of idsOf(KEYCLOAK)) parts.push(await ofKeycloak(context, stored.services, id, declared));
-  for (const id of idsOf(SLICE)) parts.push(await ofSlice(context, id));
+  for (const id of [...idsOf(PROFILE), ...idsOf(SLICE)]) parts.push(await ofDefinition(context, id));
 
   const concurrency = runtime.settings.maxConcurrentReconciles;
   const actions = await pMap(idsOf(ACTION), (id) => runAction(runtime, namespace, id), { concurrency });
   const owners = new Map(actions.flatMap(({ id, entries }) => entries.map((entry) => [entry, id])));
-  const { left, ...entries } = await preview(
-    accounts,
-    context,
-    [...new Set([...idsOf(USER), ...owners.keys()])],
-    deadline,
-  );
-  const { left: late, ...workloads } = await preview(clients, context, idsOf(WORKLOAD), deadline);
+  const isDeclared = (username: string): boolean =>
+    declared.some((each) => each.username.toLowerCase() === username);
+  // One at a time, since several may write one account's record.
+  for (const [index, id] of idsOf(ASSIGNMENT).entries()) {
+    const isLate = index > 0 && runtime.clock.now() > deadline;
+    const { account, ...part } = isLate
+      ? { next: [id], account: undefined }
+      : await previewAssignment(context, id, { isBroker, isDeclared });
+    if (account && !owners.has(account)) owners.set(account, id);
+    parts.push(part);
+  }
+  const keys = [...new Set([...idsOf(USER), ...owners.keys()])];
+  const { left, ...entries } = await preview(accounts, context, keys, { deadline, isOwnerOnly: isBroker });
+  const { left: late, ...workloads } = await preview(clients, context, idsOf(WORKLOAD), { deadline });
   const next = new Set([...left, ...late].map((id) => owners.get(id) ?? id));
   parts.push(...actions.filter(({ id }) => !next.has(id)), entries, workloads, { next: [...next] });
 
@@ -81,20 +93,31 @@ export async function consequences(
         unknown: isUnknown(reason),
         already: (reason !== undefined && reasons.get(problem.document) === reason) || undefined,
       })),
-    notes: [...context.suspended].map(
-      (name) =>
-        `Keycloak ${name} is suspended, so until spec.suspend is removed its people can only be locked out`,
-    ),
+    notes: [
+      ...[...context.suspended].map(
+        (name) =>
+          `Keycloak ${name} is suspended, so until spec.suspend is removed its people can only be locked out`,
+      ),
+      ...parts.flatMap(({ notes = [] }) => notes),
+    ],
     next: parts.flatMap((part) => part.next ?? []),
   };
 }
 
-async function ofSlice(context: Context, id: string): Promise<Part> {
-  const slice = await context.read(id);
-  const { phase, reason, message = '' } = (slice && (await sliceVerdict(context, slice))) ?? {};
+/** For a slice or a profile: what it lacks, and the documents that it bears on. */
+async function ofDefinition(context: Context, id: string): Promise<Part> {
+  const { stores, namespace: partitionKey } = context;
+  const document = await context.read(id);
+  const { phase, reason, message = '' } = (document && (await verdictOnDefinition(context, document))) ?? {};
+  const where = [
+    ['spec.slice', '=', nameInId(id)],
+    ['kind', 'in', [ACTION.kind, ASSIGNMENT.kind]],
+  ] as const;
   return {
     problems: phase === 'blocked' ? [{ realm: '', document: id, message, reason }] : [],
-    next: await actionsWith(context, ['spec.slice', '=', nameInId(id)]),
+    next: id.startsWith(documentId(PROFILE.kind, ''))
+      ? (await concernedBy(stores, document ?? { id, partitionKey })).documents
+      : (await findAll(stores.services, { partition: partitionKey, where })).map((each) => each.id),
   };
 }
 

@@ -3,6 +3,7 @@
 import * as z from 'zod';
 import type { Origin } from '../../contract/history.ts';
 import { sameJson, union } from '../../reconcile/json.ts';
+import { nameInId } from '../../reconcile/names.ts';
 import { digest } from '../../runtime/digest.ts';
 import { filingSchema, newNonce, timeNow } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
@@ -15,6 +16,7 @@ type Unfiled = z.infer<typeof unfiledSchema>;
 interface Item {
   readonly lines: readonly string[];
   readonly origin: Origin;
+  readonly source?: string;
   state: 'planned' | 'sent' | 'done' | 'refused';
 }
 
@@ -32,8 +34,8 @@ export class Journal {
     this.#earlier = z.array(unfiledSchema).safeParse(unfiled ?? []).data ?? [];
   }
 
-  plan(step: object, lines: readonly string[], origin: Origin): void {
-    this.#items.set(step, { lines, origin, state: 'planned' });
+  plan(step: object, lines: readonly string[], origin: Origin, source?: string): void {
+    this.#items.set(step, { lines, origin, source, state: 'planned' });
   }
 
   mark(step: object, state: Item['state']): void {
@@ -70,46 +72,58 @@ export class Journal {
   #unfiled(subject: Subject, items: readonly Item[]): Unfiled[] {
     const live = items.filter(({ state }) => state !== 'refused');
     const merged = new Set<Unfiled>();
-    const present = union(live.map(({ origin }) => origin)).map((origin): Unfiled => {
-      const { nonce, time } = (this.#stamp ??= {
-        nonce: newNonce(this.#runtime, this.#recordId),
-        time: timeNow(this.#runtime),
-      });
-      const linesOf = (isDone: boolean): string[] =>
-        live.flatMap((item) =>
-          sameJson(item.origin, origin) && (item.state === 'done') === isDone ? item.lines : [],
+    const present = union(live.map(({ origin, source }) => ({ origin, source }))).map(
+      ({ origin, source }): Unfiled => {
+        const { nonce, time } = (this.#stamp ??= {
+          nonce: newNonce(this.#runtime, this.#recordId),
+          time: timeNow(this.#runtime),
+        });
+        const linesOf = (isDone: boolean): string[] =>
+          live.flatMap((item) =>
+            sameJson(item.origin, origin) && item.source === source && (item.state === 'done') === isDone
+              ? item.lines
+              : [],
+          );
+        const tries = this.#earlier.filter(
+          ({ isHeld, holder, happening }) =>
+            isHeld &&
+            holder === source &&
+            sameJson(happening, {
+              ...happening,
+              key: undefined,
+              principal: undefined,
+              reason: undefined,
+              ...origin,
+            }),
         );
-      const tries = this.#earlier.filter(
-        ({ isHeld, happening }) =>
-          isHeld &&
-          sameJson(happening, {
-            ...happening,
-            key: undefined,
-            principal: undefined,
-            reason: undefined,
+        for (const each of tries) merged.add(each);
+        const what = linesOf(true);
+        const tried = tries
+          .flatMap(({ happening }) => happening.perhaps ?? [])
+          .filter((line) => !what.includes(line));
+        const perhaps = union(tried, linesOf(false));
+        const { about, ...foundBy } = source ? forSource(subject, source) : subject;
+        return {
+          nonce: `${nonce}-${digest(origin, source).slice(0, 8)}`,
+          ...foundBy,
+          holder: source,
+          happening: {
+            time,
+            type: 'change',
+            ...about,
             ...origin,
-          }),
-      );
-      for (const each of tries) merged.add(each);
-      const what = linesOf(true);
-      const tried = tries
-        .flatMap(({ happening }) => happening.perhaps ?? [])
-        .filter((line) => !what.includes(line));
-      const perhaps = union(tried, linesOf(false));
-      const { about, ...foundBy } = subject;
-      return {
-        nonce: `${nonce}-${digest(origin).slice(0, 8)}`,
-        ...foundBy,
-        happening: {
-          time,
-          type: 'change',
-          ...about,
-          ...origin,
-          what,
-          perhaps: perhaps.length > 0 ? perhaps : undefined,
-        },
-      };
-    });
+            what,
+            perhaps: perhaps.length > 0 ? perhaps : undefined,
+          },
+        };
+      },
+    );
     return [...this.#earlier.filter((each) => !merged.has(each)), ...present];
   }
+}
+
+/** It has no slice, since what a step did, or had no need to do, tells of the account's other access. */
+function forSource({ about, slice: _, ...foundBy }: Subject, source: string): Subject {
+  const document = { kind: source.slice(0, source.indexOf(':')), name: nameInId(source) };
+  return { ...foundBy, about: { ...about, document } };
 }

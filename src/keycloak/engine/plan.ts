@@ -12,6 +12,12 @@ export interface Plan<R, P, W> {
   readonly dueAt?: number;
   /** From when it has access to end that no step shows: at a later time, or now, where the server cannot be read. */
   readonly endsAccessAt?: number;
+  /** What other documents than the key's own ask of it, and will not get. */
+  readonly unmet?: readonly {
+    readonly document: string;
+    readonly reason: string;
+    readonly message: string;
+  }[];
 }
 
 /** Steps are taken in order, up to the first that fails. */
@@ -28,6 +34,8 @@ export interface Step<R, P, W> {
   readonly ifRefused?: readonly Step<R, P, W>[];
   /** It ends access, so it is tried even if an earlier step has failed. */
   readonly urgent?: boolean;
+  /** The id of the assignment that it is taken for. Those who read the owner's status and history are not told of it. */
+  readonly source?: string;
   /** Its failure holds back no later step. */
   readonly isApart?: boolean;
   /** It is taken only once the server has been seen to keep all the writes before it. */

@@ -23,12 +23,12 @@ export interface Forecast {
 
 const AT_START = { forced: false, sent: [], refusals: [] };
 
-/** `left` has the keys that were not begun by the deadline. */
+/** `left` has the keys that were not begun by the deadline. With `isOwnerOnly`, nothing is told of assignments. */
 export async function preview<M extends Model>(
   reconciler: Reconciler<M>,
   context: Context,
   ids: readonly string[],
-  deadline = Infinity,
+  { deadline = Infinity, isOwnerOnly = false } = {},
 ): Promise<Forecast & { left: string[] }> {
   const { clock, settings } = context.options.runtime;
   const { rivals } = reconciler;
@@ -54,7 +54,9 @@ export async function preview<M extends Model>(
       continue;
     }
     for (const each of claims) claimed.set(each, documents.id);
-    forecast.changes.push(...changesIn(reconciler.wording, planned));
+    const steps = planned.steps.filter(({ source }) => !(source && isOwnerOnly));
+    forecast.changes.push(...changesIn(reconciler.wording, { ...planned, steps }));
+    for (const unmet of (!isOwnerOnly && planned.unmet) || []) forecast.problems.push({ ...about, ...unmet });
     if (verdict && verdict.phase !== 'complete')
       forecast.problems.push({ ...about, message: verdict.message, reason: verdict.reason });
   }

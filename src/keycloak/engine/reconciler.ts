@@ -57,6 +57,8 @@ export interface Reconciler<M extends Model> {
   memoOf(planned: Planned<M>): unknown;
   /** After the last step of a run, with the records as they then are. Returns more fields for the status. */
   finish(context: Context, planned: Planned<M>): Promise<JsonObject | undefined>;
+  /** Likewise: the other keys that have yet to hear how things now stand. */
+  toTell?(planned: Planned<M>): string[];
 }
 
 /** What a run knows from its own writes. */
@@ -66,6 +68,8 @@ export interface Progress<M extends Model> {
   readonly sent: readonly SentOf<M>[];
   /** The fields that Keycloak has named, each time that it refused a write which ends access. */
   readonly refusals: readonly (readonly string[])[];
+  /** What the last plan was made from, and the writes since. */
+  readonly last?: { readonly facts: M['facts']; readonly writes: readonly M['write'][] };
   /** Set in a preview, where no write will teach it anything. `deleted` has the ids that other keys will have deleted by then. */
   readonly preview?: { readonly deleted?: ReadonlySet<string> };
 }

@@ -41,15 +41,21 @@ export async function reconcile<M extends Model>(
     if (read.needsFinalizer) await keepDocument();
     const ledger = new Ledger(reconciler, options.runtime, key, run.holdLease, read.records);
     const progress: Job<M>['progress'] = { forced: run.forced, sent: [], refusals: [] };
+    let last: Progress<M>['last'];
     for (;;) {
-      const planned = await planOf(reconciler, context, { ...read, records: ledger.records }, progress);
+      const planned = await planOf(
+        reconciler,
+        context,
+        { ...read, records: ledger.records },
+        { ...progress, last },
+      );
       const { steps, verdict, dueAt, endsAccessAt = Infinity, facts } = planned;
       if (dueAt !== undefined) run.dueBy(dueAt);
       run.endsAccessFrom(steps.some(({ urgent }) => urgent) ? clock.now() : endsAccessAt);
       await run.remember(reconciler.memoOf(planned));
       if (steps.length > 0) await keepDocument();
 
-      const refusals = progress.refusals.length;
+      const [refusals, sent] = [progress.refusals.length, progress.sent.length];
       const confirm: Job<M>['confirm'] = (step) =>
         reconciler.confirm(context, { ...read, document }, step, ledger.find(step.subject));
       const job = { reconciler, context, ledger, progress, events, confirm, holdLease: run.holdLease };
@@ -62,6 +68,7 @@ export async function reconcile<M extends Model>(
         const documents = { ...read, records: ledger.records };
         return { ...planned, documents, verdict: failure ? alsoFailing(verdict, failure) : verdict };
       }
+      last = failure ? undefined : { facts, writes: progress.sent.slice(sent).map(({ write }) => write) };
       // The sign-out that followed a refused lock-out is needed again, and was not ignored.
       if (hasLearnt) progress.sent.length = 0;
     }
@@ -70,6 +77,7 @@ export async function reconcile<M extends Model>(
   try {
     const planned = await settle();
     const fields = await reconciler.finish(context, planned);
+    for (const name of reconciler.toTell?.(planned) ?? []) await run.enqueue({ ...key, name });
     const { verdict, dueAt } = planned;
     if (verdict === undefined) {
       await run.holdLease();
@@ -117,10 +125,10 @@ export function withoutFutile<M extends Model>(
       write,
     );
   const first = plan.steps.findIndex(isFutile);
-  const { subject, write } = plan.steps[first] ?? {};
+  const { subject, write, source } = plan.steps[first] ?? {};
   if (!subject || !write) return plan;
   const name = wording.nameOf(subject);
-  const message = `realm ${quote(name.realm)} accepts but does not keep this change to ${labelOf(name)}: ${wording.describe(write).join(', ')}`;
+  const message = `realm ${quote(name.realm)} accepts but does not keep this change to ${labelOf(name)}: ${source ? 'what an assignment asks for' : wording.describe(write).join(', ')}`;
   return {
     ...plan,
     // As after a step that fails, only those that end access go on.

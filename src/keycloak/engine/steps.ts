@@ -47,7 +47,8 @@ export function takeSteps<M extends Model>(
       ...(note ? [note.message, ...(note.history ?? [])] : []),
       ...(write && wording.isToServer(write) ? wording.describe(write) : []),
     ];
-    if (lines.length > 0) ledger.journalOf(step.subject).plan(step, lines, wording.originOf(facts, step));
+    if (lines.length > 0)
+      ledger.journalOf(step.subject).plan(step, lines, wording.originOf(facts, step), step.source);
   }
   return ledger.keep(async () => {
     let failure: Verdict | undefined;
@@ -103,7 +104,7 @@ async function take<M extends Model>(
       return reconciler.explain?.(round, record, write, error) ?? verdictOnError(error);
     }
     const reason = wording.eventOf?.(record, write, progress.sent);
-    if (reason) tell(reason, wording.describe(write).join(', '));
+    if (reason && !step.source) tell(reason, wording.describe(write).join(', '));
   } else if (intends) await ledger.store(subject);
 
   journal.mark(step, 'done');

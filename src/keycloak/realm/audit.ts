@@ -1,6 +1,7 @@
 // One slice of an audit. It changes no declared account: it wakes the entries that have drifted, and prunes.
 // Each realm has its own progress and its own backoff, so that none waits for another.
 import pMap from 'p-map';
+import { ASSIGNMENTS } from '../../contract/kinds.ts';
 import { textAt } from '../../reconcile/json.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { backoff } from '../../reconcile/schedule.ts';
@@ -10,9 +11,9 @@ import { jitter } from '../../reconcile/time.ts';
 import { scheduleSweep } from '../../runtime/history.ts';
 import { requestRun } from '../../runtime/records.ts';
 import { isReady } from '../../runtime/resources.ts';
-import type { Document } from '../../runtime/store.ts';
+import { findAll, type Document } from '../../runtime/store.ts';
 import { keyOf } from '../account/records.ts';
-import { isSliceStale } from '../action/slice.ts';
+import { isStale } from '../definitions.ts';
 import { clients } from '../client/reconciler.ts';
 import { readDrift } from '../engine/preview.ts';
 import { ACTION, KEYCLOAK } from '../kinds.ts';
@@ -136,11 +137,22 @@ async function auditDocuments(audit: Audit, inventory: Inventory, progress: Prog
       patient: wakeMode === undefined,
     });
   }
-  const slices = inventory.slices.filter(
-    (slice) =>
-      audit.mode !== 'live' || !isReady(slice) || !listed.includes(textAt(slice, 'spec', 'realm') ?? ''),
+  const definitions = inventory.definitions.filter(
+    (each) =>
+      audit.mode !== 'live' || !isReady(each) || !listed.includes(textAt(each, 'spec', 'realm') ?? ''),
   );
-  const ids = new Set([...inventory.unsettled, ...unlisted.map(([id]) => id), ...slices.map(({ id }) => id)]);
+  // An assignment does not name its Keycloak, and may be waiting for this one.
+  const where = [
+    ['status.phase', 'in', ['in-progress', 'failed', 'blocked']],
+    ['kind', '=', ASSIGNMENTS.kind],
+  ] as const;
+  const waiting = wakeMode ? await findAll(runtime.stores.services, { partition: namespace, where }) : [];
+  const ids = new Set([
+    ...inventory.unsettled,
+    ...waiting.map(({ id }) => id),
+    ...unlisted.map(([id]) => id),
+    ...definitions.map(({ id }) => id),
+  ]);
   await pMap(ids, wake, { concurrency: runtime.settings.maxConcurrentReconciles });
 }
 
@@ -175,8 +187,8 @@ async function auditRealm(
   const opened = unlessMoved(reached, audit, name, inventory);
   if (opened.type === 'closed' && isNoNews(opened.obstacle)) return opened.obstacle;
   const inRealm = declaredIn(inventory).flatMap(([id, realm]) => (realm === name ? id : []));
-  const slices = inventory.slices.filter(
-    (slice) => textAt(slice, 'spec', 'realm') === name && isReady(slice),
+  const definitions = inventory.definitions.filter(
+    (each) => textAt(each, 'spec', 'realm') === name && isReady(each),
   );
   const rules = rulesFor(audit, name, opened);
   async function pruneRealm(strangers: readonly Account[]): Promise<number | undefined> {
@@ -205,7 +217,7 @@ async function auditRealm(
     await audit.wake([
       ...inRealm.filter((id) => !inventory.unsettled.has(id)),
       ...ownerless.map(keyOf),
-      ...slices.map(({ id }) => id),
+      ...definitions.map(({ id }) => id),
     ]);
     if (opened.type !== 'closed') await pruneRealm([]);
     report.dueAt = undefined;
@@ -238,9 +250,9 @@ async function auditRealm(
   const checks = [
     ...search.checks,
     ...workloads.sort().map((id) => ofOne(id, () => readDrift(clients, context, id))),
-    ...slices
+    ...definitions
       .sort((a, b) => (a.id < b.id ? -1 : 1))
-      .map((slice) => ofOne(slice.id, () => isSliceStale(context, slice))),
+      .map((each) => ofOne(each.id, () => isStale(context, each))),
   ];
   for (const [index, check] of checks.filter(({ key }) => key > cursor.after).entries()) {
     if (index > 0 && clock.now() > deadline) return undefined;

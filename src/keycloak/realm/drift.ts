@@ -4,21 +4,24 @@ import pMap from 'p-map';
 import type { Verdict } from '../../reconcile/status.ts';
 import { parseDuration } from '../../reconcile/time.ts';
 import type { Scope } from '../../runtime/scoped-client.ts';
-import { effective, type Access } from '../access/effective.ts';
+import type { Access } from '../access/effective.ts';
 import { manages, mustLose } from '../access/given.ts';
-import { nobodyAt, type Declared } from '../account/entry.ts';
+import { nobodyAt, type Entry } from '../account/entry.ts';
 import type { Facts, Reachable } from '../account/facts.ts';
 import { directoryStateOf, serverOf, silenceOf } from '../account/lookup.ts';
 import { reachable } from '../account/observe.ts';
 import { linksToLose, missingLinks } from '../account/plan/grants.ts';
 import { directoryOf, isSamePerson } from '../account/plan/home.ts';
+import { isOnlyAssigned } from '../account/plan/patch.ts';
 import { accounts } from '../account/reconciler.ts';
 import type { UserRecord } from '../account/record.ts';
 import { keyOf, recordId } from '../account/records.ts';
-import { readSources } from '../account/sources.ts';
+import { resolveLoans, type Loan } from '../account/resolve.ts';
+import { readAccess } from '../account/sources.ts';
 import { resolveTarget } from '../account/target.ts';
 import { readSecret } from '../account/vault.ts';
 
+import { readAssigned } from '../assignment/source.ts';
 import { hasDrifted } from '../engine/preview.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { secretName } from '../names.ts';
@@ -54,32 +57,25 @@ export async function searchForDrift(
 ): Promise<DriftSearch> {
   const now = context.options.runtime.clock.now();
   const { members: all, drifted } = await membersOf(context, realm, scope, inventory, now);
-  const ownerless = [...inventory.records.values()]
-    .filter(
-      (record) => record.realm === realm.name && !record.owner && !inventory.unsettled.has(keyOf(record)),
-    )
-    .map((record) => ({ record }));
 
   const directories = await realm.catalog.directories();
   const outages = new Map<string | undefined, Verdict>();
   for (const directory of directories.filter(({ isOn }) => isOn)) {
-    const hasUsers = [...all, ...ownerless].some(({ record }) => directoryOf(record)?.id === directory.id);
+    const hasUsers = all.some(({ record }) => directoryOf(record)?.id === directory.id);
     const outage = hasUsers && (await silenceOf(realm, [directory]));
     if (outage) outages.set(directory.id, outage);
   }
-  const isReadable = ({ record }: Recorded): boolean => !outages.has(directoryOf(record)?.id);
-  const members = all.filter(isReadable);
-  const recorded = [...ownerless.filter(isReadable), ...members];
+  const members = all.filter(({ record }) => !outages.has(directoryOf(record)?.id));
 
   const isOff: IsOff = (each, account) => isOffInListing(realm, scope, rules, each, account, now);
   // Listings of users and of members import from a directory, and leave out what only it knows.
   const mayList = directories.length === 0;
-  const byId = (each: Recorded): Check => ({
+  const byId = (each: Member): Check => ({
     key: `account ${recordId(each.record)}`,
     run: async () => ((await isOff(each, await accountOf(realm, each))) ? [keyOf(each.record)] : []),
   });
   const checks = [
-    ...(mayList ? [] : recorded.map(byId)),
+    ...(mayList ? [] : members.map(byId)),
     ...(await grantChecks(realm, members, mayList)),
     ...linkChecks(realm, members),
     secretCheck(context, members),
@@ -87,7 +83,7 @@ export async function searchForDrift(
   return {
     async accounts() {
       const listing = mayList ? realm.api.accounts() : realm.api.storedAccounts();
-      const found = await checkListing(realm, rules, inventory, listing, mayList ? recorded : [], isOff);
+      const found = await checkListing(realm, rules, inventory, listing, mayList ? members : [], isOff);
       return { ...found, drifted: [...drifted, ...found.drifted] };
     },
     checks: checks.sort((a, b) => (a.key < b.key ? -1 : 1)),
@@ -95,15 +91,18 @@ export async function searchForDrift(
   };
 }
 
-/** An entry that says it is complete. */
+/** An account whose entry says that it is complete, or one that has no owner. */
 interface Member {
-  readonly entry: Declared;
+  readonly entry: Entry;
   readonly record: UserRecord;
   readonly access: Access;
-  readonly wanted: Reachable;
+  readonly wanted?: Reachable;
+  readonly loans: readonly Loan[];
+  /** All that it should hold. */
+  readonly grants: readonly Grant[];
 }
 
-/** The realm's complete entries, and the ids of those among them that cannot be. */
+/** The realm's members, and the ids of the entries that say they are complete and cannot be. */
 async function membersOf(
   context: Context,
   realm: Realm,
@@ -111,34 +110,44 @@ async function membersOf(
   inventory: Inventory,
   now: number,
 ): Promise<{ members: Member[]; drifted: string[] }> {
+  const settled = [...inventory.records.values()].filter(
+    (record) => record.realm === realm.name && !inventory.unsettled.has(keyOf(record)),
+  );
+  const all = new Map(
+    (await readAssigned(context.stores, context.namespace, settled)).map((each) => [each.id, each]),
+  );
+  async function memberOf(entry: Entry, record: UserRecord): Promise<Member> {
+    const assigned = Object.keys(record.holdings ?? {}).flatMap((id) => all.get(id) ?? []);
+    const access = await readAccess(context, { entry, record, assigned, now });
+    const loans = await resolveLoans(access, realm.catalog);
+    return { entry, record, access, loans, grants: loans.flatMap(({ grants }) => grants) };
+  }
+
   const members: Member[] = [];
   const drifted: string[] = [];
+  for (const record of settled.filter(({ owner }) => !owner))
+    members.push(await memberOf(nobodyAt(keyOf(record)), record));
   for (const entry of inventory.entries.values()) {
     if (entry.type !== 'declared' || entry.spec.realm !== realm.name || inventory.unsettled.has(entry.id))
       continue;
     const record = inventory.records.get(recordId(entry.spec));
-    const access = effective(await readSources(context, { entry, record }), record?.accepted ?? {}, now);
-    const resolved = await resolveTarget(entry.spec, access, realm.catalog);
-    const { required } = await realm.catalog.profileRules();
-    if (record?.owner?.entry !== entry.id || entry.environment !== environment || resolved.faults.length > 0)
+    const isOwn = record?.owner?.entry === entry.id && entry.environment === environment;
+    const member = isOwn ? await memberOf(entry, record) : undefined;
+    const resolved = member && (await resolveTarget(entry.spec, member.access, realm.catalog));
+    if (!member || !resolved || resolved.faults.length > 0) {
       drifted.push(entry.id);
-    else
-      members.push({
-        entry,
-        record,
-        access,
-        wanted: reachable(realm, entry, { ...resolved, required }),
-      });
+      continue;
+    }
+    const { required } = await realm.catalog.profileRules();
+    const wanted = reachable(realm, entry, { ...resolved, required });
+    members.push({ ...member, wanted, grants: [...resolved.target.grants, ...member.grants] });
   }
   return { members, drifted };
 }
 
-/** A member, or an account that has no owner. */
-type Recorded = Pick<Member, 'record'> & Partial<Member>;
+type IsOff = (member: Member, account: Account | undefined) => Promise<boolean>;
 
-type IsOff = (recorded: Recorded, account: Account | undefined) => Promise<boolean>;
-
-async function accountOf({ api }: Realm, { record }: Recorded): Promise<Account | undefined> {
+async function accountOf({ api }: Realm, { record }: Member): Promise<Account | undefined> {
   const account = record.life.id === undefined ? undefined : await api.account(record.life.id);
   return account && isSamePerson(record, account) !== false ? account : undefined;
 }
@@ -148,29 +157,29 @@ async function isOffInListing(
   realm: Realm,
   { namespace }: Scope,
   rules: RealmSpec,
-  { record, entry, access, wanted }: Recorded,
+  { record, entry, access, wanted, loans, grants: held }: Member,
   account: Account | undefined,
   now: number,
 ): Promise<boolean> {
   // It may be back under another id.
   if (account === undefined) return true;
-  const held = wanted?.target.grants ?? [];
+
   const place = await directoryStateOf(realm, account);
   const seen = { type: 'found', account, server: serverOf(realm), held, defaults: [], ...place } as const;
   const facts: Facts = {
     now,
-    entry: entry ?? nobodyAt(keyOf(record)),
-    access: access ?? effective([], record.accepted, now),
-    known: { record, seen, deleteAfter: parseDuration(rules.deleteAfter) },
+    entry,
+    access,
+    known: { record, seen, loans, deleteAfter: parseDuration(rules.deleteAfter) },
     leftovers: [],
-    keeping: entry?.spec,
+    keeping: entry.type === 'declared' ? entry.spec : undefined,
     secretName: (user) => secretName({ namespace, environment: user.environment }, user),
     refusals: [],
     wanted,
     forced: false,
     sent: [],
   };
-  return hasDrifted(accounts, facts, entry?.verdict);
+  return hasDrifted(accounts, facts, entry.verdict);
 }
 
 /** Checks these accounts. Under `prune: all`, also finds the strangers. */
@@ -179,13 +188,13 @@ async function checkListing(
   rules: RealmSpec,
   inventory: Inventory,
   listing: AsyncIterable<Account[]>,
-  toCheck: readonly Recorded[],
+  toCheck: readonly Member[],
   isOff: IsOff,
 ): Promise<{ drifted: string[]; strangers: Account[] }> {
   const records = [...inventory.records.values()].filter((record) => record.realm === realm.name);
   const unseen = new Map(toCheck.map((each) => [each.record.life.id, each]));
   const drifted: string[] = [];
-  async function check(each: Recorded, account: Account | undefined): Promise<void> {
+  async function check(each: Member, account: Account | undefined): Promise<void> {
     unseen.delete(each.record.life.id);
     if (await isOff(each, account)) drifted.push(keyOf(each.record));
   }
@@ -193,6 +202,10 @@ async function checkListing(
   const recorded = new Set(records.map((record) => record.life.id));
   // After a realm is imported again, a recorded account has its name and not its id.
   const named = namesTaken(inventory, realm.name);
+  const assigned = new Set(records.filter(isOnlyAssigned).map((record) => record.life.id));
+  const declared = namesTaken({ ...inventory, records: new Map() }, realm.name);
+  const isStranger = ({ id, username }: Account): boolean =>
+    assigned.has(id) ? !declared.has(username) : !recorded.has(id) && !named.has(username);
   const strangers = new Map<string, Account>();
   // Without strangers to find, the listing stops once reading the rest by id would have been no dearer.
   let pages = 0;
@@ -202,8 +215,7 @@ async function checkListing(
     for (const account of page) {
       const known = unseen.get(account.id);
       if (known) await check(known, account);
-      if (rules.prune === 'all' && !recorded.has(account.id) && !named.has(account.username))
-        strangers.set(account.id, account);
+      if (rules.prune === 'all' && isStranger(account)) strangers.set(account.id, account);
     }
     if (!isWorthListing()) break;
   }
@@ -219,9 +231,9 @@ async function grantChecks(realm: Realm, members: readonly Member[], mayList: bo
   const [withRoles, withGroups] = [managing('role', 'clientRole'), managing('group')];
   const defaults = withGroups.length > 0 ? await catalog.defaults() : [catalog.info.defaultRoleId ?? ''];
 
-  function differs({ access, record, wanted: { target } }: Member, grant: Grant, has: boolean): boolean {
-    if (has) return mustLose({ access, target, given: record.given.grants, defaults }, grant);
-    return target.grants.some(({ id }) => id === grant.id);
+  function differs({ access, record, wanted, grants }: Member, grant: Grant, has: boolean): boolean {
+    if (has) return mustLose({ access, target: wanted?.target, given: record.given.grants, defaults }, grant);
+    return grants.some(({ id }) => id === grant.id);
   }
   const byGrant = (among: readonly Member[], grant: Grant): Check => ({
     key: `${grant.type} ${grant.id}`,
@@ -238,7 +250,7 @@ async function grantChecks(realm: Realm, members: readonly Member[], mayList: bo
     async run() {
       const { id: userId = '' } = member.record.life;
       const held = await (groups ? api.groupsOf(userId) : api.rolesOf(userId)).catch(unlessGone);
-      const wanted = member.wanted.target.grants.filter(({ type }) => (type === 'group') === groups);
+      const wanted = member.grants.filter(({ type }) => (type === 'group') === groups);
       const isRight =
         held?.every((grant) => !differs(member, grant, true)) &&
         wanted.every(({ id }) => held.some((each) => each.id === id));
@@ -266,13 +278,13 @@ async function grantChecks(realm: Realm, members: readonly Member[], mayList: bo
 /** No listing shows links, so each user who has any takes a call. */
 function linkChecks({ api }: Realm, members: readonly Member[]): Check[] {
   return members
-    .filter(({ record }) => record.given.links.length > 0)
+    .filter(({ record, wanted }) => wanted && record.given.links.length > 0)
     .map(({ entry, record, access, wanted }) => ({
       key: `links of ${entry.id}`,
       async run() {
         const held = await api.linksOf(record.life.id ?? '').catch(unlessGone);
         const off = held && [
-          ...missingLinks(wanted.target.links, held),
+          ...missingLinks(wanted?.target.links ?? [], held),
           ...linksToLose(held, record, access),
         ];
         return off?.length === 0 ? [] : [entry.id];

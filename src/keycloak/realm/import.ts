@@ -17,6 +17,7 @@ import { resolveTarget } from '../account/target.ts';
 import { REQUEST_BUDGET } from '../commands/diff.ts';
 import { KEYCLOAK, USER, type KeycloakSpec } from '../kinds.ts';
 import { userDigest, type UserRef } from '../names.ts';
+import { givenAs, type GivenGrant } from '../access/given.ts';
 import { RefusedError, type Account, type Grant, type ProviderLink } from '../ports.ts';
 import { allGroups, allRoles, type Catalog } from '../server/catalog.ts';
 import { isOwnAccount } from '../server/connection.ts';
@@ -54,7 +55,7 @@ export async function importRealm(
   const outage = await silenceOf(realm, directories);
   if (outage) throw new Error(outage.message);
 
-  const { undeclared, shared, sources, ...leftOut } = await peopleIn(stores, subject, realm);
+  const { undeclared, shared, sources, lent, ...leftOut } = await peopleIn(stores, subject, realm);
   const after = Buffer.from(continuation, 'base64url').toString();
   const people = undeclared.filter(({ username }) => username > after);
   const defaults = await catalog.defaults();
@@ -76,7 +77,10 @@ export async function importRealm(
     if (clock.now() > deadline) return [];
     begun++;
     const user = { keycloak, realm: realmName, username: account.username.toLowerCase() };
-    const { spec, remarks } = await specOf(user, account, await holdingsOf(account), catalog);
+    // A document that listed what an assignment gives would make that last for ever.
+    const { grants, links } = await holdingsOf(account);
+    const own = grants.filter((grant) => !givenAs(lent.get(account.id) ?? [], grant)?.lentBy);
+    const { spec, remarks } = await specOf(user, account, { grants: own, links }, catalog);
     if (spec === undefined)
       return (notes.push(`user ${quote(user.username)} is left out: ${remarks.join('; ')}`), []);
     const place = namespace === 'default' ? {} : { namespace };
@@ -106,6 +110,8 @@ async function peopleIn(
   subject: Subject,
   { api, connection, name }: Realm,
 ): Promise<{
+  /** What idsync has given those who have profiles or assignments, by their ids. */
+  lent: Map<string | undefined, readonly GivenGrant[]>;
   undeclared: Account[];
   shared: Set<string>;
   sources: Map<string | undefined, string>;
@@ -132,7 +138,9 @@ async function peopleIn(
     ({ owner, life }) => !owner && ['released', 'stranger'].includes(life.stage),
   );
   const undeclaredIds = new Set([...sources.keys(), ...free.map(({ life }) => life.id)]);
-  const unnamed = people.filter(({ username }) => !named.has(username.toLowerCase()));
+  const unnamed = people.filter(
+    ({ id, username }) => !named.has(username.toLowerCase()) && !undeclaredIds.has(id),
+  );
   const undeclared = [
     ...(await unclaimed(stores, subject, name, unnamed)),
     ...people.filter(({ id }) => undeclaredIds.has(id)),
@@ -145,6 +153,11 @@ async function peopleIn(
   return {
     shared,
     sources,
+    lent: new Map(
+      [...records.values()].flatMap(({ life, given, holdings }) =>
+        holdings ? [[life.id, given.grants]] : [],
+      ),
+    ),
     undeclared: undeclared
       .filter(({ username }) => !shared.has(username))
       .sort((a, b) => (a.username < b.username ? -1 : 1)),

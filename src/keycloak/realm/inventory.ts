@@ -13,6 +13,7 @@ import { upgraded } from '../account/upgrade.ts';
 import { CLIENT, parseClient, type StoredClient } from '../client/record.ts';
 import { ACTION, SLICE, USER, WORKLOAD } from '../kinds.ts';
 import { sameUser } from '../names.ts';
+import { PROFILE } from '../profile/spec.ts';
 import { isFor } from '../reasons.ts';
 
 type Subject = Scope & { readonly name: string };
@@ -30,8 +31,8 @@ export interface Inventory {
   readonly actionsWithoutEntry: ReadonlySet<string>;
   /** The realm of every workload that names this Keycloak, by id. */
   readonly workloads: ReadonlyMap<string, string>;
-  /** The slices that name it. */
-  readonly slices: readonly Document[];
+  /** The slices and the profiles that name it. */
+  readonly definitions: readonly Document[];
   /** The records of clients whose workload is missing. */
   readonly strays: readonly StoredClient[];
   /** The ids of the entries and workloads that the documents alone show to have work left. */
@@ -73,7 +74,10 @@ export function declaredIn({ entries, workloads }: Inventory): (readonly [id: st
 }
 
 /** The usernames in a realm that an entry may mean, or that are on record. */
-export function namesTaken({ entries, records }: Inventory, realm: string): Set<string | undefined> {
+export function namesTaken(
+  { entries, records }: Pick<Inventory, 'entries' | 'records'>,
+  realm: string,
+): Set<string | undefined> {
   return new Set([
     ...[...records.values()].flatMap((record) => (record.realm === realm ? record.username : [])),
     ...[...entries.values()].flatMap(({ ceiling, refusal, account }) => [
@@ -104,14 +108,17 @@ export async function takeInventory(
     else if (batch.push(document) === 500) await parseBatch();
   }
   await parseBatch();
-  const slices: Document[] = [];
+  const definitions: Document[] = [];
   const entries = new Map<string, Entry>();
   const workloads = new Map<string, string>();
   const unsettled = new Set<string>();
-  for await (const document of scan(services, entriesOf(subject, [USER.kind, WORKLOAD.kind, SLICE.kind]))) {
+  for await (const document of scan(
+    services,
+    entriesOf(subject, [USER.kind, WORKLOAD.kind, SLICE.kind, PROFILE.kind]),
+  )) {
     await holdLease?.();
     if (document.kind === USER.kind) entries.set(document.id, entryOf(document.id, document));
-    else if (document.kind === SLICE.kind) slices.push(document);
+    else if (document.kind !== WORKLOAD.kind) definitions.push(document);
     else {
       workloads.set(document.id, textAt(document, 'spec', 'realm') ?? '');
       if (!isReady(document)) unsettled.add(document.id);
@@ -169,5 +176,15 @@ export async function takeInventory(
     else if (isMissing || keptUntil === undefined) unsettled.add(entry);
     await holdLease?.();
   }
-  return { entries, records, abandoned, orphans, actionsWithoutEntry, workloads, slices, strays, unsettled };
+  return {
+    entries,
+    records,
+    abandoned,
+    orphans,
+    actionsWithoutEntry,
+    workloads,
+    definitions,
+    strays,
+    unsettled,
+  };
 }

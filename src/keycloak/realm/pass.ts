@@ -1,5 +1,6 @@
 // A Keycloak resource's key: it audits when that is due, and sums up its realms and its entries.
 import pMap from 'p-map';
+import { ASSIGNMENTS, PROFILES } from '../../contract/kinds.ts';
 import { ConflictError } from '../../reconcile/errors.ts';
 import { at, type JsonObject } from '../../reconcile/json.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
@@ -257,7 +258,8 @@ async function hasWokenEntries({ stores, clock, settings }: Runtime, namespace: 
   for await (const record of scan(stores.state, { partition: namespace, where })) {
     const key = String(record.key);
     if (
-      ([USER, SLICE].some(({ kind }) => key.startsWith(documentId(kind, ''))) || isWorkloadId(key)) &&
+      ([USER, SLICE, PROFILES, ASSIGNMENTS].some(({ kind }) => key.startsWith(documentId(kind, ''))) ||
+        isWorkloadId(key)) &&
       scheduleOf(record).request
     )
       return true;

@@ -10,9 +10,9 @@ import { ceilingOf } from '../access/ceiling.ts';
 import { namesakes } from '../account/documents.ts';
 import { strangerRecord } from '../account/lookup.ts';
 import { directoryOf } from '../account/plan/home.ts';
-import { patched, retirementOf } from '../account/plan/patch.ts';
-import type { UserRecord } from '../account/record.ts';
-import { keyOf, mark, readRecord, saveRecord } from '../account/records.ts';
+import { isOnlyAssigned, patched, retirementOf } from '../account/plan/patch.ts';
+import { recordSchema, type UserRecord } from '../account/record.ts';
+import { findRecords, keyOf, mark, readRecord, saveRecord } from '../account/records.ts';
 import { ACTION, realmSchema, SLICE, USER, type RealmSpec } from '../kinds.ts';
 import type { Account } from '../ports.ts';
 import { isFor, isMisplaced } from '../reasons.ts';
@@ -122,9 +122,15 @@ export function deleteAfterIn({ spec, mode }: Subject, realm: string): number | 
 }
 
 /** The record under which a stranger is retired and deleted. `prune: all` is what says that they may be. */
-export function prunedStranger(subject: Subject, realm: Realm, account: Account, now: number): UserRecord {
+export function prunedStranger(
+  subject: Subject,
+  realm: Realm,
+  account: Account,
+  now: number,
+  known?: UserRecord,
+): UserRecord {
   const told = { home: { type: 'local' }, accepted: { deletionPolicy: 'delete' } } as const;
-  const record = patched(strangerRecord(subject, realm, account), told);
+  const record = patched(known ?? strangerRecord(subject, realm, account), told);
   const deleteAfter = deleteAfterIn(subject, realm.name);
   return patched(record, pruneMark(record, account, false, { deleteAfter, now }));
 }
@@ -135,9 +141,11 @@ async function pruneStranger(audit: Audit, realm: Realm, account: Account): Prom
   if ((await realm.api.account(account.id))?.username !== account.username) return false;
   if (await isClaimed(stores, audit, realm.name, account)) return false;
   await audit.confirmSpec();
-  const record = prunedStranger(audit, realm, account, clock.now());
+  const [known] = await findRecords(stores, audit.namespace, ['userId', '=', account.id]);
+  if (known && !isOnlyAssigned(known)) return false;
+  const record = prunedStranger(audit, realm, account, clock.now(), known);
   await audit.holdLease();
-  await saveRecord(stores.state, audit.namespace, undefined, record);
+  await saveRecord(stores.state, audit.namespace, known, record);
   await audit.wake([keyOf(record)]);
   return true;
 }
@@ -197,8 +205,11 @@ export async function unclaimed(
   const recorded = new Set<unknown>();
   for (let first = 0; first < accounts.length; first += IDS_PER_QUERY) {
     const ids = accounts.slice(first, first + IDS_PER_QUERY).map(({ id }) => id);
-    for await (const { userId } of scan(stores.state, { where: [['userId', 'in', ids]] }))
-      recorded.add(userId);
+    for await (const stored of scan(stores.state, { where: [['userId', 'in', ids]] })) {
+      const record =
+        stored.partitionKey === subject.namespace ? recordSchema.safeParse(stored).data : undefined;
+      if (!record || !isOnlyAssigned(record)) recorded.add(stored.userId);
+    }
   }
   return accounts.filter(({ id, username }) => !recorded.has(id) && !meant.has(username));
 }

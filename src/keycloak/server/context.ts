@@ -13,7 +13,7 @@ import type { UserRecord } from '../account/record.ts';
 import { KEYCLOAK } from '../kinds.ts';
 import type { UserRef } from '../names.ts';
 import { inProgress, isFor } from '../reasons.ts';
-import { newMemo } from './catalog.ts';
+import { newMemo, type Cached } from './catalog.ts';
 import {
   closed,
   moveFrom,
@@ -35,6 +35,8 @@ export interface Context {
   readonly openRealm: Open;
   /** Reads each document once. */
   read(this: void, id: string): Promise<Draft | undefined>;
+  /** For whatever else is worth reading only once. */
+  readonly once: Cached;
   keycloak(name: string): Promise<Draft | undefined>;
   open(place: Place, via: Via): Promise<Route>;
   /** For a write, which the plan has allowed. Throws if the realm cannot be reached. */
@@ -46,7 +48,7 @@ type Place = Pick<UserRef, 'keycloak' | 'realm'>;
 /** The oldest that a realm's cached roles and groups may be. */
 const CACHE_LIFE = 5000;
 
-/** A key's run begins with its document. What was cached is never older than that, so only a burst of changes shares it. */
+/** A key's run begins with its document. What was cached is never older than that, or than what woke it, so only a burst of changes shares it. */
 export async function beginRun(
   options: KeycloakOptions,
   servers: Servers,
@@ -55,7 +57,7 @@ export async function beginRun(
 ): Promise<{ document: Document | undefined; context: Context }> {
   const document = await run.store.read(partition, name);
   const now = options.runtime.clock.now();
-  const changedAt = document && !run.requested ? Math.min(now, (document._ts + 1) * 1000) : now;
+  const changedAt = Math.min(now, Math.max(run.wokenAt, ((document?._ts ?? 0) + 1) * 1000));
   const open = servers({ notBefore: Math.max(now - CACHE_LIFE, changedAt), holdLease: run.holdLease });
   return { document, context: newContext(options, partition, open, (id) => run.store.read(partition, id)) };
 }
@@ -118,7 +120,7 @@ export function newContext(
     if (opened.type === 'open' || opened.type === 'unmanaged') return opened.realm;
     throw new Error(opened.obstacle.message);
   }
-  const context = { options, stores, namespace, openRealm, read, keycloak, open, realmOf };
+  const context = { options, stores, namespace, openRealm, read, once, keycloak, open, realmOf };
   return context;
 }
 

@@ -1,6 +1,7 @@
 // The steps that make an entry's own account what the entry says. What gives access comes last.
 import { canonical, union } from '../../../reconcile/json.ts';
 import { quote } from '../../../reconcile/text.ts';
+import { withoutAssigned } from '../../access/effective.ts';
 import { takesBack, withGiven, type GivenGrant } from '../../access/given.ts';
 import { isNotKept } from '../../engine/plan.ts';
 import type { Grant, ProviderLink } from '../../ports.ts';
@@ -19,7 +20,8 @@ import {
   wantsPassword,
 } from './credentials.ts';
 import type { Established } from './establish.ts';
-import { freeLinks, linkSteps, mayKeepLink, missingLinks } from './grants.ts';
+import { freeLinks, grantSteps, linkSteps, mayKeepLink, missingLinks } from './grants.ts';
+import { asHeld } from './holdings.ts';
 import { canGrant, canLock, canTakePassword, homeIn, keeps, partOf, placeOf, traitsOf } from './home.ts';
 import { inviteSteps, isInviteDue } from './invitation.ts';
 import { enabling, holdOf, lockOutFault } from './lock-out.ts';
@@ -123,16 +125,6 @@ export function givesWayIn(target: Target, record: UserRecord, links: readonly P
   );
 }
 
-/** One call gives all of the realm's roles, or of one client's. */
-function grantSteps(user: UserRecord, missing: readonly Grant[]): Step[] {
-  const callOf = (grant: Grant): string =>
-    grant.type === 'role' ? '' : grant.type === 'clientRole' ? grant.client.id : grant.id;
-  return [...new Set(missing.map(callOf))].map((call) => ({
-    subject: user,
-    write: { type: 'grant', grants: missing.filter((grant) => callOf(grant) === call) },
-  }));
-}
-
 function profileSteps(
   { sent, forced }: Facts,
   user: UserRecord,
@@ -158,6 +150,7 @@ function remembered(facts: Facts, known: Known, target: Target): Patch {
   const { grants, attributes, links } = known.record.given;
   return {
     accepted: { ...acceptedBy(facts, known).accepted, replacement: undefined },
+    holdings: asHeld(withoutAssigned(facts.access).inForce, known.record, facts.now),
     given: {
       grants: withGiven(
         { access: facts.access, given: grants, target },
@@ -182,7 +175,7 @@ function settled(
   const isSure = (underWay.doubtUntil ?? 0) <= now;
   const isWanted = ({ id }: GivenGrant): boolean => target.grants.some((grant) => grant.id === id);
   const kept = isSure && {
-    grants: given.grants.filter((each) => isWanted(each) || !takesBack(access, each, each)),
+    grants: given.grants.filter((each) => each.lentBy ?? (isWanted(each) || !takesBack(access, each, each))),
     attributes: given.attributes.filter((name) => keepsAttribute(name, target, access.limits?.lists)),
     links: given.links.filter((alias) => mayKeepLink(alias, access)),
   };

@@ -3,7 +3,7 @@ import { quote } from '../../../reconcile/text.ts';
 import type { Access } from '../../access/effective.ts';
 import { renamedAmong } from '../../access/given.ts';
 import { describeGrant, nameOf, sameName } from '../../access/grants.ts';
-import type { ProviderLink } from '../../ports.ts';
+import type { Grant, ProviderLink } from '../../ports.ts';
 import type { Fault } from '../../reasons.ts';
 import type { Known, Reachable } from '../facts.ts';
 import type { UserRecord } from '../record.ts';
@@ -82,4 +82,14 @@ export function linkSteps(
       .map((old): Step => ({ subject: user, write: { type: 'unlink', link: old } })),
     { subject: user, write: { type: 'link', link: { ...link, username: link.username ?? user.username } } },
   ]);
+}
+
+/** One call gives all of the realm's roles, or of one client's. */
+export function grantSteps(user: UserRecord, missing: readonly Grant[]): Step[] {
+  const callOf = (grant: Grant): string =>
+    grant.type === 'role' ? '' : grant.type === 'clientRole' ? grant.client.id : grant.id;
+  return [...new Set(missing.map(callOf))].map((call) => ({
+    subject: user,
+    write: { type: 'grant', grants: missing.filter((grant) => callOf(grant) === call) },
+  }));
 }

@@ -9,6 +9,7 @@ import type { Policy } from '../entry.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { Life, Retirement, UserRecord } from '../record.ts';
 import { deleteSecrets, tidying } from './credentials.ts';
+import { lentRevocations } from './holdings.ts';
 import { canLock, describePlace, directoryOf, located, mayDelete } from './home.ts';
 import { enabling, eviction, hasSignedOut, heldOut, lockOut, lockOutFault, staysOpen } from './lock-out.ts';
 import { patched, retirementOf, type Patch } from './patch.ts';
@@ -76,7 +77,7 @@ export function departure(facts: Facts, known: Known, asked: Policy | undefined)
   const obstacle = isRetained ? seen.unread : (doubtAbout(known) ?? stillOpen(known));
   const first = isRetained ? withdrawals(facts, known) : [];
   if (obstacle) {
-    const ending = isRetained ? first : [...eviction(facts, known), ...lockOut(facts, known, 'whenOver')];
+    const ending = isRetained ? first : shutOut(facts, known);
     return { steps: ending, verdict: obstacle };
   }
 
@@ -97,6 +98,10 @@ export function departure(facts: Facts, known: Known, asked: Policy | undefined)
     steps: [...first, { subject: user, intent, waits: isRetained, note: newsOf(leaver) }, ...rest],
     verdict,
   };
+}
+
+function shutOut(facts: Facts, known: Known): Step[] {
+  return [...eviction(facts, known), ...lockOut(facts, known, 'whenOver'), ...lentRevocations(facts, known)];
 }
 
 function newsOf(known: Known): Step['note'] {
@@ -139,7 +144,7 @@ function whileRetired(
   isNews: boolean,
 ): Plan {
   const { record: user, seen } = known;
-  const locked = [...eviction(facts, known), ...lockOut(facts, known, 'whenOver')];
+  const locked = shutOut(facts, known);
   // Nobody is listed as retired who cannot be disabled. Their document waited for that, unless it was forced.
   if (
     seen.type === 'found' &&
@@ -167,7 +172,7 @@ function whileRetired(
   };
 }
 
-/** A released account or a stranger is left alone, but for a lock and an end date that was asked for. */
+/** A released account or a stranger is left alone, but for a lock, an end date that was asked for, and its assignments. */
 function whileFree(facts: Facts, known: Known): Plan {
   const { record: user, seen } = known;
   if (seen.type !== 'found') return { steps: [], verdict: namesakeIn(known) };
@@ -178,12 +183,14 @@ function whileFree(facts: Facts, known: Known): Plan {
   const verdict = seen.unread ?? (faults.length > 0 ? failed(...faults) : undefined);
   const steps = [
     ...(isExpired ? lockOut(facts, known, 'whenDeclared') : heldOut(facts, known)),
+    ...lentRevocations(facts, known),
     ...enabled.steps,
     ...(user.credential.password === 'own' ? deleteSecrets(user) : []),
   ];
+  const isDone = user.life.stage === 'stranger' && !isHeld && !user.holdings;
+  if (isDone && (seen.hasLeft || (!verdict && user.given.grants.length === 0)))
+    return { steps: [...steps, { subject: user, done: 'drop', waits: true }], verdict: undefined };
   if (verdict) return { steps, verdict };
-  if (user.life.stage === 'stranger' && !isHeld)
-    return { steps: [...steps, { subject: user, done: 'drop', waits: true }], verdict };
   const settled: Patch = {
     ...(user.life.stage === 'creating' && { ...located(user, seen), life: { stage: 'released' } }),
     ...(seen.account.enabled && !isHeld && { lockOut: undefined }),
@@ -224,7 +231,7 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
 
   const locked = lockOut(facts, known, 'whenOver');
   const doubt = doubtAbout(known);
-  if (doubt) return wait(doubt, [...eviction(facts, known), ...locked]);
+  if (doubt) return wait(doubt, shutOut(facts, known));
   const marked = { ...located(user, seen), ...intent };
   if (!mayDelete(patched(user, marked))) {
     // What reads as disabled may not be stored so, and there will be no audit to find out.
@@ -238,7 +245,13 @@ export function removal(facts: Facts, known: Known, { isNews = false } = {}): Pl
       waits: true,
     };
     return {
-      steps: [...note(user, intent), ...lockOut(facts, again, 'whenOver'), left, ...last],
+      steps: [
+        ...note(user, intent),
+        ...lockOut(facts, again, 'whenOver'),
+        ...lentRevocations(facts, known),
+        left,
+        ...last,
+      ],
       verdict: undefined,
     };
   }

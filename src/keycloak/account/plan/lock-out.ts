@@ -14,7 +14,9 @@ type Subject = Pick<Facts, 'access' | 'lock'> & { readonly known?: Pick<Known, '
 /** What would undo the lock-out. Undefined if nothing holds the account. */
 export function holdOf(facts: Subject): Exclude<LockOut['undo'], 'never'> | undefined {
   if (facts.access.isDisabled) return 'whenDeclared';
-  return facts.known?.record.lock || facts.lock || facts.access.hasExpired ? 'whenOver' : undefined;
+  return facts.known?.record.lock || facts.lock || facts.access.hasExpired || facts.access.isEarly
+    ? 'whenOver'
+    : undefined;
 }
 
 /** The lock-out that a hold calls for. */

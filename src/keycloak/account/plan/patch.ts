@@ -1,6 +1,6 @@
 // How a step changes a record.
 import { sameJson } from '../../../reconcile/json.ts';
-import type { Life, Retirement, UserRecord } from '../record.ts';
+import type { Holding, Life, Retirement, UserRecord } from '../record.ts';
 
 /** The Functions host ends a run after this long, so no write of a stalled one comes later. */
 export const DOUBT = 30 * 60_000;
@@ -9,16 +9,20 @@ type Grouped = 'credential' | 'accepted' | 'given' | 'underWay';
 type Stage<Each = Life> = Each extends Life ? Omit<Each, 'id'> : never;
 
 /** It leaves alone what it does not name, within the record's groups too. An undefined value removes a field. */
-export type Patch = Partial<Omit<UserRecord, Grouped | 'life'>> & {
+export type Patch = Partial<Omit<UserRecord, Grouped | 'life' | 'holdings'>> & {
   readonly [Group in Grouped]?: Partial<UserRecord[Group]>;
 } & {
   /** These two are apart, since a plan sets the stage of an account that has no id yet. */
   readonly life?: Stage;
   readonly id?: string;
+  readonly holdings?: Readonly<Record<string, Holding | undefined>>;
 };
 
 export function patched(record: UserRecord, ...patches: readonly (Patch | undefined)[]): UserRecord {
   return patches.reduce<UserRecord>((before, { id = before.life.id, ...patch } = {}) => {
+    const holdings = Object.entries({ ...before.holdings, ...patch.holdings }).filter(
+      (each): each is [string, Holding] => each[1] !== undefined,
+    );
     return {
       ...before,
       ...patch,
@@ -27,6 +31,7 @@ export function patched(record: UserRecord, ...patches: readonly (Patch | undefi
       accepted: { ...before.accepted, ...patch.accepted },
       given: { ...before.given, ...patch.given },
       underWay: { ...before.underWay, ...patch.underWay },
+      holdings: holdings.length > 0 ? Object.fromEntries(holdings) : undefined,
     };
   }, record);
 }
@@ -66,4 +71,9 @@ export function isInUse({ life }: UserRecord): boolean {
 /** Also while the retired account is being deleted. */
 export function retirementOf({ life }: UserRecord): Retirement | undefined {
   return 'retirement' in life ? life.retirement : undefined;
+}
+
+/** A stranger who is on record for an assignment alone. That declares nobody, so they are pruned like any other. */
+export function isOnlyAssigned({ life, lock, holdings }: UserRecord): boolean {
+  return life.stage === 'stranger' && !lock && holdings !== undefined;
 }

@@ -10,6 +10,7 @@ import type { Declared } from '../entry.ts';
 import type { Facts, Known, Reachable } from '../facts.ts';
 import { converge } from './converge.ts';
 import { establish, taking } from './establish.ts';
+import { bookkeeping, lending, lentRevocations, unmetBy } from './holdings.ts';
 import { canLock, describePlace, placeOf } from './home.ts';
 import { describeInvitation } from './invitation.ts';
 import { departure, keptUntilOf, planLeaver, removal } from './leaving.ts';
@@ -17,16 +18,46 @@ import { heldOut, holdOf, lockSeen } from './lock-out.ts';
 import { asOwner } from './ownership.ts';
 import { DOUBT, isInUse, patched, type Patch } from './patch.ts';
 import { note, recordAfter, type Plan, type Step } from './steps.ts';
-import { upkeep } from './upkeep.ts';
+import { upkeep, withdrawals } from './upkeep.ts';
 import { accessEndsAt } from './urgency.ts';
 
 export function planUser(facts: Facts): Plan {
-  const first = lockSeen(facts);
-  const known = facts.known && { ...facts.known, record: recordAfter(facts.known.record, first) };
-  const { steps, verdict } = planEntry({ ...facts, known });
-  const asked = { steps: [...first, ...steps], verdict };
-  const plan = facts.suspension ? whileSuspended(facts, asked, facts.suspension) : asked;
-  return { ...plan, dueAt: plan.verdict && facts.access.changesAt, endsAccessAt: accessEndsAt(facts) };
+  const lent = assignmentSteps(facts);
+  const first = [...lockSeen(facts), ...lent];
+  const noted = [...first, ...bookkeeping(after(facts, first))];
+  const rest = after(facts, noted);
+  const asked = planEntry({ ...rest, known: rest.known && withLent(rest.known, lent) });
+  const plan = facts.suspension ? whileSuspended(rest, asked, facts.suspension) : asked;
+  return {
+    steps: [...noted, ...plan.steps],
+    verdict: plan.verdict,
+    dueAt: plan.verdict && facts.access.changesAt,
+    endsAccessAt: accessEndsAt(facts),
+    unmet: unmetBy(facts),
+  };
+}
+
+function after(facts: Facts, steps: readonly Step[]): Facts {
+  const { known } = facts;
+  return { ...facts, known: known && { ...known, record: recordAfter(known.record, steps) } };
+}
+
+/** So that the owner does not give the same again. */
+function withLent(known: Known, steps: readonly Step[]): Known {
+  const { seen } = known;
+  const lent = steps.flatMap(({ write }) => (write?.type === 'grant' ? write.grants : []));
+  return seen.type === 'found' ? { ...known, seen: { ...seen, held: [...seen.held, ...lent] } } : known;
+}
+
+/** Nothing is given while there is access to end. */
+function assignmentSteps(facts: Facts): Step[] {
+  const { entry, known, takes, suspension } = facts;
+  if (known === undefined || takes || suspension) return [];
+  const steps = lending(facts, known);
+  const isOwned = entry.type !== 'nobody' && steps.length > 0;
+  const target = facts.wanted?.type === 'reachable' ? facts.wanted.target : undefined;
+  const ending = isOwned ? withdrawals(facts, known, target) : lentRevocations(facts, known);
+  return ending.some(({ urgent }) => urgent) ? [] : steps;
 }
 
 function planEntry(before: Facts): Plan {
@@ -120,15 +151,14 @@ function thenAfresh(facts: Facts, { steps, verdict }: Plan): Plan {
   return { steps, verdict: isGone ? undefined : kept(facts, known) };
 }
 
-/** A key with no document goes on for as long as it has a time to wait for. */
+/** A key with no document goes on for as long as it has a time to wait for, or a source whose changes wake it. */
 function kept(facts: Facts, known: Known): Verdict | undefined {
   const times = [keptUntilOf(known), facts.access.changesAt].flatMap((time = 0) =>
     time > facts.now ? time - facts.now : [],
   );
-  const after = Math.min(...times, nextLook(facts, known) ?? Infinity);
-  return after === Infinity
-    ? undefined
-    : { phase: 'complete', reason: 'Kept', message: 'it has no document', after };
+  const wait = Math.min(...times, nextLook(facts, known) ?? Infinity);
+  const verdict = { phase: 'complete', reason: 'Kept', message: 'it has no document' } as const;
+  return wait === Infinity ? known.record.holdings && verdict : { ...verdict, after: wait };
 }
 
 /** When a write that may still land is next looked for. */
@@ -139,13 +169,14 @@ function nextLook({ now }: Facts, { record }: Known): number | undefined {
     : undefined;
 }
 
-/** A suspension holds back edits, repairs and deletions. An unlock goes through only if it would outrun none of them. */
+/** A suspension holds back edits, repairs and deletions, and no assignment's end. An unlock goes through only if it would outrun none of them. */
 function whileSuspended(before: Facts, plan: Plan, suspension: Verdict): Plan {
   const { facts, steps: moving } =
     before.takes && holdOf(before) ? withOwner(before) : { facts: before, steps: [] };
   const { known, takes, refusal } = facts;
   if (known === undefined || takes) return { steps: [], verdict: refusal ?? suspension };
   const { life } = known.record;
+  const ending = lentRevocations(facts, known).filter(({ source }) => source);
   const isOnlyUnlock = plan.steps.every(
     ({ write, intent }) =>
       ['enable', 'signOut', undefined].includes(write?.type) && (intent?.life ?? life).stage === life.stage,
@@ -153,7 +184,7 @@ function whileSuspended(before: Facts, plan: Plan, suspension: Verdict): Plan {
   const steps =
     known.record.unlockedBy && isOnlyUnlock
       ? plan.steps
-      : [...moving, ...lockSeen(facts), ...heldOut(facts, known)];
+      : [...moving, ...(before.takes ? lockSeen(facts) : []), ...heldOut(facts, known), ...ending];
   return { steps, verdict: refusal ?? suspension };
 }
 
@@ -162,18 +193,19 @@ function ready(facts: Facts, wanted: Reachable, known: Known): Verdict {
   const { target, required } = wanted;
   const { record, seen } = known;
   const { lock, lockOut, credential } = record;
-  const { expiresAt } = facts.access;
+  const { startsAt = 0, isEarly, expiresAt, hasExpired } = facts.access;
   const place = placeOf(known, wanted);
   const account = seen.type === 'found' ? seen.account : undefined;
   const missing = required.filter((name) => !textAt(account, name) && !at(account?.attributes, name));
-  const held = lock ? 'UserLocked' : facts.access.hasExpired ? 'UserExpired' : undefined;
+  const held = lock ? 'UserLocked' : hasExpired ? 'UserExpired' : isEarly ? 'UserScheduled' : undefined;
   const isDisabled = account?.enabled === false;
   const isLeftDisabled = isDisabled && !held && target.enabled !== false;
   const parts = [
     `user ${quote(target.username)} is ${isDisabled ? 'disabled' : 'ready'} in realm ${quote(record.realm)}`,
     lock && 'they are locked until idsync unlock',
+    isEarly && `their access starts at ${timestamp(startsAt)}`,
     expiresAt !== undefined &&
-      `their access ${facts.access.hasExpired ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
+      `their access ${hasExpired ? 'expired' : 'expires'} at ${timestamp(expiresAt)}`,
     isLeftDisabled &&
       (account.lockedOut || (seen.type === 'found' && seen.isBarred)
         ? 'Keycloak locked them after failed sign-ins'

@@ -1,15 +1,16 @@
 // What an account gets whatever is wrong with its document: its access ends as asked, and its secret is in its place.
-import { mustLose } from '../../access/given.ts';
+
 import { sameUser } from '../../names.ts';
 import { failed } from '../../reasons.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { Target } from '../target.ts';
 import { tidying } from './credentials.ts';
 import { linksToLose } from './grants.ts';
+import { lentRevocations, revocations } from './holdings.ts';
 import { located } from './home.ts';
 import { afterAdministrator, eviction, heldOut, holdOf, lockOutFault } from './lock-out.ts';
 import type { Patch } from './patch.ts';
-import { note, type Plan, type Step, type Write } from './steps.ts';
+import { note, type Plan, type Step } from './steps.ts';
 
 /** The verdict is why that cannot be finished, if it cannot. */
 export function upkeep(facts: Facts, known: Known): Plan {
@@ -35,29 +36,28 @@ export function acceptedBy({ entry, access }: Facts, { deleteAfter }: Known): Pa
   const limits = access.limits?.type === 'slice' ? access.limits.lists : undefined;
   const grace = deleteAfter !== undefined && { deleteAfter };
   return {
-    accepted: { expiresAt: access.expiresAt, limits, deletionPolicy: entry.spec.deletionPolicy, ...grace },
+    accepted: {
+      startsAt: access.startsAt,
+      expiresAt: access.expiresAt,
+      limits,
+      deletionPolicy: entry.spec.deletionPolicy,
+      ...grace,
+    },
   };
 }
 
-/** The lock-out and the revocations. Each grant goes by itself, so that a refusal of one holds back no other. */
+/** The lock-out and the revocations.  */
 export function withdrawals(facts: Facts, known: Known, target?: Target): Step[] {
   const { record: user, seen } = known;
   if (seen.type !== 'found') return [];
   const { entry, access } = facts;
   const { replacement } = user.accepted;
-  const allowance = {
-    access,
-    target,
-    given: user.given.grants,
-    defaults: seen.defaults,
-    banned: seen.banned,
-  };
-  const writes: Write[] = [
-    ...seen.held
-      .filter((grant) => mustLose(allowance, grant))
-      .map((grant): Write => ({ type: 'revoke', grants: [grant] })),
-    ...linksToLose(seen.links ?? [], user, access).map((link): Write => ({ type: 'unlink', link })),
-  ];
+  const unlinking = linksToLose(seen.links ?? [], user, access).map((link): Step => ({
+    subject: user,
+    write: { type: 'unlink', link },
+    urgent: true,
+  }));
+  const steps = [...revocations(facts, known, target), ...unlinking];
   const isAboutAnother =
     replacement &&
     entry.type === 'declared' &&
@@ -70,6 +70,6 @@ export function withdrawals(facts: Facts, known: Known, target?: Target): Step[]
   return [
     ...(holdOf(facts) ? heldOut(facts, known) : afterAdministrator(known)),
     ...(isOver ? note(user, { lockOut: undefined, unlockedBy: undefined }) : []),
-    ...(isAboutAnother ? [] : writes).map((write) => ({ subject: user, intent, write, urgent: true })),
+    ...(isAboutAnother ? lentRevocations(facts, known) : steps).map((step) => ({ ...step, intent })),
   ];
 }

@@ -3,11 +3,12 @@ import { givenAs, takesBack, type GivenGrant } from '../../access/given.ts';
 import type { Facts, Known } from '../facts.ts';
 import type { UserRecord } from '../record.ts';
 import { mayKeepLink } from './grants.ts';
+import { owesAssignments } from './holdings.ts';
 import { holdOf } from './lock-out.ts';
 
 export function accessEndsAt(facts: Facts): number | undefined {
   const { known, access, now } = facts;
-  return known && (isOwed(facts, known) ? now : access.changesAt);
+  return known && (isOwed(facts, known) ? now : access.endsAt);
 }
 
 /** Whether the account is seen to have access that it is to lose. It needs no plan, so the facts can ask it. */
@@ -33,6 +34,7 @@ function isOwed(facts: Facts, { record, seen }: Known): boolean {
   return (
     (holdOf(facts) !== undefined && lockOut?.progress !== 'done') ||
     withdrawn(facts, record).length > 0 ||
+    owesAssignments(facts.access, record) ||
     given.links.some((alias) => !mayKeepLink(alias, facts.access))
   );
 }
