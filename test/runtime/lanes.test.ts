@@ -4,7 +4,7 @@ import { OutageError } from '../../src/reconcile/errors.ts';
 import { triggersOf } from '../../src/runtime/triggers.ts';
 import { MINUTE, SECOND } from '../support/memory-app.ts';
 import { virtualClock } from '../../src/testing/virtual-clock.ts';
-import { probe } from './probe.ts';
+import { key, probe } from './probe.ts';
 
 /** Keys whose name starts with "slow" take a minute, in a lane of their own. */
 function withLanes() {
@@ -85,4 +85,21 @@ test("a server takes only so many calls at once, and one realm's outage stops on
   isDown = false;
   await clock.advance(SECOND);
   expect(await many('down')).toEqual(Array(4).fill('ok'));
+});
+
+test('a key that a run enqueues is run at once, with no tick', async () => {
+  const { app, onChanges } = withLanes();
+  app.put('next');
+  app.work = ({ id }, run) => (id === 'fast' ? run.enqueue(key('next')) : undefined);
+  await app.clock.run(onChanges([app.put('fast')]));
+  expect(app.runs).toEqual(['fast1', 'next1']);
+});
+
+test('two keys that enqueue each other leave the rest to the timer', async () => {
+  const { app, onChanges } = withLanes();
+  app.put('pong');
+  app.work = ({ id }, run) => run.enqueue(key(id === 'ping' ? 'pong' : 'ping'));
+  await app.clock.run(onChanges([app.put('ping')]));
+  expect(app.runs).toEqual(['ping1', 'pong1', 'ping1', 'pong1', 'ping1']);
+  expect(await app.dueIn('pong')).toBeLessThanOrEqual(0);
 });

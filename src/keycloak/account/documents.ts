@@ -3,6 +3,7 @@ import { at, textAt } from '../../reconcile/json.ts';
 import { environmentOf, isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Clause, type Document, type Stores } from '../../runtime/store.ts';
 import { ceilingOf } from '../access/ceiling.ts';
+import { ASSIGNMENT_RECORD } from '../assignment/record.ts';
 import { readAssigned, type Assigned } from '../assignment/source.ts';
 import { LOCK, lockAmong, type DocumentLock } from '../engine/document-lock.ts';
 import type { Documents } from '../engine/reconciler.ts';
@@ -30,6 +31,8 @@ export interface AccountDocuments extends Documents<UserRecord> {
   readonly records: readonly (OnRecord & { readonly stored?: Document })[];
   /** The assignments that are bound to its account. */
   readonly assigned?: readonly Assigned[];
+  /** The ids of those that wait for somebody of its name. */
+  readonly seekers?: readonly string[];
   readonly lock?: DocumentLock;
   /** That of the document in `movedFrom`, which has no account to hand on with it. */
   readonly sourceLock?: DocumentLock;
@@ -79,17 +82,18 @@ export async function readDocuments(
   const signs: Clause<'state'>[][] = [
     [ofDocuments(...new Set([id, self, source ?? id]))],
     [['id', 'in', named]],
+    [['holder', 'in', named]],
   ];
   const found = await findAll(stores.state, {
     partition: namespace,
     where: [
       [null, 'anyOf', signs],
-      ['type', 'in', ['user', LOCK]],
+      ['type', 'in', ['user', LOCK, ASSIGNMENT_RECORD]],
     ],
   });
   const stored = await parseRecords(
     stores,
-    found.filter(({ type }) => type !== LOCK),
+    found.filter(({ type }) => type === 'user'),
   );
   const lockOf = (holder: string | undefined): DocumentLock | undefined =>
     [lockAmong(found, holder ?? '')].find(
@@ -106,6 +110,7 @@ export async function readDocuments(
     entry,
     records,
     assigned: await readAssigned(stores, namespace, own ? [own] : []),
+    seekers: found.flatMap(({ assignment }) => (typeof assignment === 'string' ? assignment : [])),
     lock,
     sourceLock: own || lock ? undefined : lockOf(source),
     needsFinalizer: entry.type === 'declared' || own !== undefined,

@@ -64,9 +64,10 @@ export const accounts: Reconciler<Accounts> = {
       [facts.refusal, verdict].find((each) => isFor(each, 'AlreadyDeclared')),
     ),
 
-  toTell({ documents: { entry, records, assigned = [] }, facts }) {
-    const { holdings } = claimOf(entry, records).account?.record ?? {};
-    return assigned.flatMap((each) => (isBehind(each, holdings?.[each.id], facts.now) ? each.id : []));
+  toTell({ documents: { entry, records, assigned = [], seekers = [] }, facts }) {
+    const { holdings, life } = claimOf(entry, records).account?.record ?? {};
+    const behind = assigned.filter((each) => isBehind(each, holdings?.[each.id], facts.now));
+    return [...behind.map(({ id }) => id), ...(life?.stage === 'live' ? seekers : [])];
   },
 
   async finish({ stores }, { documents: { entry, records, lock }, facts: { refusal }, verdict }) {

@@ -1,6 +1,7 @@
 // Finds an assignment's account, and puts the assignment on that account's record. The record then follows the person
 // through renames, and no namesake has it.
 
+import { at } from '../../reconcile/json.ts';
 import { isDeleting } from '../../reconcile/resource.ts';
 import { isLeased } from '../../reconcile/schedule.ts';
 import type { Verdict } from '../../reconcile/status.ts';
@@ -36,8 +37,10 @@ import type { Realm } from '../server/servers.ts';
 import type { AssignmentRecord } from './record.ts';
 import type { Offer, Told } from './request.ts';
 
+type Bound = NonNullable<AssignmentRecord['account']>;
+
 export type Binding =
-  | { readonly type: 'bound'; readonly account: StoredRecord }
+  | { readonly type: 'bound'; readonly account: StoredRecord; readonly as: Bound }
   | { readonly type: 'left' }
   | { readonly type: 'waits'; readonly verdict: Verdict };
 
@@ -76,7 +79,7 @@ export async function bind(
   const unknown = (why: string): Binding =>
     waits(failed({ reason: 'UnknownUser', message: `${name} ${why}` }));
   // The documents first: once they are done with, the account is there to be found.
-  const isComing = await isBeingDeclared(context, user.username);
+  const isComing = await isBeingDeclared(context, user);
   const account = await whoHas(realm, user.username);
   if (account?.serviceAccount || (account && isOwnAccount(realm.connection, realm.name, account)))
     return unknown(
@@ -88,11 +91,12 @@ export async function bind(
   const hasLeft =
     life?.stage === 'retired' || life?.stage === 'deleting' || (accepted?.expiresAt ?? Infinity) <= now;
   if (isComing && (hasLeft || !owner || life?.stage !== 'live'))
-    return waits(inProgress('WaitingForUser', `waiting for the document of ${name}`, 1000));
+    return waits(inProgress('WaitingForUser', `waiting for the document of ${name}`));
   if (account === undefined) return unknown(`does not exist in realm ${quote(user.realm)}`);
   if (record === undefined) return unknown('is not ready, or their name is on record for another account');
   if (hasLeft) return LEFT;
-  return mark(context, record, { holdings: { [id]: { ...record.holdings?.[id], boundAs: account.id } } });
+  const holdings = { [id]: { ...record.holdings?.[id], boundAs: account.id } };
+  return mark(context, record, { holdings }, { ...user, id: account.id });
 }
 
 /**
@@ -119,10 +123,15 @@ export async function rebind(
   const rules = offer?.profile && rulesOf(offer.profile);
   const since = context.options.runtime.clock.now();
   const held = isHeld ? { since, profile: rules?.name, signsOut: rules?.signsOut === true } : undefined;
-  return mark(context, record, {
-    given: { grants: [...grants, ...lost.map((name) => ({ ...name, lentBy: [id] }))] },
-    holdings: { [id]: { held, ...record.holdings?.[id], boundAs: user.id } },
-  });
+  return mark(
+    context,
+    record,
+    {
+      given: { grants: [...grants, ...lost.map((name) => ({ ...name, lentBy: [id] }))] },
+      holdings: { [id]: { held, ...record.holdings?.[id], boundAs: user.id } },
+    },
+    { ...user, username: record.username },
+  );
 }
 
 type MayBeStored = UserRecord & { readonly stored?: Document };
@@ -152,6 +161,7 @@ async function mark(
   { stores, namespace, options }: Context,
   record: MayBeStored,
   patch: Patch,
+  as: Bound,
 ): Promise<Binding> {
   const { stored, underWay } = record;
   const now = options.runtime.clock.now();
@@ -159,30 +169,34 @@ async function mark(
   const schedule =
     (underWay.doubtUntil ?? 0) > now ? await readSchedule(stores.state, KEYCLOAK.kind, key) : undefined;
   if (underWay.renameTo !== undefined || (schedule && isLeased(schedule, now)))
-    return waits(
-      inProgress('WaitingForUser', `waiting for other work on user ${quote(record.username)}`, 1000),
-    );
+    return waits(inProgress('WaitingForUser', `waiting for other work on user ${quote(record.username)}`));
   const account = await saveRecord(
     stores.state,
     namespace,
     stored && { ...record, stored },
     patched(record, patch),
   );
-  return { type: 'bound', account };
+  return { type: 'bound', account, as };
 }
 
 /** Whether a document for somebody of this name has yet to be carried out. It may make the account, or bring it back. */
-async function isBeingDeclared({ stores, namespace }: Context, username: string): Promise<boolean> {
+async function isBeingDeclared({ stores, namespace }: Context, user: UserRef): Promise<boolean> {
   const paths = [
     'spec.username',
     'spec.params.username',
     'spec.params.userName',
     'spec.params.Username',
   ] as const;
-  const signs = paths.map((path) => [[path, 'equalsIgnoringCase', username] as const]);
+  const signs = paths.map((path) => [[path, 'equalsIgnoringCase', user.username] as const]);
   const where = [[null, 'anyOf', signs] as const, ['kind', 'in', [USER.kind, ACTION.kind]] as const];
+  // An action that has been looked at has an entry, which tells the realm.
+  const isComing = (each: Document): boolean =>
+    each.kind === ACTION.kind
+      ? isOurAction(each) && verdictOf(each) === undefined
+      : at(each.spec, 'keycloak') === user.keycloak &&
+        at(each.spec, 'realm') === user.realm &&
+        (verdictOf(each)?.phase ?? 'in-progress') === 'in-progress';
   return (await findAll(stores.services, { partition: namespace, where })).some(
-    (each) =>
-      isOurAction(each) && !isDeleting(each) && (verdictOf(each)?.phase ?? 'in-progress') === 'in-progress',
+    (each) => !isDeleting(each) && isComing(each),
   );
 }

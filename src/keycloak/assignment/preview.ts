@@ -8,7 +8,7 @@ import { keyOf } from '../account/records.ts';
 import type { Forecast } from '../engine/preview.ts';
 import { isFor } from '../reasons.ts';
 import type { Context } from '../server/context.ts';
-import { settle } from './pass.ts';
+import { settle } from './settle.ts';
 import { statusOf } from './status.ts';
 
 interface Asker {

@@ -8,6 +8,9 @@ import { save, type Document, type Store } from '../../runtime/store.ts';
 
 const text = z.string();
 
+/** Its `type`. The field `assignment` has the id of its document. */
+export const ASSIGNMENT_RECORD = 'assignment';
+
 export const endingSchema = z.enum(['expired', 'deleted', 'denied', 'lapsed', 'left', 'spent']);
 
 const recordSchema = z.object({
@@ -27,6 +30,8 @@ const recordSchema = z.object({
   askers: z.array(text),
   /** As it was first found. That account's record then has the assignment among its holdings. */
   account: z.object({ keycloak: text, realm: text, username: text, id: text }).optional(),
+  /** While it waits for an account: the id that that one's record would have, by which its key finds this one. */
+  holder: text.optional(),
   /** Since when it has had no approval, and needed one. */
   waitingSince: z.number().optional(),
   approval: z
@@ -76,7 +81,7 @@ export async function saveAssignment(
   if (stored && sameJson(parseAssignment(stored), next)) return { record: next, stored };
   const record = recordSchema.parse({ ...next, revision: next.revision + 1 });
   const unknown = Object.entries(stored ?? {}).filter(([field]) => !(field in recordSchema.shape));
-  const address = { id: assignmentId(id), partitionKey, type: 'assignment', assignment: id };
+  const address = { id: assignmentId(id), partitionKey, type: ASSIGNMENT_RECORD, assignment: id };
   return {
     record,
     stored: await save(state, stored, { ...Object.fromEntries(unknown), ...address, ...record }),

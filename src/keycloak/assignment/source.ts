@@ -12,7 +12,7 @@ import { rulesOf } from '../profile/source.ts';
 import type { Context } from '../server/context.ts';
 import { assignmentId, parseAssignment, type AssignmentRecord } from './record.ts';
 import { readOffer, requestIn, type Request } from './request.ts';
-import { advance, describeEnd, standingOf, type Case } from './term.ts';
+import { advance, approvalOf, describeEnd, standingOf, type Case } from './term.ts';
 
 /** What Cosmos says of one assignment. Either part may be missing. */
 export interface Assigned {
@@ -111,8 +111,9 @@ export function sourceOf(
 }
 
 /** Who asked, why, on whose word, and until when. */
-function originOf({ asked, approval }: AssignmentRecord, request: Request | undefined, ends: number): Origin {
-  const { by = UNKNOWN } = asked;
+function originOf(record: AssignmentRecord, request: Request | undefined, ends: number): Origin {
+  const { by = UNKNOWN } = record.asked;
+  const approval = approvalOf(record, request?.spec);
   const reasons = [
     request?.spec?.reason ?? by.reason,
     approval && `approved by ${approval.by.actor}`,

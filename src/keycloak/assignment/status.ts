@@ -4,23 +4,14 @@ import { blocked, type Verdict } from '../../reconcile/status.ts';
 import { quote } from '../../reconcile/text.ts';
 import { parseTime, timestamp } from '../../reconcile/time.ts';
 import { digest } from '../../runtime/digest.ts';
-import type { Document } from '../../runtime/store.ts';
-import { describeName, namesIn } from '../access/grants.ts';
-import type { StoredRecord } from '../account/records.ts';
-import { inProgress } from '../reasons.ts';
-import type { AssignmentRecord } from './record.ts';
-import type { Offered, Told } from './request.ts';
-import { sourceOf } from './source.ts';
-import { describeEnd, isAbout, LAPSE, standingOf, type Case, type Standing } from './term.ts';
 
-export interface Settled extends Case, Offered {
-  readonly record: AssignmentRecord;
-  readonly stored: Document;
-  /** The record of its account, for as long as that has it. */
-  readonly account?: StoredRecord;
-  /** Why it has found none. */
-  readonly obstacle?: Verdict;
-}
+import { describeName, namesIn } from '../access/grants.ts';
+
+import { inProgress } from '../reasons.ts';
+import type { Told } from './request.ts';
+import type { Settled } from './settle.ts';
+import { sourceOf } from './source.ts';
+import { approvalOf, describeEnd, isAbout, LAPSE, standingOf, type Standing } from './term.ts';
 
 interface Status {
   readonly verdict: Verdict;
@@ -82,7 +73,8 @@ const REASONS = {
 };
 
 function describe({ record, request, account }: Settled, standing: Standing): string {
-  const { end, term, approval, waitingSince = 0 } = record;
+  const { end, term, waitingSince = 0 } = record;
+  const approval = approvalOf(record, request?.spec);
   const { state, gives, awaitsApproval, isOldFile } = standing;
   if (end) return `${state}: ${describeEnd(end)}; for new access, apply an assignment with another name`;
   const { profile, username = '' } = request?.spec ?? {};
@@ -113,7 +105,8 @@ function fieldsOf(
   { state, gives, awaitsApproval }: Standing,
   { lapsesAt, until }: { lapsesAt?: number; until?: number },
 ): { [Field in keyof Required<Told>]: Told[Field] } {
-  const { revision, bornAt, asked, approval, term, end } = record;
+  const { revision, bornAt, asked, term, end } = record;
+  const approval = approvalOf(record, request?.spec);
   const holding = account?.holdings?.[id];
   const at = (time: number | undefined): string | undefined =>
     time === undefined ? undefined : timestamp(time);

@@ -38,8 +38,8 @@ export function spentBy({ spent, specs, term }: AssignmentRecord): string[] {
 }
 
 /** A restore may change Cosmos's id for a document, and another writer may drop its status. A new document has neither. */
-export function isAbout(record: AssignmentRecord, request: Request | undefined): request is Request {
-  return !record.isGone && (request?.rid === record.rid || request?.told?.record.bornAt === record.bornAt);
+export function isAbout(record: AssignmentRecord, request: Request): boolean {
+  return !record.isGone && (request.rid === record.rid || request.told?.record.bornAt === record.bornAt);
 }
 
 /** Whether `state` has been restored to before the status was written. */
@@ -53,7 +53,7 @@ export function ended(record: AssignmentRecord, why: Ending, at: number, by?: Or
 
 /** The record as the documents and the clock now make it. Doing this again changes nothing. */
 export function advance(before: AssignmentRecord, { request, offer, now }: Case): AssignmentRecord {
-  const isOurs = isAbout(before, request);
+  const isOurs = request !== undefined && isAbout(before, request);
   const known = isOurs && isRestored(before, request) ? recovered(before, request, now) : before;
   if (known.end) return known;
   // This comes first, so that no edit brings back one whose time is up.
@@ -144,11 +144,11 @@ function basisOf({ approval }: AssignmentRecord, hash: string): string {
 }
 
 /** Another profile needs an approval of its own. */
-function approvalOf(
+export function approvalOf(
   { approval }: AssignmentRecord,
-  { profile }: AssignmentSpec,
+  spec: AssignmentSpec | undefined,
 ): AssignmentRecord['approval'] {
-  return approval?.profile === profile ? approval : undefined;
+  return approval?.profile === spec?.profile ? approval : undefined;
 }
 
 type Times = Pick<AssignmentSpec, 'startsAt' | 'expiresAt' | 'duration'>;

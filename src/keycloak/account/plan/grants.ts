@@ -1,6 +1,6 @@
 // Which roles, groups and links an account may be given, and which links it must lose.
 import { quote } from '../../../reconcile/text.ts';
-import type { Access } from '../../access/effective.ts';
+import { withoutAssigned, type Access } from '../../access/effective.ts';
 import { renamedAmong } from '../../access/given.ts';
 import { describeGrant, nameOf, sameName } from '../../access/grants.ts';
 import type { Grant, ProviderLink } from '../../ports.ts';
@@ -25,7 +25,7 @@ export function withinLimits(access: Access, wanted: Reachable, { record, seen }
       reason: 'NotAllowed',
       message: `its slice ${access.limits?.type === 'slice' && !access.limits.isValid ? 'is missing or malformed, and so ' : ''}does not allow ${describeGrant(grant)}`,
     })),
-    ...renamedAmong(held, { access, target, given: record.given.grants }),
+    ...renamedAmong(held, { access: withoutAssigned(access), target, given: record.given.grants }),
   ];
   return {
     ...wanted,

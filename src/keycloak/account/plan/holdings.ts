@@ -56,15 +56,16 @@ export function revocations(facts: Facts, known: Known, target?: Target): Step[]
     const ifRefused = refusal(facts, user, source, `take away ${describeGrant(grant)}`);
     return { subject: user, write: { type: 'revoke', grants: [grant] }, urgent: true, source, ifRefused };
   });
-  const ended = entriesOf(user).filter(([id, holding]) => hasEnded(facts.access, id, holding));
-  const signOuts = ended.flatMap(([id, { held, ...holding }]): Step[] => {
-    if (!held?.signsOut || seen.type !== 'found' || seen.unread) return [];
-    const done = { holdings: { [id]: { ...holding, held: { ...held, signsOut: false } } } };
-    return [
-      { subject: user, write: { type: 'signOut' }, done, urgent: true, source: [id].find(isAssignment) },
-    ];
-  });
-  return [...revoking, ...signOuts];
+  const owed = entriesOf(user).filter(
+    ([id, each]) => each.held?.signsOut && hasEnded(facts.access, id, each),
+  );
+  if (owed.length === 0 || seen.type !== 'found' || seen.unread) return revoking;
+  const paid = owed.map(
+    ([id, { held, ...each }]) => [id, { ...each, held: held && { ...held, signsOut: false } }] as const,
+  );
+  const source = owed.map(([id]) => id).find(isAssignment);
+  const done = { holdings: Object.fromEntries(paid) };
+  return [...revoking, { subject: user, write: { type: 'signOut' }, done, urgent: true, source }];
 }
 
 /** For an account whose owner, if it has one, has no say. */
@@ -179,7 +180,7 @@ export function bookkeeping(facts: Facts): Step[] {
     isSure &&
     !!each.lentBy &&
     takesBack(access, each, each) &&
-    !seen.held.some((grant) => givenAs([each], grant));
+    !seen.held.some((grant) => givenAs([each], grant) && !seen.defaults.includes(grant.id));
   const changed = entriesOf(record)
     .map(([id, holding]) => [id, settled(id, holding)] as const)
     .filter(([id, holding]) => !sameJson(holding, record.holdings?.[id]));
