@@ -5,6 +5,7 @@ import { environmentOf, isDeleting, ownerOf } from '../../reconcile/resource.ts'
 import { findByIds, scan, type Clause, type Document, type Stores } from '../../runtime/store.ts';
 import { documentOf } from '../account/plan/ownership.ts';
 import { findRecords, holding, keyOf } from '../account/records.ts';
+import { parseParams } from '../action/params.ts';
 import { ASSIGNMENT } from '../assignment/spec.ts';
 import { ACTION, SLICE, sliceLimitsSchema, USER } from '../kinds.ts';
 import { SLICE_LABEL } from '../names.ts';
@@ -71,9 +72,18 @@ export async function holdersOf(stores: Stores, profile: Document): Promise<stri
     sliceLimitsSchema
       .safeParse(found.get(slice)?.spec)
       .data?.allowedProfiles?.includes(nameInId(profile.id)) === true;
-  const using = askers.filter(
-    ({ id, slice }) => !slice || (found.has(id) && !isDeleting(found.get(id)) && isAllowed(slice)),
-  );
+  // Its entry also lags behind an edit.
+  const rule = PROFILE.spec.safeParse(profile.spec).data ?? {};
+  function stillAsks(action: Document | undefined): boolean {
+    if (action === undefined || isDeleting(action)) return false;
+    const params = parseParams(objectAt(action, 'spec', 'params'));
+    return (
+      !params.ok ||
+      params.value.profiles?.includes(nameInId(profile.id)) ||
+      meetsRule(rule, params.value.attributes)
+    );
+  }
+  const using = askers.filter(({ id, slice }) => !slice || (stillAsks(found.get(id)) && isAllowed(slice)));
   return [...new Set(using.map(({ id }) => id))].sort();
 }
 
