@@ -20,6 +20,8 @@ var containers = [
       'metadata/labels/*'
       'metadata/owner/kind'
       'metadata/owner/name'
+      'metadata/requested/principal'
+      'spec/approvers/*'
       'spec/email'
       'spec/identity'
       'spec/keycloak'
@@ -31,8 +33,10 @@ var containers = [
       'spec/principals/*'
       'spec/profile'
       'spec/profiles/*'
+      'spec/requesters/*'
       'spec/slice'
       'spec/username'
+      'status/account/username'
       'status/phase'
     ]
   }
@@ -42,6 +46,8 @@ var containers = [
     paths: [
       'environment'
       'slice'
+      'profile'
+      'requester'
       'type'
       'pass'
       'visitAt'

@@ -1,13 +1,14 @@
 // The stores as one request may use them. What its caller may not see is not there, and what they may not change is
 // refused. So a handler needs no check of its own.
 import { Refusal } from '../kind/refusal.ts';
+import { sameJson } from '../reconcile/json.ts';
 import { nameInId } from '../reconcile/names.ts';
 import { finalizersOf } from '../reconcile/resource.ts';
 import { quote } from '../reconcile/text.ts';
 import { keyText } from '../reconcile/wakes.ts';
 import { matches } from '../runtime/matches.ts';
 import type { Clause, Container, Document, Draft, Filter, Store, Stores } from '../runtime/store.ts';
-import { forForcing, reachOf, type Scope } from './policy.ts';
+import { BROKERS_KEY, forEditing, forForcing, reachOf, type Scope } from './policy.ts';
 
 export function scopedStores({ clusters, services, state }: Stores, scope: Scope): Stores {
   return {
@@ -15,6 +16,11 @@ export function scopedStores({ clusters, services, state }: Stores, scope: Scope
     services: scopedStore(services, 'services', scope),
     state: scopedStore(state, 'state', scope),
   };
+}
+
+/** None of that key's routes shows what is in the other containers. */
+export function forBrokersKey(stores: Stores): Stores {
+  return { ...stores, services: scopedStore(stores.services, 'services', BROKERS_KEY) };
 }
 
 function scopedStore<C extends Container>(base: Store<C>, container: C, scope: Scope): Store<C> {
@@ -60,7 +66,16 @@ function scopedStore<C extends Container>(base: Store<C>, container: C, scope: S
     if (!mayChange(stored ?? draft) || !mayChange(draft))
       throw new Refusal(
         403,
-        `your grants do not cover ${name}; check its kind, environment and slice against idsync whoami`,
+        scope.isKey
+          ? `${name} is within no slice; an assignment of a profile needs the key of the manage function`
+          : `your grants do not cover ${name}; check its kind, environment and slice or profile against idsync whoami`,
+      );
+    if (stored === undefined || sameJson(stored.spec, draft.spec)) return;
+    const editing = forEditing(scopeIn(draft.partitionKey));
+    if (!mayChange(stored, editing) || !mayChange(draft, editing))
+      throw new Refusal(
+        403,
+        `a requester cannot edit ${name}; ask again under a new name, and delete this one`,
       );
   }
 
@@ -72,7 +87,7 @@ function scopedStore<C extends Container>(base: Store<C>, container: C, scope: S
   }
 
   const isEmpty = (partition?: string): boolean =>
-    scopeIn(partition).grants.length === 0 || container === 'clusters';
+    (!scope.isKey && scopeIn(partition).grants.length === 0) || container === 'clusters';
   return {
     vet,
     read: async (partition, id) => shown(await base.read(partition, id)),

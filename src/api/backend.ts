@@ -1,11 +1,13 @@
-import { reachOf, type Scope } from '../access/policy.ts';
-import { scopedStores } from '../access/scoped-stores.ts';
+import { isBrokers, reachOf, type Scope } from '../access/policy.ts';
+import { forBrokersKey, scopedStores } from '../access/scoped-stores.ts';
 import type { Caller, Principal } from '../contract/caller.ts';
+import { ACTIONS } from '../contract/kinds.ts';
 import type { KeycloakOptions } from '../keycloak/server/servers.ts';
 import { defineKind } from '../kind/define.ts';
 import type { Kind, Proposal } from '../kind/kind.ts';
 import { registered } from '../kind/registry.ts';
 import { KINDS } from '../kinds.ts';
+import { documentId } from '../reconcile/names.ts';
 import { matches } from '../runtime/matches.ts';
 import type { Pass, Runtime } from '../runtime/pass.ts';
 import { rehearsal } from '../runtime/rehearsal.ts';
@@ -50,6 +52,8 @@ export interface Backend extends App, Pick<Proposal, 'mayTake'> {
   readonly caller?: Caller;
   /** Its stores hold only a caller's part, so it can say nothing of the app as a whole. */
   readonly isScoped: boolean;
+  /** The caller is to learn nothing of what else an assignment's person holds. */
+  readonly isBroker: boolean;
   /** The same, with writes that stay in memory. */
   rehearse(): Backend;
 }
@@ -62,6 +66,7 @@ export function backendOf(app: App): Backend {
     passes: [...app.passes, ...registered.map(({ pass }) => pass)],
     probes: newProbes(app.runtime.clock),
     isScoped: false,
+    isBroker: false,
     mayTake: () => true,
   };
   function on(runtime: Runtime): Backend {
@@ -80,7 +85,21 @@ export function within(backend: Backend, scope: Scope): Backend {
     keycloak: { ...backend.keycloak, runtime },
     kinds: backend.kinds.filter(({ container }) => container === 'services'),
     isScoped: true,
+    isBroker: isBrokers(scope),
     mayTake: (_, record) => matches(record, { where: [reachOf(scope, 'state', 'see')] }),
     rehearse: () => within(backend.rehearse(), scope),
+  };
+}
+
+/** For one request with the key of the `actions` function, which has no rights over a KeycloakUser's account. */
+export function withBrokersKey(backend: Backend): Backend {
+  const runtime = { ...backend.runtime, stores: forBrokersKey(backend.runtime.stores) };
+  return {
+    ...backend,
+    runtime,
+    keycloak: { ...backend.keycloak, runtime },
+    isBroker: true,
+    mayTake: (id) => id.startsWith(documentId(ACTIONS.kind, '')),
+    rehearse: () => withBrokersKey(backend.rehearse()),
   };
 }

@@ -3,6 +3,7 @@
 import type { Address } from '../contract/address.ts';
 import type { Diff, DiffRequest } from '../contract/batches.ts';
 import type { LockProgress } from '../contract/replies.ts';
+import { answerAssignment, type Answer } from '../keycloak/assignment/answer.ts';
 import { consequences } from '../keycloak/commands/diff.ts';
 import { progressOf, type Verb } from '../keycloak/commands/lock-progress.ts';
 import { carryOut } from '../keycloak/commands/lock.ts';
@@ -27,6 +28,7 @@ import { findByIds, type Document, type Draft, type Stores } from '../runtime/st
 
 export interface Engine<App> {
   admit(kind: Kind<App>, proposal: Proposal): Promise<void>;
+  answer(assignment: Document, answer: Answer): Promise<void>;
   plan(keycloak: Resource<KeycloakSpec>, document: Draft): Promise<Diff>;
   import(
     keycloak: Resource<KeycloakSpec>,
@@ -34,7 +36,12 @@ export interface Engine<App> {
     continuation?: string,
   ): ReturnType<typeof importRealm>;
   /** For a rehearsal. `stored` is what the caller sees of the containers as they really are. */
-  consequences(stored: Stores, namespace: string, request: DiffRequest): Promise<Diff>;
+  consequences(
+    stored: Stores,
+    namespace: string,
+    request: DiffRequest,
+    to: { isBroker: boolean },
+  ): Promise<Diff>;
   /** Of the ids that records name, those that no document has. */
   goneAmong(namespace: string, ids: readonly string[]): Promise<string[]>;
   retired(records: readonly Document[]): Promise<Retiree[]>;
@@ -57,6 +64,7 @@ export function engineOf<App extends Parts>(app: App): Engine<App> {
   const { runtime, keycloak, passes } = app;
   return {
     admit: async (kind, proposal) => kind.admit?.(app, proposal),
+    answer: (...request) => answerAssignment(keycloak, ...request),
     retired: (records) => retiredAmong(runtime, records),
     lockables: (...request) => lockablesNamed(keycloak, ...request),
     plan: (...request) => preview(keycloak, ...request),

@@ -10,12 +10,19 @@ export class Misuse extends Error {}
 export interface Common {
   readonly dir: string;
   readonly namespace?: string;
+  /** The object id to sign in to the local cloud with. */
+  readonly as?: string;
 }
 
 /** An empty name, "." or ".." would make a URL that means something else. */
 export function nameArgument(text: string): string {
   if (/^\.{0,2}$/.test(text)) throw new InvalidArgumentError('That is not a name.');
   return text;
+}
+
+export function objectIdArgument(text: string): string {
+  if (/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(text)) return text;
+  throw new InvalidArgumentError('That is not an object id, such as 0b10c000-0000-4000-8000-000000000001.');
 }
 
 export function durationArgument(text: string): number {

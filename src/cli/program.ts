@@ -6,6 +6,7 @@ import {
   countArgument,
   durationArgument,
   nameArgument,
+  objectIdArgument,
   portArgument,
   reasonArgument,
   repeated,
@@ -24,6 +25,7 @@ export function program(): Command {
     .version(manifest.version)
     .option('--dir <directory>', 'where idsync dev keeps dev.json and its data', '.idsync')
     .option('-n, --namespace <name>', 'the namespace (default: "default")', nameArgument)
+    .option('--as <object-id>', 'sign in to idsync dev as this person', objectIdArgument)
     .configureHelp({ showGlobalOptions: true })
     .addHelpText(
       'after',
@@ -234,6 +236,48 @@ export function program(): Command {
       );
   }
 
+  command('grant', 'Give somebody a profile, by creating an assignment', [
+    'grant ann prod-admin --for 4h --reason "incident 42"',
+    'grant bob auditor --from 2030-06-01 --until 2030-07-01',
+  ])
+    .argument('<username>', 'anybody in the realm of the profile')
+    .argument('<profile>', 'an AccessProfile', nameArgument)
+    .addOption(new Option('--for <duration>', 'how long it lasts, such as 4h or 7d').conflicts('until'))
+    .option('--from <time>', 'when it starts: a date, or a time with its zone')
+    .option('--until <time>', 'when it ends')
+    .addOption(reason())
+    .addOption(timeout('stop waiting for Keycloak after this long', '2m'))
+    .action(async (username: string, profile: string, _, self: Command) =>
+      (await import('./commands/grant.ts')).grant(username, profile, self.optsWithGlobals()),
+    );
+
+  command('revoke', "Take a profile back, by deleting the person's assignments of it", [
+    'revoke ann prod-admin',
+  ])
+    .argument('<username>', 'whose')
+    .argument('<profile>', 'an AccessProfile', nameArgument)
+    .addOption(reason())
+    .addOption(timeout('stop waiting for Keycloak after this long', '2m'))
+    .action(async (username: string, profile: string, _, self: Command) =>
+      (await import('./commands/grant.ts')).revoke(username, profile, self.optsWithGlobals()),
+    );
+
+  for (const [verb, description] of [
+    ['approve', 'Approve an assignment, as one of the approvers of its profile'],
+    ['deny', 'Refuse an assignment for good, or withdraw its approval'],
+  ] as const) {
+    command(verb, description, [`${verb} assignment ann-incident-42`])
+      .addArgument(
+        new Argument('<kind>', 'the only kind that is answered').choices(['assignment', 'assignments']),
+      )
+      .argument('<name>', 'the assignment', nameArgument)
+      .addOption(reason())
+      .addOption(timeout('stop waiting for Keycloak after this long', '2m'))
+      .action(async (_kind, name: string, _, self: Command) =>
+        (await import('./commands/grant.ts')).answer(verb, name, self.optsWithGlobals()),
+      );
+  }
+
   command('history', 'Show who asked for what, and what was done to accounts', [
     'history user ann',
     'history --since 30d -o json',
@@ -304,7 +348,7 @@ export function program(): Command {
       (await import('./commands/doctor.ts')).doctor(self.optsWithGlobals()),
     );
 
-  command('whoami', 'Show who you are to the API, and your grants', ['whoami'])
+  command('whoami', 'Show who you are to the API, your grants and your places in profiles', ['whoami'])
     .addOption(output('json', 'yaml'))
     .action(async (_, self: Command) =>
       (await import('./commands/whoami.ts')).whoami(self.optsWithGlobals()),

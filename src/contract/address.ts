@@ -15,3 +15,6 @@ export function pathOf({ kind, partition, resourceGroup, name }: Address): strin
   // By way of UTF-8, since half a surrogate pair cannot be encoded.
   return [kind.plural, ...segments.map((each) => encodeURIComponent(Buffer.from(each).toString()))].join('/');
 }
+
+/** Below `/api`, where the `actions` function has assignments. No namespace can be named "-". */
+export const BESIDE_ACTIONS = 'actions/-';

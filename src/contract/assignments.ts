@@ -1,5 +1,6 @@
 // What an Assignment's status says, besides what every status does.
 import * as z from 'zod';
+import type { JsonObject } from '../reconcile/json.ts';
 
 const text = z.string();
 const time = text.describe('RFC 3339.');
@@ -25,3 +26,13 @@ export const assignmentStatusSchema = z.object({
 });
 
 export type AssignmentStatus = z.infer<typeof assignmentStatusSchema>;
+
+/** Undefined until its pass has written one. */
+export function assignmentStatusOf(document: JsonObject | undefined): AssignmentStatus | undefined {
+  return assignmentStatusSchema.safeParse(document?.status).data;
+}
+
+/** Nothing brings it back from these. */
+export function isOver(status: AssignmentStatus | undefined): boolean {
+  return status?.state === 'ended' || status?.state === 'denied';
+}

@@ -28,7 +28,7 @@ export const diffRequest = z.strictObject({
   plan: z
     .array(text)
     .describe(
-      'The ids of the documents to plan. A user, an action or a workload gives its steps, and a Keycloak its pruning. A Keycloak, a slice or an identity also gives `next`.',
+      'The ids of the documents to plan. A user, an action, an assignment or a workload gives its steps, and a Keycloak its pruning. A Keycloak, a profile, a slice or an identity also gives `next`.',
     ),
   declared: z
     .array(
@@ -41,7 +41,7 @@ export const diffRequest = z.strictObject({
     )
     .optional()
     .describe(
-      'The users of documents that are to be applied and are not in this request. Pruning spares them.',
+      'The users of documents that are to be applied and are not in this request. Pruning spares them, and an assignment may be for one.',
     ),
 });
 
@@ -68,6 +68,7 @@ export const diffSchema = z.object({
     z.object({
       effect: z.enum(EFFECTS),
       irreversible: z.boolean().describe('It deletes an account, or destroys a password.'),
+      keycloak: text.optional().describe('Only in a diff.'),
       realm: text,
       username: text,
       isClient,

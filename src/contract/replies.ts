@@ -1,5 +1,6 @@
 // What the API answers with, besides stored documents. The OpenAPI document is generated from these.
 import * as z from 'zod';
+import { ASSIGNMENT_STATES } from './assignments.ts';
 import { isClient } from './batches.ts';
 import { STATES } from './kinds.ts';
 
@@ -21,8 +22,16 @@ export const summarySchema = z.object({
   namespace: text.optional(),
   environment: text.optional(),
   resourceId: text.optional().describe('Of a cluster or a ServiceProviderCluster.'),
-  realm: text.optional().describe('Of a KeycloakUser.'),
-  username: text.optional().describe('Of a KeycloakUser.'),
+  realm: text.optional().describe('Of a KeycloakUser or a profile.'),
+  username: text.optional().describe('Of a KeycloakUser or an assignment.'),
+  assignment: z
+    .object({
+      profile: text.optional(),
+      slice: text.optional(),
+      state: z.enum(ASSIGNMENT_STATES).optional(),
+      endsAt: time.optional().describe('When it will end, or did.'),
+    })
+    .optional(),
   secretName: text.optional().describe("The password's secret in the users' vault."),
   vault: text.optional().describe('Which of USER_VAULTS has it, if not the shared one.'),
   env: z.record(text, text).optional().describe('The environment variables of a program that uses it.'),
@@ -67,6 +76,10 @@ const retryAt = time.optional().describe('The tick that will try again. Without 
 export const detailSchema = summarySchema.extend({
   owner: text.optional(),
   facts: z.array(factSchema).optional(),
+  usedBy: z
+    .array(text)
+    .optional()
+    .describe('Of a profile: the documents that keep it from being deleted, as in user/ann.'),
   reachedAt: time.optional().describe('When a probe or an audit last had an answer from its server.'),
   problem: z.object({ message: text, fix: text, retryAt }).optional(),
   conditions: z.array(
@@ -146,6 +159,11 @@ export const lockSchema = z.object({
     .describe('The realms that may have further accounts, each with the reason.'),
 });
 
+export const revocationSchema = z.object({
+  items: z.array(z.object({ name: text, path: text })).describe('The assignments that are being deleted.'),
+  warning: text.optional().describe('The person holds the profile in another way too.'),
+});
+
 export const checksSchema = z.object({
   checks: z.array(z.object({ name: text, ok: z.boolean(), message: text, fix: text.optional() })),
 });
@@ -195,6 +213,7 @@ export type SyncProgress = z.infer<typeof syncProgressSchema>;
 export type Retired = z.infer<typeof retiredSchema>;
 export type People = z.infer<typeof peopleSchema>;
 export type LockProgress = z.infer<typeof lockSchema>;
+export type Revocation = z.infer<typeof revocationSchema>;
 export type Checks = z.infer<typeof checksSchema>;
 export type Check = Checks['checks'][number];
 

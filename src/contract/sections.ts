@@ -35,6 +35,8 @@ export function sectionsOf(detail: Detail, now: number): { facts: Fact[]; tables
     }),
     ...(detail.facts ?? []),
     ...given({
+      // None is not said, since the caller may see only some.
+      'Used by': firstFew(detail.usedBy ?? [], 20) || undefined,
       Secret: detail.secretName,
       Vault: detail.vault,
       'Last reached': dated(detail.reachedAt),

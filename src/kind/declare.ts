@@ -58,7 +58,7 @@ export function declareResource(
   const { partition: namespace, name } = address;
   const foreign = kind.whyForeign?.(input);
   accepted(validate(schemaFor(kind, foreign !== undefined), asWritten(kind, input, stored)));
-  const review = foreign === undefined ? kind.review?.(input) : undefined;
+  const review = foreign === undefined ? kind.review?.(input, stored) : undefined;
   const problems = [...mismatches(address, input), ...(review?.problems ?? [])];
   if (problems.length > 0) accepted(invalid(problems));
 

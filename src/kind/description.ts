@@ -12,7 +12,9 @@ import type { Need } from './needs.ts';
 
 type Hook =
   | 'admit'
+  | 'admitRemoval'
   | 'facts'
+  | 'usedBy'
   | 'sources'
   | 'remainsOf'
   | 'checkUp'
@@ -49,7 +51,10 @@ export interface Description<Spec = unknown, With = KindContext>
   /** Says why, if the document is another service's. Its spec is then not ours to judge. */
   whyForeign?(document: JsonObject): string | undefined;
   /** Faults that the spec's schema lets through: those to refuse, and one to warn of. */
-  review?(input: JsonObject): { problems: readonly Problem[]; warning?: string };
+  review?(
+    input: JsonObject,
+    stored: Document | undefined,
+  ): { problems: readonly Problem[]; warning?: string };
   /** Adds to the JSON Schema that the spec gives. */
   refineSchema?(schema: JsonObject): JsonObject;
 

@@ -28,6 +28,8 @@ export interface Kind<With = KindContext> extends KindNames {
   declare(address: Address, input: JsonObject, stored: Document | undefined, now: number): Declared;
   /** Refuses what `declare` takes, and what is known from elsewhere rules out. It is given the whole app. */
   admit?(context: With, proposal: Proposal): Promise<void>;
+  /** Refuses a deletion that is not forced. */
+  admitRemoval?(context: With, document: Document): Promise<void>;
   /** Refuses with 404. */
   find(stores: Stores, address: Address): Promise<Document>;
   /** A page can be short, or empty, while more follow. */
@@ -44,6 +46,8 @@ export interface Kind<With = KindContext> extends KindNames {
   observe(context: With, documents: readonly Document[]): Promise<Observation[]>;
   /** What else a person should know of one. */
   facts(context: With, document: Document): Promise<Fact[]>;
+  /** The documents that need it, as the command line names them. */
+  usedBy?(context: With, document: Document): Promise<string[]>;
   /** The resources whose trouble this one's status may repeat. */
   sources(stores: Stores, document: Document): Promise<readonly Document[]>;
   /** Those that their documents alone suggest to be in trouble, or to have waited since before `cutoff`. */

@@ -23,6 +23,11 @@ export const filingSchema = z.object({
   /** These two say who may read it. With no environment, only those who may read everything. */
   environment: z.string().optional(),
   slice: z.string().optional(),
+  /** Of a request about an assignment: its profile's approvers may read it too, and whoever made the assignment. */
+  profile: z.string().optional(),
+  requester: z.string().optional(),
+  /** Whom it is about, where the happening names no account. */
+  username: z.string().optional(),
   happening: happeningSchema,
 });
 
@@ -44,7 +49,7 @@ export function draftOf(partitionKey: string, filing: Filing): Draft {
   const { nonce, entry, action, holder, environment, slice, happening } = filing;
   const safe = (line: string): string => truncate(withoutQueries(line), 400);
   return {
-    id: prefixFor(happening.account?.username) + nonce,
+    id: prefixFor(happening.account?.username ?? filing.username) + nonce,
     partitionKey,
     type: 'history',
     since: Date.parse(happening.time),
@@ -53,6 +58,8 @@ export function draftOf(partitionKey: string, filing: Filing): Draft {
     holder,
     environment,
     slice,
+    profile: filing.profile,
+    requester: filing.requester,
     happening: { ...happening, what: happening.what.map(safe), perhaps: happening.perhaps?.map(safe) },
   };
 }

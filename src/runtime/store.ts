@@ -26,6 +26,8 @@ export const INDEXED = {
     'metadata.labels.*',
     'metadata.owner.kind',
     'metadata.owner.name',
+    'metadata.requested.principal',
+    'spec.approvers.*',
     'spec.email',
     'spec.identity',
     'spec.keycloak',
@@ -37,13 +39,17 @@ export const INDEXED = {
     'spec.principals.*',
     'spec.profile',
     'spec.profiles.*',
+    'spec.requesters.*',
     'spec.slice',
     'spec.username',
+    'status.account.username',
     'status.phase',
   ],
   state: [
     'environment',
     'slice',
+    'profile',
+    'requester',
     'type',
     'pass',
     'visitAt',
@@ -82,7 +88,11 @@ export type Clause<C extends Container> =
   | readonly [readonly Path<C>[], 'startsWithIgnoringCase', string]
   | readonly [label: string, 'labelIs', string]
   | readonly [list: 'watches', 'has', string]
-  | readonly [list: 'spec.principals' | 'spec.profiles', 'hasIgnoringCase', string]
+  | readonly [
+      list: `spec.${'principals' | 'profiles' | 'requesters' | 'approvers'}`,
+      'hasIgnoringCase',
+      string,
+    ]
   /** It holds if all the clauses of any one list do. */
   | readonly [null, 'anyOf', readonly (readonly Clause<C>[])[]];
 

@@ -46,25 +46,41 @@ test.each([
 test('grants together reach just what one of them does', async () => {
   const word = fc.constantFrom('a', 'b', 'c');
   const place = { namespace: word, environment: word };
-  const anyGrant = fc.oneof(fc.record({ ...place, role: fc.constantFrom('reader', 'admin') }), {
-    weight: 4,
-    arbitrary: fc.record({ ...place, role: fc.constant('broker'), slices: fc.subarray(['a', 'b', 'c']) }),
-  });
+  const anyGrant = fc.oneof(
+    fc.record({ ...place, role: fc.constantFrom('reader', 'admin') }),
+    {
+      weight: 4,
+      arbitrary: fc.record({ ...place, role: fc.constant('broker'), slices: fc.subarray(['a', 'b', 'c']) }),
+    },
+    {
+      weight: 4,
+      arbitrary: fc.record({ ...place, role: fc.constantFrom('requester', 'approver'), name: word }),
+    },
+  );
   const anyDocument = fc
     .record({
       ...place,
       slice: word,
-      kind: fc.constantFrom('SharedServiceAction', 'KeycloakUser', 'Keycloak'),
+      kind: fc.constantFrom('SharedServiceAction', 'KeycloakUser', 'Keycloak', 'Assignment', 'AccessProfile'),
+      profile: word,
+      requester: word,
       type: fc.constantFrom('history', 'user', 'client'),
     })
-    .map(({ namespace, environment, slice, ...rest }) => ({
+    .map(({ namespace, environment, slice, profile, requester, ...rest }) => ({
       ...rest,
+      profile,
+      requester,
       id: 'id',
       partitionKey: namespace,
       environment,
       slice,
-      metadata: { labels: { environment, slice }, owner: { kind: 'SharedServiceAction' } },
-      spec: { slice },
+      metadata: {
+        name: profile,
+        requested: { principal: requester },
+        labels: { environment, slice },
+        owner: { kind: 'SharedServiceAction' },
+      },
+      spec: { slice, profile },
     }));
   const property = fc.property(
     fc.array(anyGrant, { maxLength: 12 }),
@@ -74,7 +90,9 @@ test('grants together reach just what one of them does', async () => {
     (grants, document, container, access) => {
       const reaches = (some) =>
         matches(document, {
-          where: [reachOf({ type: 'within', grants: some, mayChange: true }, container, access)],
+          where: [
+            reachOf({ type: 'within', grants: some, mayChange: true, principal: 'a' }, container, access),
+          ],
         });
       expect(reaches(grants)).toBe(grants.some((each) => reaches([each])));
     },

@@ -3,6 +3,7 @@ import { entryName } from '../../src/keycloak/names.ts';
 import { newRecord } from '../../src/keycloak/account/plan/patch.ts';
 import { recordId, saveRecord } from '../../src/keycloak/account/records.ts';
 import { draftOf } from '../../src/runtime/history.ts';
+import { withOrigin } from '../../src/runtime/origin.ts';
 import {
   action,
   cluster,
@@ -24,6 +25,8 @@ const NAMES = [
   'otherEnvironment',
   'otherNamespace',
   'nobody',
+  'requester',
+  'approver',
 ];
 export const OID = Object.fromEntries(
   NAMES.map((name, index) => [name, `0000000a-0000-4000-8000-00000000000${index}`]),
@@ -43,9 +46,16 @@ export const ONE = {
   ServiceProviderCluster: {},
   ManagedIdentity: resource('ManagedIdentity', 'one', { resourceId: identityId('one') }),
   Keycloak: keycloak('one'),
+  AccessProfile: resource('AccessProfile', 'one', {
+    ...place,
+    roles: ['editor'],
+    requesters: [OID.requester],
+    approvers: [OID.approver],
+  }),
   SharedServiceSlice: slice('one', place),
   KeycloakUser: resource('KeycloakUser', 'one', { ...place, username: 'one' }),
   SharedServiceAction: action('one', { username: 'two' }, { slice: 'one' }),
+  Assignment: resource('Assignment', 'one', { username: 'one', profile: 'one' }),
   KeycloakWorkload: resource('KeycloakWorkload', 'one', {
     ...place,
     clientId: 'one',
@@ -62,6 +72,8 @@ export async function world(env = {}) {
   const finalizers = ['idsync/cleanup'];
   for (const { metadata, ...document } of Object.values(ONE).filter(({ apiVersion }) => apiVersion))
     app.services.put(stored({ ...document, metadata: { ...metadata, finalizers } }, { status }));
+  const origin = { actor: 'requester', principal: OID.requester };
+  app.services.put(withOrigin(await app.services.read('default', 'Assignment:one'), origin));
 
   const record = (username, life, fields) =>
     saveRecord(app.state, 'default', undefined, {
@@ -77,6 +89,8 @@ export async function world(env = {}) {
   await record(`${CANARY}-gone`, { stage: 'retired', retirement }, { formerOwner: owned });
   const happening = { time: new Date().toISOString(), type: 'change', actor: CANARY, what: [CANARY] };
   app.state.put(draftOf('default', { nonce: 'n', ...owned, environment: 'dev', happening }));
+  const asked = { entry: 'Assignment:one', profile: 'one', requester: OID.requester };
+  app.state.put(draftOf('default', { nonce: 'a', ...asked, environment: 'dev', happening }));
 
   const grants = {
     admin: [{ role: 'admin' }],

@@ -56,6 +56,22 @@ const GOOD = {
     { status },
   ),
   SharedServiceAction: stored(action('one', {}, { slice: 'one' }), { status }),
+  AccessProfile: stored(
+    resource('AccessProfile', 'one', {
+      keycloak: 'one',
+      realm: 'shop',
+      roles: ['editor'],
+      members: { team: 'ops' },
+    }),
+    { status },
+  ),
+  Assignment: stored(resource('Assignment', 'one', { username: 'one', profile: 'one', duration: '4h' }), {
+    status: {
+      ...status,
+      state: 'active',
+      account: { keycloak: 'one', realm: 'shop', username: 'one', id: 'id' },
+    },
+  }),
   ManagedIdentity: stored(resource('ManagedIdentity', 'one', { resourceId: identityId('one') }), { status }),
   KeycloakWorkload: stored(
     resource('KeycloakWorkload', 'one', {
@@ -122,6 +138,7 @@ test('every route answers arbitrary input with a result or a problem that names 
         .replace(/:(\w+)/g, (_, key) => encodeURIComponent((key === 'name' && name) || PARAMS[key]));
       const search = new URLSearchParams({
         ...(route.operation === 'syncProgress' && { since: '0' }),
+        ...(['grant', 'revoke'].includes(route.operation) && { username: 'one' }),
         ...parameters,
       });
       const reply = await app.call(

@@ -20,6 +20,8 @@ export function memoryApi(env = {}) {
     keycloak: { ...wired.keycloak, runtime },
     containers: Object.fromEntries(containers),
   });
+  // The passes are wired to a Cosmos that is not there.
+  backend.engine.run = async () => {};
   const functions = {
     actions: api('actions', () => backend),
     read: api('read', () => backend),

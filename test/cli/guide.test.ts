@@ -43,3 +43,34 @@ test('the commands of "Share idsync between tenants" do what it says', async () 
     /"role":"broker","slices":\["blog"\][^]*"name":"add-bea"[^]*"status":404[^]*of vault blog[^]*0b10c000.*asked to create/,
   );
 });
+
+test('the commands of "Access for a team, and for four hours" do what it says', async () => {
+  const blocks = blocksOf('docs/access.md');
+  // A reader's shell keeps its variables from one block to the next.
+  const next = () =>
+    runAsReader(
+      dev.dir,
+      `touch kept; . ./kept\n${blocks.shift()}\necho "DANA=$DANA OMAR=$OMAR NAME=$NAME" > kept`,
+    );
+  const shop = handsOn(keycloakAdmin(dev.keycloak), 'shop');
+
+  expect(await next()).toMatch(/Gives: +viewer\nUsed by: +user\/dana\n/);
+  expect(await next()).toMatch(/~ update dana in realm shop\n.*"editor"/);
+  await next();
+  expect(await next()).toMatch(
+    /pending: user "dana".* for 4h\n.*idsync approve assignment dana-prod-admin-\w+\n/,
+  );
+  expect(await shop.rolesOf('dana')).toEqual(['viewer']);
+
+  const approval = await next();
+  expect(approval).toMatch(/Reason: +incident 42\nAsked by: +0da0a000/);
+  const [, until] =
+    /active: user "dana" in realm "shop" has profile prod-admin \(role "editor"\) until (\S+)/.exec(approval);
+  expect((Date.parse(until) - Date.now()) / 3_600_000).toBeCloseTo(4, 1);
+  expect(await shop.rolesOf('dana')).toEqual(['editor', 'viewer']);
+
+  expect(await next()).toMatch(
+    /deleted\n[^]*0da0a000.*incident 42 +asked to create[^]*00a0a000.*asked to approve[^]*"editor"[^]*incident closed +asked to delete/,
+  );
+  expect([await shop.rolesOf('dana'), blocks]).toEqual([['viewer'], []]);
+});

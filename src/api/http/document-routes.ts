@@ -101,7 +101,7 @@ function reviewRoute(kind: ApiKind, path: string): Route {
         address: { kind, partition, ...place },
         document,
       }));
-      return c.json({ items: await review(backend, items, query) });
+      return c.json({ items: await review(backend, items, { ...query, origin: originIn(c, backend, {}) }) });
     },
   );
 }

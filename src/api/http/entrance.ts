@@ -1,8 +1,9 @@
 // What a request must get past before its handler runs, and the backend which that handler is then given.
 import type { Context } from 'hono';
-import { grantsOf } from '../../access/grant.ts';
 import { decide } from '../../access/policy.ts';
+import { rightsOf } from '../../access/rights.ts';
 import type { Caller } from '../../contract/caller.ts';
+import { PROFILE } from '../../keycloak/profile/spec.ts';
 import { Refusal } from '../../kind/refusal.ts';
 import { within, type Backend } from '../backend.ts';
 import type { Route } from './route.ts';
@@ -38,6 +39,6 @@ async function callerOf(c: Context, { checkToken, settings, runtime }: Backend):
   return {
     ...principal,
     isApiAdmin: settings.apiAdmins?.includes(principal.oid) === true,
-    grants: await grantsOf(runtime.stores.services, principal.oid),
+    ...(await rightsOf(runtime.stores.services, principal.oid, PROFILE)),
   };
 }

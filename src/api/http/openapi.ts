@@ -25,6 +25,7 @@ const SCHEMAS = {
   Retired: replies.retiredSchema,
   People: replies.peopleSchema,
   Lock: replies.lockSchema,
+  Revocation: replies.revocationSchema,
   Happening: happeningSchema,
   Checks: replies.checksSchema,
   Health: replies.healthSchema,
@@ -112,6 +113,25 @@ function describe(operation: Operation, kind: string): Described {
         summary: `Delete a ${kind}`,
         headers: [header('If-Match'), ACTOR],
         responses: { 200: reply('It is gone.', 'Deletion'), 202: reply('It is being deleted.', 'Deletion') },
+      };
+    case 'grant':
+      return {
+        summary: 'Create an assignment of a profile, under a new name',
+        headers: [ACTOR],
+        responses: { 201: { description: 'The assignment.', ...json(stored) } },
+      };
+    case 'revoke':
+      return {
+        summary: "Delete a person's assignments of a profile",
+        headers: [ACTOR],
+        responses: { 202: reply('GET answers 404 for each once it is gone.', 'Revocation') },
+      };
+    case 'approve':
+    case 'deny':
+      return {
+        summary: `${operation === 'approve' ? 'Approve' : 'Deny'} an assignment, as a signed-in approver of its profile`,
+        headers: [header('If-Match')],
+        responses: { 200: { description: 'The assignment, as it is now.', ...json(stored) } },
       };
     case 'sync':
       return {
@@ -204,7 +224,7 @@ function describe(operation: Operation, kind: string): Described {
       return { summary: 'List the kinds', responses: { 200: reply('In the order to apply them.', 'Kinds') } };
     case 'whoami':
       return {
-        summary: 'The caller and their grants',
+        summary: 'The caller, their grants and the profiles that list them',
         responses: { 200: reply('As they are now.', 'Caller') },
       };
     case 'frontPage':
@@ -253,7 +273,7 @@ function operationOf({ method, path, operation, kind, query }: Route, shared: Sh
   return {
     operationId:
       method +
-      path.replace(/[/.](:?)(\w)/g, (_, by: string, first: string) => (by && 'By') + first.toUpperCase()),
+      path.replace(/[/.-]+(:?)(\w)/g, (_, by: string, first: string) => (by && 'By') + first.toUpperCase()),
     tags: [tag],
     security: tag === V1 ? [{ entra: [] }] : undefined,
     summary,

@@ -81,6 +81,15 @@ export const lockProgressQuery = z.strictObject({
   realm: text.describe('Only in this realm.'),
 });
 export const lockQuery = lockProgressQuery.extend({ reason });
+const username = z.string().min(1).max(255).describe('Whose.');
+export const grantQuery = z.strictObject({
+  username,
+  duration: text.describe("As in an Assignment's spec."),
+  startsAt: text,
+  expiresAt: text,
+  reason,
+});
+export const revokeQuery = z.strictObject({ username, reason });
 export const historyQuery = z.strictObject({ since });
 export const historyListQuery = z.strictObject({ since, namespace: text, ...paging });
 export const syncQuery = z.strictObject(paging);

@@ -1,10 +1,11 @@
 import { mayList } from '../../access/policy.ts';
-import { ACTIONS } from '../../contract/kinds.ts';
+import { BESIDE_ACTIONS } from '../../contract/address.ts';
+import { ACTIONS, ASSIGNMENTS } from '../../contract/kinds.ts';
 import { stepsToTake } from '../../keycloak/commands/upgrade-steps.ts';
-import { documentId } from '../../reconcile/names.ts';
-import type { ApiKind } from '../backend.ts';
+import { withBrokersKey, type ApiKind } from '../backend.ts';
 import { checksOf, healthOf, judge } from '../doctor/health.ts';
 import { pageRoutes } from '../status-page/routes.ts';
+import { assignmentRoutes } from './assignment-routes.ts';
 import { readRoutes, syncRoutes, writeRoutes } from './document-routes.ts';
 import { FUNCTIONS, V1, type FunctionName } from './functions.ts';
 import { historyRoutes } from './history-routes.ts';
@@ -18,11 +19,17 @@ import { route, type Route } from './route.ts';
 /** Every route of one function. A key opens those of its own function and nothing else. */
 export function routesOf(name: FunctionName, kinds: readonly ApiKind[]): Route[] {
   switch (name) {
-    case 'actions':
-      return kinds
-        .filter(({ kind }) => kind === ACTIONS.kind)
-        .flatMap((kind) => [...readRoutes(kind), ...writeRoutes(kind, { mayForce: false })])
-        .map(amongActions);
+    case 'actions': {
+      const of = ({ kind }: { kind: string }): Route[] =>
+        kinds
+          .filter((each) => each.kind === kind)
+          .flatMap((each) => [...readRoutes(each), ...writeRoutes(each, { mayForce: false })]);
+      // Of two routes that match, the first is taken.
+      return [...under(`/${BESIDE_ACTIONS}`, of(ASSIGNMENTS)), ...of(ACTIONS)].map((each) => ({
+        ...each,
+        handle: (c, backend) => each.handle(c, withBrokersKey(backend)),
+      }));
+    }
     case 'read':
       return under('/read', [
         ...kinds.flatMap(readRoutes),
@@ -43,12 +50,6 @@ export function routesOf(name: FunctionName, kinds: readonly ApiKind[]): Route[]
   }
 }
 
-/** The key that opens only actions has no rights over a KeycloakUser's account. */
-function amongActions(each: Route): Route {
-  const mayTake = (id: string): boolean => id.startsWith(documentId(ACTIONS.kind, ''));
-  return { ...each, handle: (c, backend) => each.handle(c, { ...backend, mayTake }) };
-}
-
 function everything(name: FunctionName, kinds: readonly ApiKind[]): Route[] {
   return [
     ...kinds.flatMap((kind) => [...readRoutes(kind), ...writeRoutes(kind, { mayForce: true })]),
@@ -56,6 +57,7 @@ function everything(name: FunctionName, kinds: readonly ApiKind[]): Route[] {
     ...retiredRoutes({ mayPurge: true }),
     findRoute(),
     ...lockRoutes(),
+    ...assignmentRoutes(),
     ...historyRoutes(kinds),
     ...realmRoutes(),
     // It too can load a Keycloak.

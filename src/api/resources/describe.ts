@@ -7,15 +7,21 @@ import { observe, tickFor, type Observed } from './observe.ts';
 import { withKinds, type Found } from './related.ts';
 
 export async function describe(backend: Backend, { kind, document }: Found): Promise<Detail> {
-  const [[observed], facts] = await Promise.all([
+  const [[observed], facts, usedBy] = await Promise.all([
     observe(backend, kind, [document]).then((stored) => withProbes(backend, stored)),
     kind.facts(backend, document),
+    kind.usedBy?.(backend, document),
   ]);
   if (observed === undefined) throw new Error(`the kind ${kind.kind} said nothing of ${document.id}`);
   const { detail, trouble } = observed;
-  if (trouble === undefined) return { ...detail, facts };
+  if (trouble === undefined) return { ...detail, facts, usedBy };
   const { fix, dueAt } = (await originOf(backend, observed)) ?? trouble;
-  return { ...detail, facts, problem: { message: trouble.message, fix, retryAt: tickFor(backend, dueAt) } };
+  return {
+    ...detail,
+    facts,
+    usedBy,
+    problem: { message: trouble.message, fix, retryAt: tickFor(backend, dueAt) },
+  };
 }
 
 /** A failed action is not what is tried again: its entry is. Of several such sources, this is the first that is due. */

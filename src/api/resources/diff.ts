@@ -33,7 +33,7 @@ export async function diff(real: Backend, namespace: string, request: DiffReques
   async function apply(document: DiffRequest['apply'][number]): Promise<void> {
     const broken = brokenLimit(document);
     if (broken) throw new Refusal(400, `a document ${broken}`);
-    const options = { dryRun: false, origin: { actor: 'diff' } };
+    const options = { dryRun: false, origin: { actor: 'diff', principal: real.caller?.oid } };
     const applied = await put(backend, addressOf(document.kind, document.metadata.name), document, options);
     seen.add(applied.document.id);
   }
@@ -54,10 +54,12 @@ export async function diff(real: Backend, namespace: string, request: DiffReques
   await pMap(request.delete, remove, AT_ONCE);
   const plan = await shown(request.plan);
   const rehearsed = await rehearse(backend, real, namespace, plan);
-  const planned = await backend.engine.consequences(real.runtime.stores, namespace, {
-    ...request,
-    plan,
-  });
+  const planned = await backend.engine.consequences(
+    real.runtime.stores,
+    namespace,
+    { ...request, plan },
+    { isBroker: real.isBroker },
+  );
   return {
     ...planned,
     problems: [...rehearsed.problems, ...planned.problems],

@@ -1,27 +1,33 @@
 // The history of what is asked for through the API.
 import type { Address } from '../../contract/address.ts';
 import type { Happening, Origin } from '../../contract/history.ts';
-import { ACTIONS } from '../../contract/kinds.ts';
+import { ACTIONS, ASSIGNMENTS } from '../../contract/kinds.ts';
 import { isStorable } from '../../kind/find.ts';
 import { Refusal } from '../../kind/refusal.ts';
 import { textAt } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { environmentOf } from '../../reconcile/resource.ts';
 import { firstFew } from '../../reconcile/text.ts';
-import { after, file, happeningsIn, newNonce, scheduleSweep, timeNow } from '../../runtime/history.ts';
+import {
+  after,
+  file,
+  happeningsIn,
+  newNonce,
+  scheduleSweep,
+  timeNow,
+  type Filing,
+} from '../../runtime/history.ts';
 import { findAll, type Document, type Draft } from '../../runtime/store.ts';
 import type { ApiKind, Backend } from '../backend.ts';
 import { changedFields } from './fields.ts';
 import { untilWritten } from './preconditions.ts';
 
 /** What a request is about, and what it asks for. */
-export interface Asked extends Pick<Happening, 'namespace' | 'document' | 'account' | 'what'> {
+export interface Asked
+  extends
+    Pick<Happening, 'namespace' | 'document' | 'account' | 'what'>,
+    Omit<Filing, 'nonce' | 'happening'> {
   readonly partition: string;
-  /** A stranger has none. */
-  readonly entry?: string;
-  readonly action?: string;
-  readonly environment?: string;
-  readonly slice?: string;
 }
 
 /**
@@ -34,19 +40,14 @@ export async function onRecord<T>(
   readAndWrite: (record: (asked: Asked) => Promise<void>) => Promise<T>,
 ): Promise<T> {
   let filed: Document | undefined;
-  async function record({ partition, entry, action, environment, slice, ...about }: Asked): Promise<void> {
+  async function record({ partition, ...asked }: Asked): Promise<void> {
     if (filed) return;
     await scheduleSweep(runtime);
+    const { entry, action, environment, slice, profile, requester, username, ...about } = asked;
     const happening = { time: timeNow(runtime), type: 'request', ...about, ...origin } as const;
     const nonce = newNonce(runtime, entry ?? about.account?.username ?? '');
-    filed = await file(runtime.stores.state, partition, {
-      nonce,
-      entry,
-      action,
-      environment,
-      slice,
-      happening,
-    });
+    const foundBy = { entry, action, environment, slice, profile, requester, username };
+    filed = await file(runtime.stores.state, partition, { nonce, ...foundBy, happening });
   }
   try {
     return await untilWritten(() => readAndWrite(record));
@@ -71,6 +72,17 @@ export function askedOf({ kind, container }: ApiKind, document: Draft, what: str
     namespace: isResource ? partition : undefined,
     document: { kind, name },
     what: [what],
+    ...(kind === ASSIGNMENTS.kind && ofAssignment(document)),
+  };
+}
+
+/** Whoever may see the assignment may read the request, and it is in its person's history too. */
+function ofAssignment(document: Draft): Pick<Asked, 'slice' | 'profile' | 'requester' | 'username'> {
+  return {
+    slice: textAt(document, 'spec', 'slice'),
+    profile: textAt(document, 'spec', 'profile'),
+    requester: textAt(document, 'metadata', 'requested', 'principal'),
+    username: textAt(document, 'status', 'account', 'username') ?? textAt(document, 'spec', 'username'),
   };
 }
 

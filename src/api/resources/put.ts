@@ -36,9 +36,7 @@ export async function put(
     const { result, document: draft } = applied;
     if (result !== 'unchanged')
       await record(askedOf(kind, draft, stored ? describeEdit(stored, draft) : 'create'));
-    const isNews = kind.carriesOrigin && !sameJson(stored?.spec, draft.spec);
-    const document = await save<never>(store, stored, isNews ? withOrigin(draft, options.origin) : draft);
-    return { ...applied, document };
+    return { ...applied, document: await save<never>(store, stored, draft) };
   });
 }
 
@@ -60,13 +58,16 @@ export async function applying(
   address: Address<ApiKind>,
   input: unknown,
   stored: Document | undefined,
-  membership: Membership,
+  { origin, ...membership }: Membership & { readonly origin: Origin },
 ): Promise<Applied> {
   const { kind } = address;
   if (!isObject(input)) throw new Refusal(422, 'the body must be one JSON object');
   const isResource = kind.container === 'services';
   const marked = isResource ? inSet(input, stored, membership) : input;
-  const { draft, warning } = kind.declare(address, marked, stored, runtime.clock.now());
+  const { draft: declared, warning } = kind.declare(address, marked, stored, runtime.clock.now());
+  // Before it is vetted, since a requester's assignments are known by who asked.
+  const isNews = kind.carriesOrigin && !sameJson(stored?.spec, declared.spec);
+  const draft = isNews ? withOrigin(declared, origin) : declared;
   runtime.stores[kind.container].vet?.(draft, kind.remainsOf?.(address));
   // One that is too deep already must stay open to changes, such as a lock-out.
   if (depthOf(draft) > Math.max(MAX_DEPTH, depthOf(stored)))

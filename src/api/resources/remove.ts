@@ -23,6 +23,7 @@ export async function remove(
     const stored = await kind.find(backend.runtime.stores, address);
     checkPreconditions(options, stored);
     if (options.set !== undefined) checkMember(stored, options.set);
+    if (!force && !isDeleting(stored)) await kind.admitRemoval?.(backend, stored);
     if (force || !isDeleting(stored))
       await record(askedOf(kind, stored, force ? 'delete by force' : 'delete'));
     const removal = { force, origin: kind.carriesOrigin ? origin : undefined };

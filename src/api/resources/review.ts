@@ -2,6 +2,7 @@
 import pMap from 'p-map';
 import type { Address } from '../../contract/address.ts';
 import type { FieldChange, Review } from '../../contract/batches.ts';
+import type { Origin } from '../../contract/history.ts';
 import { brokenLimit } from '../../contract/limits.ts';
 import { Refusal } from '../../kind/refusal.ts';
 import { REDACTED } from '../../reconcile/text.ts';
@@ -16,7 +17,7 @@ import type { Membership } from './sets.ts';
 export async function review(
   backend: Backend,
   items: readonly { readonly address: Address<ApiKind>; readonly document: unknown }[],
-  membership: Membership,
+  options: Membership & { readonly origin: Origin },
 ): Promise<Review[]> {
   const kind = items[0]?.address.kind;
   if (kind === undefined) return [];
@@ -36,7 +37,7 @@ export async function review(
     if (broken) return refused(`it ${broken}`);
     if (place instanceof Refusal) return refused(place.message);
     const stored = place?.ids.map((id) => found.get(id)).find(Boolean);
-    const applied = await applying(backend, address, input, stored, membership).catch(asRefusal);
+    const applied = await applying(backend, address, input, stored, options).catch(asRefusal);
     if (applied instanceof Refusal) return refused(applied.message);
     const { result, document, warning: message } = applied;
     if (stored === undefined) return { result, message, fields: [] };

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { BESIDE_ACTIONS } from '../../contract/address.ts';
 import { MAX_PAGE } from '../../contract/limits.ts';
 import type { List } from '../../contract/replies.ts';
 import type { DevFile } from '../../local/dev.ts';
 import { textAt } from '../../reconcile/json.ts';
 import { continued } from '../../runtime/pages.ts';
 import { readDevFile } from './dev-file.ts';
-import type { Common } from '../options.ts';
+import { Misuse, type Common } from '../options.ts';
 
 /** `status` is undefined when there was no answer. */
 export class ApiError extends Error {
@@ -33,8 +34,13 @@ export interface Client {
 /** A function key, or what gives Entra tokens. */
 type Proof = { readonly key: string | undefined } | { readonly token: () => Promise<string> };
 
-export function connect({ dir }: Common): Client {
+export function connect({ dir, as }: Common): Client {
   const { IDSYNC_URL: url, IDSYNC_KEY: key, IDSYNC_AUDIENCE: audience } = process.env;
+  if (as !== undefined) {
+    if (url)
+      throw new Misuse('--as signs in only to idsync dev; unset IDSYNC_URL, or sign in with IDSYNC_AUDIENCE');
+    return localCaller(readDevFile(dir, 'IDSYNC_URL and IDSYNC_AUDIENCE instead of --as'), as);
+  }
   const asked = audience ? signedIn(audience.trim()) : key ? { key } : undefined;
   if (url) return clientOf(url, asked ?? { key });
   const file = readDevFile(dir, 'IDSYNC_URL and IDSYNC_KEY');
@@ -55,9 +61,15 @@ function signedIn(audience: string): Proof {
 }
 
 /** With the host's key or, where keys are off, as the first of `API_ADMINS`. */
-export function localClient({ apiUrl, apiKey, controlUrl, settings }: DevFile): Client {
+export function localClient(file: DevFile): Client {
+  const { apiUrl, apiKey, settings } = file;
   if (settings.API_KEYS?.toLowerCase() !== 'off') return clientOf(apiUrl, { key: apiKey });
-  const body = JSON.stringify({ oid: /[\w-]+/.exec(settings.API_ADMINS ?? '')?.[0] });
+  return localCaller(file, /[\w-]+/.exec(settings.API_ADMINS ?? '')?.[0]);
+}
+
+/** The local cloud gives a token for any object id. */
+function localCaller({ apiUrl, controlUrl }: DevFile, oid: string | undefined): Client {
+  const body = JSON.stringify({ oid });
   return clientOf(apiUrl, {
     async token() {
       const response = await fetch(`${controlUrl}/tokens`, { method: 'POST', body });
@@ -129,9 +141,8 @@ function clientOf(url: string, proof: Proof): Client {
     );
   }
 
-  /** Every route is idempotent but DELETE, whose repeat would be a 404. */
   async function send(method: Method, path: string, query: Query = {}, body?: unknown): Promise<Response> {
-    for (const pause of method === 'DELETE' ? [] : RETRY_PAUSES) {
+    for (const pause of isRepeatable(method, path) ? RETRY_PAUSES : []) {
       try {
         return await attempt(method, path, query, body);
       } catch (error) {
@@ -159,10 +170,19 @@ function clientOf(url: string, proof: Proof): Client {
   return { origin, signsInWith: 'token' in proof ? 'token' : 'key', send, call, list };
 }
 
+/** A second DELETE or answer would be refused, and a second grant would make a second assignment. */
+function isRepeatable(method: Method, path: string): boolean {
+  return method !== 'DELETE' && !/^(grant|revoke|approve|deny)\//.test(path);
+}
+
 /** A key opens one function, and does not say which, so each that has the route is tried in turn. */
 function openedByKeys(method: Method, path: string): string[] {
   const isRead = method === 'GET' && !/^(sync|doctor|import\/keycloaks|(un)?lock\/users)(\/|$)/.test(path);
-  return ['manage/', ...(isRead ? ['read/'] : []), ...(/^actions(\/|$)/.test(path) ? [''] : [])];
+  const forBrokers = { actions: '', assignments: `${BESIDE_ACTIONS}/` };
+  const prefixes = Object.entries(forBrokers).flatMap(([plural, prefix]) =>
+    path.split('/')[0] === plural ? prefix : [],
+  );
+  return ['manage/', ...(isRead ? ['read/'] : []), ...prefixes];
 }
 
 async function errorIn(response: Response, origin: string): Promise<ApiError> {

@@ -1,6 +1,16 @@
 // Finds out what `apply` would do. The API plans a hundred people at a time, so that no request takes long.
 import type { Diff, DiffRequest, FieldChange } from '../../contract/batches.ts';
-import { ACTIONS, BUILT_IN_KINDS, KEYCLOAKS, kindNamed, SLICES, USERS } from '../../contract/kinds.ts';
+import {
+  ACTIONS,
+  ASSIGNMENTS,
+  BUILT_IN_KINDS,
+  KEYCLOAKS,
+  kindNamed,
+  PROFILES,
+  SLICES,
+  USERS,
+} from '../../contract/kinds.ts';
+import { textAt } from '../../reconcile/json.ts';
 import { documentId } from '../../reconcile/names.ts';
 import { counted } from '../../reconcile/text.ts';
 import { connect, type Client } from '../api/client.ts';
@@ -59,7 +69,7 @@ export async function diff(options: Options): Promise<void> {
     const own = new Set(
       [...reviewed, ...here].filter(({ address }) => address.partition === namespace).map(idOf),
     );
-    for await (const reply of plansOf(client, namespace, here)) {
+    for await (const reply of eachAccountOnce(plansOf(client, namespace, here))) {
       // What fails already is no consequence of the files, unless it is in them.
       const caused = reply.problems.filter(({ already, document = '' }) => !already || own.has(document));
       const { changes, problems, notes } = reportOf({ ...reply, problems: caused }, namespace, kinds);
@@ -89,15 +99,15 @@ function isPlanned(edit: Edit): boolean {
     result === 'created' ||
     result === 'deleted' ||
     fields.some(({ field }) => !/^metadata\.(labels|annotations)/.test(field));
-  return isOf(edit, USERS, ACTIONS) || edit.address.kind.inDiff
+  return isOf(edit, USERS, ACTIONS, ASSIGNMENTS) || edit.address.kind.inDiff
     ? isEdited || unsettled === true
-    : isOf(edit, KEYCLOAKS, SLICES) && isEdited;
+    : isOf(edit, KEYCLOAKS, PROFILES, SLICES) && isEdited;
 }
 
-/** The Keycloaks and the slices go along with every request, since they bear on everybody. */
+/** The Keycloaks, the profiles and the slices go along with every request, since they bear on everybody. */
 async function* plansOf(client: Client, namespace: string, edits: readonly Edit[]): AsyncGenerator<Diff> {
-  const shared = edits.filter((edit) => isOf(edit, KEYCLOAKS, SLICES));
-  const people = edits.filter((edit) => isOf(edit, USERS, ACTIONS));
+  const shared = edits.filter((edit) => isOf(edit, KEYCLOAKS, PROFILES, SLICES));
+  const people = edits.filter((edit) => isOf(edit, USERS, ACTIONS, ASSIGNMENTS));
   function ask(own: readonly Edit[], plan: string[], declared?: DiffRequest['declared']): Promise<Diff> {
     const all = [...shared, ...own];
     const apply = all.flatMap(({ result, content }) =>
@@ -130,7 +140,9 @@ async function* plansOf(client: Client, namespace: string, edits: readonly Edit[
   /** What comes back and was not asked for is affected in its turn. */
   async function* planAll(own: readonly Edit[], ids: string[]): AsyncGenerator<Diff> {
     for (let plan = ids; plan.length > 0;) {
-      const reply = await ask(own, plan);
+      const hasAssignments = plan.some((id) => id.startsWith(documentId(ASSIGNMENTS.kind, '')));
+      // The files' own assignments come with their people, but a stored one may be for a joiner too.
+      const reply = await ask(own, plan, hasAssignments && own === others ? declared : undefined);
       const left = plan.filter((id) => reply.next.includes(id));
       for (const id of reply.next) if (!left.includes(id)) affected.add(id);
       report((done += plan.length - left.length));
@@ -150,6 +162,17 @@ async function* plansOf(client: Client, namespace: string, edits: readonly Edit[
   }
 }
 
+/** Several documents can lead to one account. The first reply that has it was planned with the files' edits of it. */
+async function* eachAccountOnce(replies: AsyncIterable<Diff>): AsyncGenerator<Diff> {
+  const shown = new Set<string>();
+  const accountIn = ({ keycloak, realm, username, isClient }: Diff['changes'][number]): string =>
+    JSON.stringify([keycloak, realm, username, isClient]);
+  for await (const reply of replies) {
+    yield { ...reply, changes: reply.changes.filter((change) => !shown.has(accountIn(change))) };
+    for (const change of reply.changes) shown.add(accountIn(change));
+  }
+}
+
 /** Documents that have, had or want one username or email can only be planned together. */
 function circlesOf(people: readonly Edit[]): Edit[][] {
   const isName = ({ field }: FieldChange): boolean => /\.(username|email)$/i.test(field);
@@ -159,7 +182,12 @@ function circlesOf(people: readonly Edit[]): Edit[][] {
     const earlier = edit.fields
       .filter(isName)
       .map(({ from }) => (typeof from === 'string' ? from.toLowerCase() : ''));
-    const names = [idOf(edit), username, renamedFrom, email, ...earlier].flatMap((name) => name || []);
+    const assignee = isOf(edit, ASSIGNMENTS)
+      ? textAt(edit.content, 'spec', 'username')?.toLowerCase()
+      : undefined;
+    const names = [idOf(edit), assignee, username, renamedFrom, email, ...earlier].flatMap(
+      (name) => name || [],
+    );
     const joined = [...new Set(names.flatMap((name) => circles.get(name) ?? []))];
     const circle = {
       edits: [...joined.flatMap((each) => each.edits), edit],

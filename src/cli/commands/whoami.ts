@@ -12,19 +12,24 @@ export async function whoami(options: Common & { output?: 'json' | 'yaml' }): Pr
   const caller = await client.call<Caller>('GET', 'whoami');
   if (options.output) return printData(caller, options.output);
 
-  const { oid, username, isApiAdmin, grants } = caller;
+  const { oid, username, isApiAdmin, grants, profiles = [] } = caller;
   print(`object id ${oid}${username ? `, ${username}` : ''}`);
   if (isApiAdmin) print('API_ADMINS lists you, so you may do everything');
-  else if (grants.length === 0) print('no AccessGrant lists you, so you have no access');
-  if (grants.length === 0) return;
-  printTable([
-    ['GRANT', 'NAMESPACE', 'ENVIRONMENT', 'ROLE', 'SLICES'],
-    ...grants.map(({ name, namespace, environment, role, slices }) => [
-      name,
-      namespace,
-      environment,
-      role,
-      slices?.join(',') || '-',
-    ]),
-  ]);
+  else if (grants.length + profiles.length === 0) print('no AccessGrant lists you, so you have no access');
+  if (grants.length > 0)
+    printTable([
+      ['GRANT', 'NAMESPACE', 'ENVIRONMENT', 'ROLE', 'SLICES'],
+      ...grants.map(({ name, namespace, environment, role, slices }) => [
+        name,
+        namespace,
+        environment,
+        role,
+        slices?.join(',') || '-',
+      ]),
+    ]);
+  if (profiles.length > 0)
+    printTable([
+      ['PROFILE', 'NAMESPACE', 'ENVIRONMENT', 'ROLE'],
+      ...profiles.map(({ name, namespace, environment, role }) => [name, namespace, environment, role]),
+    ]);
 }

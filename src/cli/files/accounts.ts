@@ -1,7 +1,7 @@
 // Which account or client a document is about, as far as the command line must know.
 import type { Address } from '../../contract/address.ts';
 import { ACTIONS, USERS, WORKLOADS } from '../../contract/kinds.ts';
-import { readCeiling, word } from '../../keycloak/access/ceiling.ts';
+import { readCeiling, word, type Ceiling } from '../../keycloak/access/ceiling.ts';
 import { at, objectAt, textAt } from '../../reconcile/json.ts';
 import { environmentOf } from '../../reconcile/resource.ts';
 
@@ -19,6 +19,12 @@ export interface Person {
   readonly keycloak?: string;
   readonly realm?: string;
   readonly slice?: string;
+}
+
+/** What it says of the person's access, however malformed. */
+export function accessIn({ address, content }: { address: Address; content: unknown }): Ceiling | undefined {
+  if (address.kind.kind === ACTIONS.kind) return readCeiling(objectAt(content, 'spec', 'params'));
+  return address.kind.kind === USERS.kind ? readCeiling(objectAt(content, 'spec')) : undefined;
 }
 
 export function personIn({ address, content }: { address: Address; content: unknown }): Person | undefined {

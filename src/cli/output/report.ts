@@ -28,7 +28,7 @@ export function reportOf(
     `${kindNamed(kinds, id.split(':')[0] ?? '')?.singular}/${nameInId(id)}`;
   return {
     refusals: [],
-    changes: changes.map((change) => ({ namespace, ...change })),
+    changes: changes.map(({ keycloak: _, ...change }) => ({ namespace, ...change })),
     problems: problems.map((each) => ({
       namespace,
       ...each,

@@ -36,14 +36,19 @@ export function columnsFor(rows: readonly Summary[], show: Show): Column[] {
     );
     return new Set(names).size < names.length;
   }
-  const areUsers = !show.kinds && rows.some(({ realm }) => realm !== undefined);
+  const have = (field: keyof Summary): boolean => !show.kinds && rows.some((row) => row[field] !== undefined);
+  const gives = ({ assignment: { profile, slice } = {} }: Summary): string =>
+    profile ? `profile/${profile}` : slice ? `slice/${slice}` : '-';
   const columns: (Column | false)[] = [
     show.namespaces && ['NAMESPACE', (row) => row.namespace ?? '-'],
     ['NAME', (row) => (show.kinds ? `${singular(row)}/${row.name}` : row.name)],
     areAlike(group) && ['SUBSCRIPTION', subscription],
     areAlike(() => '') && ['RESOURCE GROUP', group],
-    areUsers && ['REALM', (row) => row.realm ?? '-'],
-    areUsers && ['USERNAME', (row) => row.username ?? '-'],
+    have('realm') && ['REALM', (row) => row.realm ?? '-'],
+    have('username') && ['USERNAME', (row) => row.username ?? '-'],
+    have('assignment') && ['GIVES', gives],
+    have('assignment') && ['ACCESS', (row) => row.assignment?.state ?? '-'],
+    have('assignment') && ['ENDS', (row) => row.assignment?.endsAt ?? '-'],
     rows.some(({ namespace }) => namespace !== undefined) && ['ENVIRONMENT', (row) => row.environment ?? '-'],
     ['STATE', (row) => stateCell(row.state)],
     ['AGE', (row) => age(row.createdAt ?? row.changedAt, Date.now())],

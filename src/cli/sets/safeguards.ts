@@ -1,6 +1,7 @@
 // Signs that a document has left the files by a slip. Each gives the reasons for which `--prune` is refused.
-import { ACTIONS, KEYCLOAKS, USERS, type KindNames } from '../../contract/kinds.ts';
-import { at, type JsonObject } from '../../reconcile/json.ts';
+import { ACTIONS, KEYCLOAKS, PROFILES, USERS, type KindNames } from '../../contract/kinds.ts';
+import type { Detail } from '../../contract/replies.ts';
+import { at, listAt, objectAt, type JsonObject } from '../../reconcile/json.ts';
 import { nameInId } from '../../reconcile/names.ts';
 import { API_VERSION, isDeleting, ownerOf } from '../../reconcile/resource.ts';
 import { firstFew, quote } from '../../reconcile/text.ts';
@@ -9,7 +10,7 @@ import { filesAt, textIn } from '../files/read.ts';
 import { listPath } from '../api/lookup.ts';
 import { labelAt, manifestsOf, type FileOptions, type Input, type Manifest } from '../files/manifests.ts';
 import { parseDocuments } from '../files/parse.ts';
-import { clientIn } from '../files/accounts.ts';
+import { accessIn, clientIn } from '../files/accounts.ts';
 import type { Reviewed } from '../api/review.ts';
 
 /** A file that was moved or renamed out of sight is not one that was removed. */
@@ -56,7 +57,7 @@ export async function stillUsed(
 ): Promise<string[]> {
   const goes = new Set(leaving.map(({ address }) => labelAt(address)));
   const refusals: string[] = [];
-  for (const { address } of leaving) {
+  for (const { address, path, content } of leaving) {
     const { kind, partition, name } = address;
     const users = reviewed
       .filter(
@@ -75,12 +76,45 @@ export async function stillUsed(
         : `${USERS.singular}/${nameInId(String(entry.id))}`;
       if (!goes.has(label)) users.push(label);
     }
+    if (kind.kind === PROFILES.kind)
+      users.push(
+        ...(await usersOfProfile(client, { address, path, content }, reviewed)).filter(
+          (each) => !goes.has(each),
+        ),
+      );
     if (users.length > 0)
       refusals.push(
         `${labelAt(address)} would be deleted, and ${firstFew([...new Set(users)], 3)} still ${new Set(users).size > 1 ? 'use' : 'uses'} it; keep it until they have gone or moved`,
       );
   }
   return refusals;
+}
+
+/** Those in the files as they will be, and the others as they are stored. Assignments in the files are counted already. */
+async function usersOfProfile(
+  client: Client,
+  { address, path, content }: Omit<Manifest, 'origin'>,
+  reviewed: readonly Reviewed[],
+): Promise<string[]> {
+  const [{ meetsRule }, { PROFILE }] = await Promise.all([
+    import('../../keycloak/profile/source.ts'),
+    import('../../keycloak/profile/spec.ts'),
+  ]);
+  const profile = PROFILE.spec.safeParse(objectAt(content, 'spec')).data;
+  const stored = new Set((await client.call<Detail>('GET', path, { view: 'detail' })).usedBy);
+  const declared = reviewed.filter((each) => each.address.partition === address.partition);
+  function uses(each: Reviewed): boolean {
+    const { profiles = [], attributes, keycloak, realm } = accessIn(each) ?? {};
+    if ([...profiles, ...listAt(each.content, 'spec', 'allowedProfiles')].includes(address.name)) return true;
+    const isReached =
+      stored.has(labelAt(each.address)) || (keycloak === profile?.keycloak && realm === profile?.realm);
+    return profile !== undefined && isReached && meetsRule(profile, attributes);
+  }
+  const inFiles = new Set(declared.map((each) => labelAt(each.address)));
+  return [
+    ...declared.filter(uses).map((each) => labelAt(each.address)),
+    ...[...stored].filter((each) => !inFiles.has(each)),
+  ];
 }
 
 /** A client goes with its document, and takes its own roles and mappers along, so a new name must not make it anew. */

@@ -1,12 +1,13 @@
 import { pathOf } from '../../contract/address.ts';
+import { assignmentStatusOf } from '../../contract/assignments.ts';
 import type { Origin } from '../../contract/history.ts';
-import { KEYCLOAKS, SLICES, USERS, type KindNames } from '../../contract/kinds.ts';
+import { ASSIGNMENTS, KEYCLOAKS, SLICES, USERS, type KindNames } from '../../contract/kinds.ts';
 import type { Fact } from '../../contract/replies.ts';
 import { defineKind } from '../../kind/define.ts';
 import { isStorable } from '../../kind/find.ts';
 import type { KindContext } from '../../kind/kind.ts';
 import { at, listAt, objectAt, textAt } from '../../reconcile/json.ts';
-import { documentId } from '../../reconcile/names.ts';
+import { documentId, nameInId } from '../../reconcile/names.ts';
 import { ownerOf } from '../../reconcile/resource.ts';
 import { quote } from '../../reconcile/text.ts';
 import type { Runtime } from '../../runtime/pass.ts';
@@ -14,6 +15,7 @@ import { readSchedule, requestRun } from '../../runtime/records.ts';
 import { verdictOf } from '../../runtime/resources.ts';
 import type { Document, Draft, Stores } from '../../runtime/store.ts';
 import { admitUser } from '../commands/admission.ts';
+import { assignmentsFor } from '../commands/assignments.ts';
 import { historyNamed } from '../commands/people.ts';
 import { readLock } from '../engine/document-lock.ts';
 import { ACTION, KEYCLOAK, USER, type UserSpec } from '../kinds.ts';
@@ -104,22 +106,39 @@ export function linkTo(label: string, kind: KindNames, from: Document, name: str
   return name ? [{ label, value: name, path: pathOf({ kind, partition: from.partitionKey, name }) }] : [];
 }
 
+/** Those that have a value. */
+export function factsOf(values: Record<string, string | false | undefined>): Fact[] {
+  return Object.entries(values).flatMap(([label, value]) => (value ? { label, value } : []));
+}
+
+const textsAt = (value: unknown, ...path: string[]): string[] =>
+  listAt(value, ...path).filter((each) => typeof each === 'string');
+
+function rolesIn(lists: unknown): string[] {
+  const clientRoles = Object.keys(objectAt(lists, 'clientRoles')).flatMap((client) =>
+    textsAt(lists, 'clientRoles', client).map((role) => `${role} (${client})`),
+  );
+  return [...textsAt(lists, 'roles'), ...clientRoles];
+}
+
+/** The roles and groups in lists, however malformed those are. */
+export function grantsIn(lists: unknown): string {
+  return [...rolesIn(lists), ...textsAt(lists, 'groups')].join(', ');
+}
+
 /** What a document, however malformed, says of a person. */
 export function declaredFacts(account: unknown): Fact[] {
-  const texts = (...path: string[]): string[] =>
-    listAt(account, ...path).filter((each) => typeof each === 'string');
-  const clientRoles = Object.keys(objectAt(account, 'clientRoles')).flatMap((client) =>
-    texts('clientRoles', client).map((role) => `${role} (${client})`),
-  );
   const hasRoles = (at(account, 'roles') ?? at(account, 'clientRoles')) !== undefined;
-  return Object.entries({
+  return factsOf({
     Email: textAt(account, 'email'),
-    'Declared roles': hasRoles ? [...texts('roles'), ...clientRoles].join(', ') || 'none' : 'not managed',
-    'Declared groups': texts('groups').join(', '),
+    'Declared roles': hasRoles ? rolesIn(account).join(', ') || 'none' : 'not managed',
+    'Declared groups': textsAt(account, 'groups').join(', '),
+    'Declared profiles': textsAt(account, 'profiles').join(', '),
     'Declared links': Object.keys(objectAt(account, 'identityProviders')).join(', '),
+    Starts: textAt(account, 'startsAt'),
     Expires: textAt(account, 'expiresAt'),
     'Declared as': at(account, 'enabled') === false && 'disabled',
-  }).flatMap(([label, value]) => (value ? { label, value } : []));
+  });
 }
 
 export function lockFacts(lock: { readonly by: Origin; readonly verb?: string } | undefined): Fact[] {
@@ -135,8 +154,25 @@ export async function accountFacts(stores: Stores, entry: Document): Promise<Fac
       inUse?.lock ??
         (await readLock(stores.state, entry.partitionKey, documentOf(asOwner(entryOf(entry.id, entry))))),
     ),
+    ...(inUse ? await assignmentFacts(stores, entry.partitionKey, inUse) : []),
     ...linkTo('Keycloak', KEYCLOAKS, entry, textAt(entry, 'spec', 'keycloak')),
   ];
+}
+
+/** Those of this very account that have not ended, as far as the stores show them. */
+async function assignmentFacts(
+  stores: Stores,
+  partition: string,
+  { username, life }: StoredRecord,
+): Promise<Fact[]> {
+  return (await assignmentsFor(stores, partition, username)).flatMap((assignment) => {
+    const status = assignmentStatusOf(assignment);
+    if (status === undefined || status.account?.id !== life.id) return [];
+    const name = nameInId(assignment.id);
+    const gives = textAt(assignment, 'spec', 'profile') ?? grantsIn(assignment.spec);
+    const value = `${name}: ${gives}, ${status.state}${status.expiresAt ? `, until ${status.expiresAt}` : ''}`;
+    return { label: 'Assignment', value, path: pathOf({ kind: ASSIGNMENTS, partition, name }) };
+  });
 }
 
 async function factsOfEntry(stores: Stores, entry: Document): Promise<Fact[]> {

@@ -1,4 +1,4 @@
-import { ACTIONS, KEYCLOAKS, SLICES, USERS } from '../../contract/kinds.ts';
+import { ACTIONS, ASSIGNMENTS, KEYCLOAKS, SLICES, USERS } from '../../contract/kinds.ts';
 import { defineKind } from '../../kind/define.ts';
 import { jsonSchemaOf } from '../../kind/json-schema.ts';
 import type { Kind } from '../../kind/kind.ts';
@@ -35,7 +35,8 @@ export const sliceKind = defineKind<SliceSpec, WithKeycloak>({
   inSyncAll: false,
   admit: ({ keycloak }, proposal) => admitSlice(keycloak, proposal),
   diagnose: ({ reason }) => fixFor(reason),
-  dependants: ({ id }) => [{ kind: ACTION.kind, where: ['spec.slice', '=', nameInId(id)] }],
+  dependants: ({ id }) =>
+    [ACTIONS, ASSIGNMENTS].map(({ kind }) => ({ kind, where: ['spec.slice', '=', nameInId(id)] })),
   facts: async (_, slice) => linkTo('Keycloak', KEYCLOAKS, slice, textAt(slice, 'spec', 'keycloak')),
 });
 

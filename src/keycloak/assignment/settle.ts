@@ -105,7 +105,7 @@ async function fileEnd(
   { stores, namespace, options }: Context,
   id: string,
   request: Request | undefined,
-  { end, account, environment, bornAt }: AssignmentRecord,
+  { end, account, environment, bornAt, asked }: AssignmentRecord,
 ): Promise<void> {
   if (end === undefined) return;
   const document = { kind: ASSIGNMENT.kind, name: nameInId(id) };
@@ -120,12 +120,14 @@ async function fileEnd(
     ...origin,
     what: ['end the assignment'],
   };
-  const slice = request?.spec?.slice;
+  const { slice, profile } = request?.spec ?? {};
   await file(stores.state, namespace, {
     nonce: digest(id, bornAt),
     entry: id,
     environment,
     slice,
+    profile,
+    requester: asked.by?.principal,
     happening,
   });
 }

@@ -2,7 +2,7 @@
 // pass, which writes only to the rehearsal. Entries are only planned.
 import pMap from 'p-map';
 import type { Diff, DiffRequest } from '../../contract/batches.ts';
-import { at, textAt } from '../../reconcile/json.ts';
+import { at, textAt, union } from '../../reconcile/json.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { isDeleting } from '../../reconcile/resource.ts';
 import { RETRYING } from '../../reconcile/status.ts';
@@ -19,8 +19,9 @@ import { previewAssignment } from '../assignment/preview.ts';
 import { ASSIGNMENT } from '../assignment/spec.ts';
 import { clients } from '../client/reconciler.ts';
 import { verdictOnDefinition } from '../definitions.ts';
-import { preview, type Forecast } from '../engine/preview.ts';
+import { preview, type Change, type Forecast } from '../engine/preview.ts';
 import { ACTION, KEYCLOAK, SLICE, USER, WORKLOAD } from '../kinds.ts';
+import { sameRealm } from '../names.ts';
 import { actionPass } from '../passes.ts';
 import { concernedBy } from '../profile/holders.ts';
 import { PROFILE } from '../profile/spec.ts';
@@ -57,6 +58,7 @@ export async function consequences(
   const owners = new Map(actions.flatMap(({ id, entries }) => entries.map((entry) => [entry, id])));
   const isDeclared = (username: string): boolean =>
     declared.some((each) => each.username.toLowerCase() === username);
+  const assigned: Change[] = [];
   // One at a time, since several may write one account's record.
   for (const [index, id] of idsOf(ASSIGNMENT).entries()) {
     const isLate = index > 0 && runtime.clock.now() > deadline;
@@ -64,7 +66,8 @@ export async function consequences(
       ? { next: [id], account: undefined }
       : await previewAssignment(context, id, { isBroker, isDeclared });
     if (account && !owners.has(account)) owners.set(account, id);
-    parts.push(part);
+    parts.push({ ...part, changes: [] });
+    assigned.push(...(('changes' in part && part.changes) || []));
   }
   const keys = [...new Set([...idsOf(USER), ...owners.keys()])];
   const { left, ...entries } = await preview(accounts, context, keys, { deadline, isOwnerOnly: isBroker });
@@ -82,9 +85,10 @@ export async function consequences(
     before.map((each) => [each.id, verdictOf(each)?.reason]),
   );
   return {
-    changes: parts
-      .flatMap(({ changes = [] }) => changes)
-      .map(({ keycloak: _, touches: __, ...change }) => change),
+    changes: joined(
+      parts.flatMap(({ changes = [] }) => changes),
+      assigned,
+    ).map(({ touches: _, ...change }) => change),
     problems: problems
       // A deletion that waits for another document to take its user is shown as that one's change.
       .filter(({ reason }) => reason !== 'Deleting')
@@ -102,6 +106,20 @@ export async function consequences(
     ],
     next: parts.flatMap((part) => part.next ?? []),
   };
+}
+
+/** What an assignment tells by itself goes with its account's change, if there is one. */
+function joined(changes: readonly Change[], assigned: readonly Change[]): Change[] {
+  const all = [...changes];
+  for (const change of assigned) {
+    const index = all.findLastIndex(
+      (each) => !each.isClient && each.username === change.username && sameRealm(each, change),
+    );
+    const own = all[index];
+    if (own) all[index] = { ...own, details: union(own.details, change.details) };
+    else all.push(change);
+  }
+  return all;
 }
 
 /** For a slice or a profile: what it lacks, and the documents that it bears on. */

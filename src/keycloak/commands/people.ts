@@ -2,8 +2,9 @@
 
 import type { Address } from '../../contract/address.ts';
 import type { Happening } from '../../contract/history.ts';
+import { ASSIGNMENTS } from '../../contract/kinds.ts';
 import { isStorable } from '../../kind/find.ts';
-import { listAt, textAt } from '../../reconcile/json.ts';
+import { listAt, textAt, union } from '../../reconcile/json.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { aboutUsername, after, happeningsIn } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
@@ -122,7 +123,8 @@ export async function historyNamed(
     documents.flatMap((each) => textAt(each, ...path) ?? []);
   const entries = new Set([
     documentId(USER.kind, name),
-    ...texts(ofUsername, 'entry'),
+    // An assignment's name may have been somebody else's too.
+    ...texts(ofUsername, 'entry').filter((id) => !id.startsWith(documentId(ASSIGNMENTS.kind, ''))),
     ...texts(declaring, 'id'),
   ]);
   const ofEntries = await find(['entry', 'in', [...entries]]);
@@ -131,7 +133,15 @@ export async function historyNamed(
     ...texts(ofEntries, 'action'),
     ...texts(declaring, 'metadata', 'owner', 'name'),
   ]);
-  const all = [...ofUsername, ...ofEntries, ...(await find(['action', 'in', [...actions]]))];
+  // The requests for an assignment are filed under the username of their time.
+  const assignments = new Set(texts(ofEntries, 'holder'));
+  const former = union(
+    texts(assignments.size > 0 ? ofEntries : [], 'happening', 'account', 'username'),
+  ).filter((each) => !usernames.has(each));
+  const ofFormer = (await Promise.all([...former].map((each) => find(aboutUsername(each)))))
+    .flat()
+    .filter(({ entry }) => assignments.has(String(entry)));
+  const all = [...ofUsername, ...ofEntries, ...ofFormer, ...(await find(['action', 'in', [...actions]]))];
   return happeningsIn(new Map(all.map((record) => [record.id, record])).values()).filter(
     ({ time }) => Date.parse(time) >= (since ?? 0),
   );
