@@ -93,7 +93,10 @@ export async function bind(
   if (isComing && (hasLeft || !owner || life?.stage !== 'live'))
     return waits(inProgress('WaitingForUser', `waiting for the document of ${name}`));
   if (account === undefined) return unknown(`does not exist in realm ${quote(user.realm)}`);
-  if (record === undefined) return unknown('is not ready, or their name is on record for another account');
+  if (record === undefined)
+    return unknown(
+      'has a name that is on record for another account; delete or purge what idsync has of that one, or rename one of the two',
+    );
   if (hasLeft) return LEFT;
   const holdings = { [id]: { ...record.holdings?.[id], boundAs: account.id } };
   return mark(context, record, { holdings }, { ...user, id: account.id });

@@ -36,7 +36,7 @@ export async function reconcileAssignment(
   const settled = await settle(context, key.name, document);
   if (settled === undefined) return { type: 'gone' };
   const { record, stored, account, request } = settled;
-  const { verdict, isDone, until } = statusOf(key.name, settled);
+  const { verdict, standing, isDone, until } = statusOf(key.name, settled);
 
   if (isDone && (request === undefined || request.isDeleting)) {
     const place = { id: key.name, partitionKey: key.partition };
@@ -47,7 +47,8 @@ export async function reconcileAssignment(
     return { type: 'gone' };
   }
 
-  if (until !== undefined) run.dueBy(until + (account ? FALLBACK : 0));
+  const isAccountsToo = account && standing.state !== 'pending';
+  if (until !== undefined) run.dueBy(until + (isAccountsToo ? FALLBACK : 0));
   const trouble = account && !isDone ? await troubleOf(context, account) : undefined;
   // No document changes when somebody makes a missing role, so a failure has the account looked at again.
   if (account && (!isDone || account.holdings?.[key.name]?.outcome?.fault))
