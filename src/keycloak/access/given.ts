@@ -95,7 +95,7 @@ export function withGiven({ access, given, target }: Allowance, held: readonly G
     if (sources.length === 0 && earlier?.lentBy) return [];
     if (sources.length === 0 || sources.some(({ owner }) => owner)) return [{ ...name, id: grant.id }];
     // What the account had before is not the lender's to take back.
-    const hadIt = earlier ? !earlier.lentBy : held.some(({ id }) => id === grant.id);
+    const hadIt = !earlier?.lentBy && held.some(({ id }) => id === grant.id);
     const lentBy = sources.map(({ document }) => document).sort();
     return hadIt && !takesBack({ ...access, grants: [] }, name, earlier)
       ? []
