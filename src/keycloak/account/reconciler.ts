@@ -65,9 +65,9 @@ export const accounts: Reconciler<Accounts> = {
     ),
 
   toTell({ documents: { entry, records, assigned = [], seekers = [] }, facts }) {
-    const { holdings, life } = claimOf(entry, records).account?.record ?? {};
-    const behind = assigned.filter((each) => isBehind(each, holdings?.[each.id], facts.now));
-    return [...behind.map(({ id }) => id), ...(life?.stage === 'live' ? seekers : [])];
+    const record = claimOf(entry, records).account?.record;
+    const behind = assigned.filter((each) => isBehind(each, record, facts.now));
+    return [...behind.map(({ id }) => id), ...(record?.life.stage === 'live' ? seekers : [])];
   },
 
   async finish({ stores }, { documents: { entry, records, lock }, facts: { refusal }, verdict }) {

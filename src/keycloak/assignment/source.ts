@@ -6,7 +6,7 @@ import { findByIds, type Stores } from '../../runtime/store.ts';
 import type { Source } from '../access/effective.ts';
 import type { Holder } from '../account/holder.ts';
 import { isAssignment, isLeaver } from '../account/plan/leaver.ts';
-import type { Holding, UserRecord } from '../account/record.ts';
+import type { UserRecord } from '../account/record.ts';
 import { byIdsync, UNKNOWN } from '../engine/plan.ts';
 import { rulesOf } from '../profile/source.ts';
 import type { Context } from '../server/context.ts';
@@ -123,7 +123,11 @@ function originOf(record: AssignmentRecord, request: Request | undefined, ends: 
 }
 
 /** Whether its status has yet to tell what its account's record now says of it, or what time has done. */
-export function isBehind({ request }: Assigned, holding: Holding | undefined, now: number): boolean {
-  const { holding: told, until = Infinity } = request?.told?.record ?? {};
-  return request === undefined ? holding === undefined : told !== digest(holding) || until <= now;
+export function isBehind({ id, request }: Assigned, account: UserRecord | undefined, now: number): boolean {
+  const holding = account?.holdings?.[id];
+  if (request === undefined) return holding === undefined;
+  const { holding: told, until = Infinity } = request.told?.record ?? {};
+  // `revoke` finds it by the name in its status.
+  const name = holding && request.told?.account?.username;
+  return told !== digest(holding) || until <= now || (name !== undefined && name !== account?.username);
 }
