@@ -160,7 +160,7 @@ describe('a place in a profile', () => {
   test('is in whoami, and costs no further query', async () => {
     const app = await world();
     app.services.put(stored(profile('new', listing)));
-    const query = app.services.query;
+    const query = app.services.query.bind(app.services);
     let queries = 0;
     app.services.query = (asked) => (queries++, query(asked));
     const at = { name: 'new', namespace: 'default', environment: 'dev' };

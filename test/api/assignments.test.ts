@@ -137,6 +137,14 @@ test('an action that has dropped a profile does not keep it while its entry lags
   expect((await app.manage('DELETE', 'profiles/default/ops')).status).toBe(200);
 });
 
+test('a forced deletion says that what an active assignment gave has yet to be taken back', async () => {
+  const { metadata, ...active } = assignment('one', {}, { state: 'active' });
+  const app = appWith({ ...active, metadata: { ...metadata, finalizers: ['idsync/cleanup'] } });
+  expect((await app.manage('DELETE', 'assignments/default/one?force=true')).body.leftBehind).toEqual([
+    'what it gave user "ann", until idsync has taken that back',
+  ]);
+});
+
 test.each([
   ['ended', 'it has ended, and stays so'],
   ['denied', 'it was denied, and stays so'],

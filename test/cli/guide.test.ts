@@ -72,5 +72,7 @@ test('the commands of "Access for a team, and for four hours" do what it says', 
   expect(await next()).toMatch(
     /deleted\n[^]*0da0a000.*incident 42 +asked to create[^]*00a0a000.*asked to approve[^]*"editor"[^]*incident closed +asked to delete/,
   );
+  const own = await dev.json('history --as 0da0a000-0000-4000-8000-000000000001');
+  expect(own.map(({ what }) => what[0])).toEqual(['create', 'approve', 'delete', 'end the assignment']);
   expect([await shop.rolesOf('dana'), blocks]).toEqual([['viewer'], []]);
-});
+}, 180_000);

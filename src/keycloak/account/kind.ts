@@ -1,7 +1,7 @@
 import { pathOf } from '../../contract/address.ts';
 import { assignmentStatusOf } from '../../contract/assignments.ts';
 import type { Origin } from '../../contract/history.ts';
-import { ASSIGNMENTS, KEYCLOAKS, SLICES, USERS, type KindNames } from '../../contract/kinds.ts';
+import { ASSIGNMENTS, KEYCLOAKS, PROFILES, SLICES, USERS, type KindNames } from '../../contract/kinds.ts';
 import type { Fact } from '../../contract/replies.ts';
 import { defineKind } from '../../kind/define.ts';
 import { isStorable } from '../../kind/find.ts';
@@ -154,9 +154,17 @@ export async function accountFacts(stores: Stores, entry: Document): Promise<Fac
       inUse?.lock ??
         (await readLock(stores.state, entry.partitionKey, documentOf(asOwner(entryOf(entry.id, entry))))),
     ),
+    ...factsOf({ 'Holds profiles': profilesIn(inUse).join(', ') }),
     ...(inUse ? await assignmentFacts(stores, entry.partitionKey, inUse) : []),
     ...linkTo('Keycloak', KEYCLOAKS, entry, textAt(entry, 'spec', 'keycloak')),
   ];
+}
+
+/** By its own list or by a profile's rule. */
+function profilesIn(record: StoredRecord | undefined): string[] {
+  return Object.entries(record?.holdings ?? {}).flatMap(([id, { held }]) =>
+    held && id.startsWith(documentId(PROFILES.kind, '')) ? nameInId(id) : [],
+  );
 }
 
 /** Those of this very account that have not ended, as far as the stores show them. */

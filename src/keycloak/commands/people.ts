@@ -2,13 +2,13 @@
 
 import type { Address } from '../../contract/address.ts';
 import type { Happening } from '../../contract/history.ts';
-import { ASSIGNMENTS } from '../../contract/kinds.ts';
 import { isStorable } from '../../kind/find.ts';
 import { listAt, textAt, union } from '../../reconcile/json.ts';
 import { documentId, nameInId } from '../../reconcile/names.ts';
 import { aboutUsername, after, happeningsIn } from '../../runtime/history.ts';
 import type { Runtime } from '../../runtime/pass.ts';
 import { findAll, findByIds, type Clause, type Document, type Stores } from '../../runtime/store.ts';
+import { isAssignment } from '../account/plan/leaver.ts';
 import { retirementOf } from '../account/plan/patch.ts';
 import {
   findRecords,
@@ -124,7 +124,7 @@ export async function historyNamed(
   const entries = new Set([
     documentId(USER.kind, name),
     // An assignment's name may have been somebody else's too.
-    ...texts(ofUsername, 'entry').filter((id) => !id.startsWith(documentId(ASSIGNMENTS.kind, ''))),
+    ...texts(ofUsername, 'entry').filter((id) => !isAssignment(id)),
     ...texts(declaring, 'id'),
   ]);
   const ofEntries = await find(['entry', 'in', [...entries]]);
@@ -134,7 +134,13 @@ export async function historyNamed(
     ...texts(declaring, 'metadata', 'owner', 'name'),
   ]);
   // The requests for an assignment are filed under the username of their time.
-  const assignments = new Set(texts(ofEntries, 'holder'));
+  const assignments = new Set(
+    [
+      ...texts(ofEntries, 'holder'),
+      ...texts(ofUsername, 'entry'),
+      ...people.flatMap(({ record }) => Object.keys(record?.holdings ?? {})),
+    ].filter(isAssignment),
+  );
   const former = union(
     texts(assignments.size > 0 ? ofEntries : [], 'happening', 'account', 'username'),
   ).filter((each) => !usernames.has(each));
