@@ -37,8 +37,12 @@ export function planOf({ clock, stores, instances }) {
 }
 
 export async function comparePlan(world, disturb: () => void) {
+  if (world.oracle.now().audits) await comparePlanWithPass(world, disturb);
+}
+
+/** Returns the writes that the pass has made. */
+export async function comparePlanWithPass(world, disturb: () => unknown) {
   const { clock, instances } = world;
-  if (!world.oracle.now().audits) return;
   const { keycloak: options } = instances[0];
   async function audit() {
     await clock.run(
@@ -55,7 +59,7 @@ export async function comparePlan(world, disturb: () => void) {
   await clock.advance(10_000);
   await audit();
 
-  disturb();
+  await disturb();
   world.done = [];
   world.renames = [];
   const startedAt = clock.now();
@@ -66,11 +70,16 @@ export async function comparePlan(world, disturb: () => void) {
   if ([...departures(world, plan, startedAt)].length > 0) await audit();
   for (const each of departures(world, plan, startedAt)) world.violate(each);
   world.compared = (world.compared ?? 0) + world.done.length;
+  const { done } = world;
   world.done = undefined;
+  return done;
 }
 
+/** For a world with no oracle of owners. */
+const NO_RIVALS = { claimants: (_name): string[] => [], now: () => ({ wishes: [] as any[] }) };
+
 /** Where the writes that have been made since the plan are not the plan's. */
-function* departures({ done, renames, clock, oracle }, plan, startedAt) {
+function* departures({ done, renames, clock, oracle = NO_RIVALS }, plan, startedAt) {
   const planned = new Map<string, string[]>();
   for (const { realm, username, details } of plan.changes)
     planned.set(`${realm}/${username}`, [

@@ -163,7 +163,10 @@ export function boot(world, id) {
     runtime,
     configVault: {
       get: (name) =>
-        through('keyVault', 'get', false, () => ({ value: connectionIn(world, name), version: '1' })),
+        through('keyVault', 'get', false, () => {
+          instance.hasConnection = true;
+          return { value: connectionIn(world, name), version: '1' };
+        }),
     },
     userVault: port('keyVault', world.vault),
     namedVaults: new Map(
@@ -185,7 +188,11 @@ export function boot(world, id) {
     recheckJitter: 0.2,
   };
   const passes = [
-    ...(world.hasWorkloads ? [managedIdentityPass(identities)] : identityPasses(identities)),
+    ...(world.hasWorkloads
+      ? [managedIdentityPass(identities)]
+      : world.hasClusters
+        ? identityPasses(identities)
+        : []),
     ...(world.clustersOnly ? [] : (without?.keycloakPasses ?? keycloakPasses)(instance.keycloak)),
   ];
   instance.passes = passes.map((pass: any) => ({

@@ -106,8 +106,8 @@ export function fakeKeycloak(now, watch, server = '') {
         linksOf: (id) => users.get(id)?.links ?? [],
         findByLink: ({ userId }) =>
           [...users.values()].filter(({ links }) => links.some((link) => link.userId === userId)).map(view),
-        clients: () => [APP],
-        roles: (client) => listed().filter(({ type }) => type === (client ? 'clientRole' : 'role')),
+        clients: () => offered.flatMap(({ client }) => client ?? []),
+        roles: (client) => listed().filter((each) => each.type !== 'group' && each.client?.id === client?.id),
         groups: (parent) => listed().filter(({ type }) => type === 'group' && !parent),
         group: (path) => listed().find(({ name }) => name === path),
         defaultGroups: () => [],

@@ -3,7 +3,7 @@ import { BUGS, plant } from './bugs.ts';
 import { startCoverage } from './coverage.ts';
 import { SAFEGUARDS } from './safeguards.ts';
 
-const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--workloads|--oddities] [--coverage] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(BUGS).join('|')}]`;
+const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--profiles|--workloads|--oddities] [--coverage] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(BUGS).join('|')}]`;
 
 const { values } = parseArgs({
   options: {
@@ -11,6 +11,7 @@ const { values } = parseArgs({
     from: { type: 'string', default: '1' },
     trace: { type: 'boolean' },
     'keep-going': { type: 'boolean' },
+    profiles: { type: 'boolean' },
     workloads: { type: 'boolean' },
     oddities: { type: 'boolean' },
     coverage: { type: 'boolean' },
@@ -34,7 +35,10 @@ const unreached = values.coverage ? await startCoverage() : undefined;
 const { simulate } = await import('./simulate.ts');
 const { simulateSignIns } = await import('./sign-ins.ts');
 const { simulateOddities } = await import('./oddities.ts');
-const run = values.workloads ? simulateSignIns : values.oddities ? simulateOddities : simulate;
+const { simulateProfiles } = await import('./profiles/workload.ts');
+const FAMILIES = { profiles: simulateProfiles, workloads: simulateSignIns, oddities: simulateOddities };
+const family = Object.keys(FAMILIES).find((name) => values[name]);
+const run = family ? FAMILIES[family] : simulate;
 let [passed, failed, faults] = [0, 0, 0];
 for (let seed = from; seed < from + count; seed++) {
   const { violations, struck } = await run(seed, { without, trace: values.trace && console.log }).catch(
@@ -48,7 +52,7 @@ for (let seed = from; seed < from + count; seed++) {
   failed++;
   console.log([`seed ${seed} failed:`, ...new Set(violations)].join('\n  '));
   console.log(
-    `replay it: npm run simulate -- --from ${seed} --seeds 1 --trace${values.workloads ? ' --workloads' : values.oddities ? ' --oddities' : ''}${values.bug ? ` --bug ${values.bug}` : without ? ` --without ${values.without}` : ''}`,
+    `replay it: npm run simulate -- --from ${seed} --seeds 1 --trace${family ? ` --${family}` : ''}${values.bug ? ` --bug ${values.bug}` : without ? ` --without ${values.without}` : ''}`,
   );
   if (!values['keep-going']) break;
 }

@@ -29,6 +29,7 @@ function fakeIdentities() {
 /**
  * `faults` decides the fate of each call. With `skewed`, clocks, reads and events are unreliable too.
  * Unless `wellFormed`, writes are not compared with what they replace. `without` takes a safeguard out, and `trace` hears of every write and fault.
+ * `watch` sets up the rules by which accounts are judged.
  */
 export function newWorld(
   seed,
@@ -38,6 +39,8 @@ export function newWorld(
     wellFormed = true,
     clustersOnly = false,
     hasWorkloads = false,
+    hasClusters = true,
+    watch = watchRules,
     without,
     trace,
   }: any = {},
@@ -54,6 +57,7 @@ export function newWorld(
     wellFormed,
     clustersOnly,
     hasWorkloads,
+    hasClusters,
     without,
     trace: trace && ((line) => trace(`${((clock.now() - start) / 1000).toFixed(3).padStart(8)} ${line}`)),
     source: pick(['dataplane', 'dataplane', 'arm', 'mock']),
@@ -89,7 +93,7 @@ export function newWorld(
     world.history.set(id, [...(world.history.get(id) ?? []), { at: clock.now(), document }]);
   });
   watchInvariants(world);
-  watchRules(world);
+  watch(world);
 
   let booted = 0;
   world.instances = Array.from({ length: pick([2, 2, 3]) }, () => boot(world, ++booted));

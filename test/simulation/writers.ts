@@ -74,6 +74,7 @@ export function writersOf(world) {
 
   return {
     specs,
+    api,
     async lock(verb, name, choice: object = { all: true }) {
       const address = { partition: 'default', name };
       const found = await lockablesNamed(api, world.stores, address, choice).catch((error) => {

@@ -24,7 +24,7 @@ const toldSchema = assignmentStatusSchema.extend({
     revision: z.number(),
     bornAt: z.number(),
     ending: endingSchema.optional(),
-    /** Its account holds something for it. */
+    /** Its account holds something for it, or may before this is next written. */
     isHeld: z.boolean().optional(),
     /** The digest of what the account's record said of it, and until when the clock alone leaves the status true. */
     holding: z.string(),

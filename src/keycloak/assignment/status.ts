@@ -132,7 +132,7 @@ function fieldsOf(
       revision,
       bornAt,
       ending: end?.why,
-      isHeld: holding?.held && true,
+      isHeld: holding?.held || state === 'active' ? true : undefined,
       holding: digest(holding),
       until,
     },

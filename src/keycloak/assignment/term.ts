@@ -55,7 +55,7 @@ export function ended(record: AssignmentRecord, why: Ending, at: number, by?: Or
 export function advance(before: AssignmentRecord, { request, offer, now }: Case): AssignmentRecord {
   const isOurs = request !== undefined && isAbout(before, request);
   const known = isOurs && isRestored(before, request) ? recovered(before, request, now) : before;
-  if (known.end) return known;
+  if (known.end) return isOurs ? { ...known, rid: request.rid } : known;
   // This comes first, so that no edit brings back one whose time is up.
   if ((known.term?.ends ?? Infinity) <= now) return ended(known, 'expired', known.term?.ends ?? now);
   if (!isOurs) return ended(known, 'deleted', now);
