@@ -6,6 +6,8 @@ import type { Verdict } from '../../reconcile/status.ts';
 
 export interface Plan<R, P, W> {
   readonly steps: readonly Step<R, P, W>[];
+  /** What the next plan will have, once these steps are seen to have worked. Only a preview shows them, and no run takes them. */
+  readonly upcoming?: readonly Step<R, P, W>[];
   /** How things stand once the steps are taken. Undefined if the key then has nothing left to do. */
   readonly verdict: Verdict | undefined;
   /** When the clock alone calls for another plan. */

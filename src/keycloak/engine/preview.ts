@@ -54,7 +54,9 @@ export async function preview<M extends Model>(
       continue;
     }
     for (const each of claims) claimed.set(each, documents.id);
-    const steps = planned.steps.filter(({ source }) => !(source && isOwnerOnly));
+    const steps = [...planned.steps, ...(planned.upcoming ?? [])].filter(
+      ({ source }) => !(source && isOwnerOnly),
+    );
     forecast.changes.push(...changesIn(reconciler.wording, { ...planned, steps }));
     for (const unmet of (!isOwnerOnly && planned.unmet) || []) forecast.problems.push({ ...about, ...unmet });
     if (verdict && verdict.phase !== 'complete')

@@ -22,7 +22,7 @@ import { upkeep, withdrawals } from './upkeep.ts';
 import { accessEndsAt } from './urgency.ts';
 
 export function planUser(facts: Facts): Plan {
-  const lent = assignmentSteps(facts);
+  const { lent, isPutOff } = assignmentSteps(facts);
   const first = [...lockSeen(facts), ...lent];
   const noted = [...first, ...bookkeeping(after(facts, first))];
   const rest = after(facts, noted);
@@ -30,6 +30,7 @@ export function planUser(facts: Facts): Plan {
   const plan = facts.suspension ? whileSuspended(rest, asked, facts.suspension) : asked;
   return {
     steps: [...noted, ...plan.steps],
+    upcoming: isPutOff && rest.known ? lending(rest, withLent(rest.known, plan.steps)) : undefined,
     verdict: plan.verdict,
     dueAt: plan.verdict && facts.access.changesAt,
     endsAccessAt: accessEndsAt(facts),
@@ -42,7 +43,7 @@ function after(facts: Facts, steps: readonly Step[]): Facts {
   return { ...facts, known: known && { ...known, record: recordAfter(known.record, steps) } };
 }
 
-/** So that the owner does not give the same again. */
+/** With what these steps give, so that the owner and an assignment do not both give it. */
 function withLent(known: Known, steps: readonly Step[]): Known {
   const { seen } = known;
   const lent = steps.flatMap(({ write }) => (write?.type === 'grant' ? write.grants : []));
@@ -50,14 +51,14 @@ function withLent(known: Known, steps: readonly Step[]): Known {
 }
 
 /** Nothing is given while there is access to end. */
-function assignmentSteps(facts: Facts): Step[] {
+function assignmentSteps(facts: Facts): { lent: Step[]; isPutOff?: boolean } {
   const { entry, known, takes, suspension } = facts;
-  if (known === undefined || takes || suspension) return [];
+  if (known === undefined || takes || suspension) return { lent: [] };
   const steps = lending(facts, known);
   const isOwned = entry.type !== 'nobody' && steps.length > 0;
   const target = facts.wanted?.type === 'reachable' ? facts.wanted.target : undefined;
   const ending = isOwned ? withdrawals(facts, known, target) : lentRevocations(facts, known);
-  return ending.some(({ urgent }) => urgent) ? [] : steps;
+  return ending.some(({ urgent }) => urgent) ? { lent: [], isPutOff: true } : { lent: steps };
 }
 
 function planEntry(before: Facts): Plan {
