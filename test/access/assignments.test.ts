@@ -145,6 +145,12 @@ describe('a requester', () => {
     expect((await approver('GET', 'history')).text).not.toContain('elsewhere');
   });
 
+  test('no longer sees an assignment that an admin has edited', async () => {
+    const app = await world();
+    expect(await put(app.as('admin'), ofProfile('one', { username: 'one', duration: '1h' }))).toBe(200);
+    expect(await names(app.as('requester'))).toEqual([]);
+  });
+
   test("who is a broker too cannot turn a slice's assignment into one of the profile, or the reverse", async () => {
     const app = await world();
     app.services.put(stored(grant('both', { principals: [OID.requester], role: 'broker', slices: ['one'] })));
