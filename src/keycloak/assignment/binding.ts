@@ -13,8 +13,8 @@ import { findAll, type Document } from '../../runtime/store.ts';
 import { namesIn, sameName } from '../access/grants.ts';
 import { adminRolesIn } from '../access/limits.ts';
 import { strangerRecord, whoHas } from '../account/lookup.ts';
-import { homeIn, knownBy } from '../account/plan/home.ts';
-import { patched, type Patch } from '../account/plan/patch.ts';
+import { homeIn, isSamePerson, knownBy } from '../account/plan/home.ts';
+import { isOnlyAssigned, patched, type Patch } from '../account/plan/patch.ts';
 import type { UserRecord } from '../account/record.ts';
 import {
   findRecords,
@@ -26,6 +26,7 @@ import {
 } from '../account/records.ts';
 import { resolveGrants } from '../account/resolve.ts';
 import { isOurAction } from '../action/rules.ts';
+import { wakeEntry } from '../engine/wake.ts';
 import { ACTION, KEYCLOAK, USER } from '../kinds.ts';
 import { sameRealm, type UserRef } from '../names.ts';
 import type { Account } from '../ports.ts';
@@ -93,10 +94,20 @@ export async function bind(
   if (isComing && (hasLeft || !owner || life?.stage !== 'live'))
     return waits(inProgress('WaitingForUser', `waiting for the document of ${name}`));
   if (account === undefined) return unknown(`does not exist in realm ${quote(user.realm)}`);
-  if (record === undefined)
+  if (record === undefined) {
+    // Only a run of its own key finds out that an account is gone, and frees its name.
+    const other = await readRecord(context.stores, context.namespace, user);
+    // Without import, a directory's id is only the name.
+    const isGone = async ({ life: { id: was = '' } }: UserRecord): Promise<boolean> =>
+      was === account.id || !(await realm.api.account(was));
+    if (other && isOnlyAssigned(other) && (await isGone(other))) {
+      await wakeEntry(context.options.runtime, context.namespace, keyOf(other));
+      return waits(inProgress('WaitingForUser', `letting go of an earlier ${name}`));
+    }
     return unknown(
       'has a name that is on record for another account; delete or purge what idsync has of that one, or rename one of the two',
     );
+  }
   if (hasLeft) return LEFT;
   const holdings = { [id]: { ...record.holdings?.[id], boundAs: account.id } };
   return mark(context, record, { holdings }, { ...user, id: account.id });
@@ -149,7 +160,7 @@ async function recordFor(
 ): Promise<MayBeStored | undefined> {
   const named = await readRecord(stores, namespace, { ...place, username: account.username });
   const others =
-    named?.life.id === account.id
+    named && (isSamePerson(named, account) ?? named.life.id === account.id)
       ? [named]
       : await findRecords(stores, namespace, ['userId', '=', account.id]);
   const own = others.find((each) => sameRealm(each, place) && each.environment === environment);

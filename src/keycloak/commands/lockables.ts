@@ -14,6 +14,8 @@ import { findAll, type Clause, type Draft, type Stores } from '../../runtime/sto
 import { ceilingOf, readCeiling } from '../access/ceiling.ts';
 import { strangerRecord } from '../account/lookup.ts';
 import { documentOf } from '../account/plan/ownership.ts';
+import { isSamePerson } from '../account/plan/home.ts';
+import { isOnlyAssigned } from '../account/plan/patch.ts';
 import type { UserRecord } from '../account/record.ts';
 import { findRecords, keyOf, ofDocuments, readRecord } from '../account/records.ts';
 import { isOurAction } from '../action/rules.ts';
@@ -196,6 +198,7 @@ async function searchRealms(
     );
   });
   const result = { accounts: [] as Account[], unsearched: [] as string[] };
+  const shadowed: UserRecord[] = [];
 
   async function search({ manager, name: realmName }: (typeof realms)[number]): Promise<void> {
     const opened = await openRealm(manager, realmName);
@@ -214,7 +217,10 @@ async function searchRealms(
         records.find((each) => each.keycloak === manager.name) ??
         (await readRecord(stores, namespace, stranger)) ??
         stranger;
-      if (record.environment === manager.environment) result.accounts.push({ namespace, record });
+      if (record.environment !== manager.environment) continue;
+      if (isOnlyAssigned(record) && !(isSamePerson(record, account) ?? record.life.id === account.id))
+        shadowed.push(record);
+      result.accounts.push({ namespace, record });
     }
   }
   await pMap(
@@ -225,6 +231,13 @@ async function searchRealms(
       ),
     { concurrency: 10 },
   );
+  // To go on would lock the one who had the name, and leave in the one who has it.
+  const [other] = shadowed;
+  if (other)
+    throw new Refusal(
+      409,
+      `user ${quote(other.username)} in realm ${quote(other.realm)} has a name that is on record for the assignments of an earlier account; disable them in Keycloak, or delete those assignments and try again`,
+    );
   return result;
 }
 

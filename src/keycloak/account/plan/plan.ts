@@ -11,7 +11,7 @@ import type { Facts, Known, Reachable } from '../facts.ts';
 import { converge } from './converge.ts';
 import { establish, taking } from './establish.ts';
 import { bookkeeping, lending, lentRevocations, unmetBy } from './holdings.ts';
-import { canLock, describePlace, placeOf } from './home.ts';
+import { canLock, describePlace, located, placeOf } from './home.ts';
 import { describeInvitation } from './invitation.ts';
 import { departure, keptUntilOf, planLeaver, removal } from './leaving.ts';
 import { heldOut, holdOf, lockSeen } from './lock-out.ts';
@@ -22,8 +22,9 @@ import { upkeep, withdrawals } from './upkeep.ts';
 import { accessEndsAt } from './urgency.ts';
 
 export function planUser(facts: Facts): Plan {
-  const { lent, isPutOff } = assignmentSteps(facts);
-  const first = [...lockSeen(facts), ...lent];
+  const found = [...lockSeen(facts), ...foundAgain(facts)];
+  const { lent, isPutOff } = assignmentSteps(after(facts, found));
+  const first = [...found, ...lent];
   const noted = [...first, ...bookkeeping(after(facts, first))];
   const rest = after(facts, noted);
   const asked = planEntry({ ...rest, known: rest.known && withLent(rest.known, lent) });
@@ -41,6 +42,13 @@ export function planUser(facts: Facts): Plan {
 function after(facts: Facts, steps: readonly Step[]): Facts {
   const { known } = facts;
   return { ...facts, known: known && { ...known, record: recordAfter(known.record, steps) } };
+}
+
+/** A directory's user gets a new id when they are imported again. An assignment has no owner to put that on record. */
+function foundAgain({ known, takes }: Facts): Step[] {
+  if (takes || !known?.record.holdings || known.seen.type !== 'found') return [];
+  const { record, seen } = known;
+  return [undefined, seen.account.id].includes(record.life.id) ? [] : note(record, located(record, seen));
 }
 
 /** With what these steps give, so that the owner and an assignment do not both give it. */
