@@ -44,6 +44,23 @@ test('a write with a stale etag is refused, and _rid tells a re-created document
   expect((await container.items.upsert(second)).resource._rid).not.toBe(first._rid);
 });
 
+test('finds a document once, however many alternatives it meets, and whether or not an index serves them', async () => {
+  for (const [id, a, b] of [
+    ['both', 1, 1],
+    ['a', 1, 2],
+    ['b', 2, 1],
+    ['high', 9, 2],
+    ['c', 2, 2],
+    ['d', 2, 2],
+    ['e', 2, 2],
+  ])
+    await create({ id, a, b });
+  const found = async (where) => sortedIds(await all(`SELECT * FROM c WHERE (${where})`, { one: 1, two: 2 }));
+  expect(await found('c.a = @one OR c.b = @one')).toEqual(['a', 'b', 'both']);
+  expect(await found('(c.a = @one AND c.b = @two) OR c.b = @one')).toEqual(['a', 'b', 'both']);
+  expect(await found('c.a > @two OR c.b = @one')).toEqual(['b', 'both', 'high']);
+});
+
 test('refuses a large document, a moved partition and a wrong key', async () => {
   await expect(create({ id: 'a', text: 'x'.repeat(2 ** 21) })).rejects.toMatchObject({ code: 413 });
   await expect(create({ id: 'x'.repeat(1024) })).rejects.toMatchObject({ code: 400 });

@@ -30,7 +30,7 @@ export function runQuery(
   const first: (Position & { row: Row })[] = [];
   let count = 0;
 
-  for (const source of candidates(container, where)) {
+  for (const source of narrowest(container, where) ?? [container.rows.values()]) {
     for (const row of source) {
       if (!holds(bounds, row.partition) || !where.every((condition) => matches(row.document, condition)))
         continue;
@@ -65,31 +65,40 @@ function precedes(a: Position, b: Position): boolean {
   return ((a.by === b.by ? 0 : compare(a.by, b.by)) || a.created - b.created) < 0;
 }
 
-/** The fewest rows that any one condition narrows the search to. */
-function candidates(container: Container, where: Condition[]): Iterable<Row>[] {
-  let best = { size: container.rows.size, sources: [container.rows.values() as Iterable<Row>] };
-  for (const condition of where) {
-    const sources = narrow(container, condition);
-    const size = sources?.reduce((sum, source) => sum + source.size, 0) ?? Infinity;
-    if (sources && size < best.size) best = { size, sources };
-  }
-  return best.sources;
+type Rows = { size: number } & Iterable<Row>;
+
+const sizeOf = (sources: Rows[] | undefined): number =>
+  sources?.reduce((sum, source) => sum + source.size, 0) ?? Infinity;
+
+/** The fewest rows that any one condition narrows the search to. Undefined if none does. */
+function narrowest(container: Container, conditions: Condition[]): Rows[] | undefined {
+  return conditions
+    .map((condition) => narrow(container, condition))
+    .reduce((best, sources) => (sizeOf(sources) < sizeOf(best) ? sources : best), undefined);
 }
 
-function narrow(
-  container: Container,
-  condition: Condition,
-): ({ size: number } & Iterable<Row>)[] | undefined {
+/** No row is in two of the sources. */
+function narrow(container: Container, condition: Condition): Rows[] | undefined {
   switch (condition.test) {
     case '=':
     case 'STRINGEQUALS':
       return [container.lookUp(condition.path, condition.value)];
     case 'in':
-      return [...new Set(condition.values.map((value) => container.lookUp(condition.path, value)))];
+      return [...new Set([...condition.values].map((value) => container.lookUp(condition.path, value)))];
     case '>':
       return condition.path.join('.') === '_ts' && typeof condition.value === 'number'
         ? [container.changedSince(condition.value * 1e6)]
         : undefined;
+    case 'all':
+      return narrowest(container, condition.of);
+    case 'any': {
+      const ways = condition.of.map((each) => narrow(container, each));
+      if (!ways.every((way) => way !== undefined)) return undefined;
+      const sources = ways.flat();
+      // Joined only if it turns out to be the narrowest.
+      const union = (): Iterator<Row> => new Set(sources.flatMap((rows) => [...rows])).values();
+      return [{ size: sizeOf(sources), [Symbol.iterator]: union }];
+    }
     default:
       return undefined;
   }

@@ -13,7 +13,7 @@ type TextTest = keyof typeof TEXT_TESTS;
 
 export type Condition =
   | { test: '=' | '>' | '<=' | 'has' | 'hasIgnoringCase' | TextTest; path: Path; value: unknown }
-  | { test: 'in'; path: Path; values: unknown[] }
+  | { test: 'in'; path: Path; values: ReadonlySet<unknown> }
   | { test: 'joinedIn'; paths: Path[]; values: unknown[] }
   | { test: 'any' | 'all'; of: Condition[] };
 
@@ -90,7 +90,7 @@ export function parseQuery(text: string, parameters: { name: string; value?: unk
     const [, list, member] = ARRAY_CONTAINS.exec(part) ?? [];
     if (list && member) {
       const values = parameter(list);
-      return { test: 'in', path: path(member), values: Array.isArray(values) ? values : [] };
+      return { test: 'in', path: path(member), values: new Set(Array.isArray(values) ? values : []) };
     }
     const [, pairs, first, second] = CONTAINS_JOINED.exec(part) ?? [];
     if (pairs && first && second)
@@ -172,7 +172,7 @@ export function matches(document: unknown, condition: Condition): boolean {
   }
   const actual = valueAt(document, condition.path);
   if (actual === undefined) return false;
-  if (condition.test === 'in') return condition.values.includes(actual);
+  if (condition.test === 'in') return condition.values.has(actual);
   const { test, value } = condition;
   if (test === 'has') return Array.isArray(actual) && actual.includes(value);
   if (test === 'hasIgnoringCase')
