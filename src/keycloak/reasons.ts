@@ -31,6 +31,7 @@ const FIXES = {
   LinkTaken: 'correct the userId, or unlink the other user',
   NameReserved: 'wait, choose another username, set adopt: true, or purge the retired user',
   LockedOut: 'if it is safe, enable the account in Keycloak',
+  NeverBegan: 'delete this assignment; for the access, apply one with another name',
   NotAllowed: "ask for less, or add to the slice's field that the message names",
   NotKept: "change the realm's user profile, or leave out what it does not keep",
   NotOurs: 'choose another username, or set adopt: true',
@@ -46,6 +47,7 @@ const FIXES = {
   ServerChanged: 'put the connection back, or confirm the move with spec.movedFrom on the Keycloak',
   SecretChanged: 'put the secret back, or change passwordRevision',
   Suspended: 'remove spec.suspend from the Keycloak resource',
+  OnlyByAssignment: 'take the profile out of this document, and run idsync grant',
   TooLong: "ask for no longer than the profile's maxDuration",
   UnknownClient: 'correct the name of the client, or create it in Keycloak',
   UnknownGroup: 'correct the path of the group, or create it in Keycloak',
@@ -53,7 +55,8 @@ const FIXES = {
   UnknownProfile: 'apply or correct the profile that the message names, or take it out of this document',
   UnknownRequiredAction: 'correct the name of the required action, or enable it in Keycloak',
   UnknownRole: 'correct the name of the role, or create it in Keycloak',
-  UnknownUser: 'correct the username, or wait until they have an account',
+  UnknownUser:
+    'correct the username, or delete the assignment; it waits 7 days for somebody who has no account yet',
   UsersFailed: 'mend the users that the message names',
 };
 

@@ -16,7 +16,8 @@ test.each([
   ['her entry once gave it', {}, [EDITOR], [EDITOR], false],
   ['her entry once gave it, and she has lost it since', {}, [EDITOR], [], true],
   ['she had it, and her own list leaves it out', { roles: [] }, [], [EDITOR], true],
-  ['her own list has it', { roles: ['editor'] }, [], [], false],
+  ['her own list has it too, for now', { roles: ['editor'] }, [], [], true],
+  ['her own list has it too, and gave it first', { roles: ['editor'] }, [EDITOR], [EDITOR], false],
 ])('whether a role is only lent when %s', (_, lists, given, held: any, isLent) => {
   const access = effective([owner(lists), LOAN], {}, 0);
   const after = withGiven({ access, given, target: { grants: [EDITOR as any] } }, held);

@@ -170,3 +170,13 @@ test('whatever is edited, looking again changes nothing, and an approved term is
     { seed: 25, numRuns: 300 },
   );
 });
+
+test('one that finds no account lapses too, but not before its start', () => {
+  const lapsed = (spec) => {
+    const t = assignment(spec);
+    t.record = newRecord(t.facts().request, undefined, START);
+    t.next();
+    return t.next({}, LAPSE / HOUR).state;
+  };
+  expect([lapsed({}), lapsed({ startsAt: timestamp(START + 2 * LAPSE) })]).toEqual(['ended', 'pending']);
+});

@@ -84,7 +84,7 @@ async function report(
   await pollUntil(isSettled, () => start + options.timeout);
   if (summary?.state !== 'complete')
     throw new Error(
-      `assignment/${name} is ${summary?.state}: ${summary?.message}; it stays on record, and idsync keeps trying until it is deleted`,
+      `assignment/${name} is ${summary?.state}: ${summary?.message}; it stays on record, and idsync keeps trying until you run: idsync delete assignment ${name}${options.namespace ? ` -n ${options.namespace}` : ''}`,
     );
   const assignment = await client.call<JsonObject>('GET', path);
   if (isForAccess && isOver(assignmentStatusOf(assignment)))

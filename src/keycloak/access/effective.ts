@@ -174,6 +174,14 @@ export function sourcesOf({ grants }: Access, name: GrantName): readonly Source[
 /** The only administrative roles that may come with this grant. Undefined if any may. */
 export function adminRolesWith(access: Access, name: GrantName): GrantName[] | undefined {
   const sources = sourcesOf(access, name);
-  const allowed = (sources.length > 0 ? sources : [access]).map(({ limits }) => adminRolesIn(limits));
+  const allowed =
+    sources.length > 0 ? sources.map((each) => adminRolesOf(access, each)) : [adminRolesIn(access.limits)];
   return allowed.every((each) => each !== undefined) ? allowed.flat() : undefined;
+}
+
+/** Likewise for one source. A broker can sign in as its action's user, so that slice's ban holds for assignments too. */
+export function adminRolesOf(access: Access, { limits, assigned }: Source): GrantName[] | undefined {
+  const own = adminRolesIn(limits);
+  const slices = assigned && access.limits?.type === 'slice' ? adminRolesIn(access.limits) : undefined;
+  return own && slices ? own.filter((name) => slices.some((each) => sameName(each, name))) : (own ?? slices);
 }

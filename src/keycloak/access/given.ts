@@ -93,10 +93,12 @@ export function withGiven({ access, given, target }: Allowance, held: readonly G
     const [name, earlier] = [nameOf(grant), givenAs(given, grant)];
     const sources = sourcesOf(access, name);
     if (sources.length === 0 && earlier?.lentBy) return [];
-    if (sources.length === 0 || sources.some(({ owner }) => owner)) return [{ ...name, id: grant.id }];
+    // It is the owner's only once no other source gives it, or an owner could keep a loan by listing it for a moment.
+    const lentBy = sources.flatMap(({ document, owner }) => (owner ? [] : document)).sort();
+    if (lentBy.length === 0) return [{ ...name, id: grant.id }];
     // What the account had before is not the lender's to take back.
     const hadIt = !earlier?.lentBy && held.some(({ id }) => id === grant.id);
-    const lentBy = sources.map(({ document }) => document).sort();
+
     return hadIt && !takesBack({ ...access, grants: [] }, name, earlier)
       ? []
       : [{ ...name, id: grant.id, lentBy }];

@@ -24,7 +24,7 @@ import { isToServer, type Sent } from './plan/steps.ts';
 import { hasTooMuch } from './plan/urgency.ts';
 import type { UserRecord } from './record.ts';
 import { findRecords } from './records.ts';
-import { bannedAmong, resolveLoans } from './resolve.ts';
+import { bannedAmong, resolveGrants, resolveLoans } from './resolve.ts';
 import { readAccess } from './sources.ts';
 import { resolveTarget, type Target } from './target.ts';
 import { readSecret, readSecretSoon, unknownVault } from './vault.ts';
@@ -293,6 +293,15 @@ async function banOn(
 ): Promise<Fault | undefined> {
   if (adminRolesIn(access.limits) === undefined) return undefined;
   const { api, catalog } = realm;
+  // Those of assignments count even if they have yet to begin, and are not the broker's to hear of.
+  for (const { grants } of [...access.inForce, ...access.idle].filter(({ assigned }) => assigned)) {
+    if ((await resolveGrants(grants, () => adminRolesIn(access.limits), catalog)).banned.length > 0)
+      return {
+        reason: 'AdministrativeRole',
+        message:
+          'an action may neither take this user over nor get a new way to sign in as them; ask an admin',
+      };
+  }
   const held = [...(await api.rolesOf(account.id)), ...(await api.groupsOf(account.id))];
   const defaults = await catalog.defaults();
   // In a takeover, roles that are about to go count too, since taking them away can fail.

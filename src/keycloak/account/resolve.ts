@@ -1,8 +1,8 @@
 // Finds the roles and groups that a source names, and keeps back the administrative ones that it may not give.
 import { quote } from '../../reconcile/text.ts';
-import type { Access, Source } from '../access/effective.ts';
+import { adminRolesOf, type Access, type Source } from '../access/effective.ts';
 import { describeGrant, nameOf, sameName, type GrantName, type Lists } from '../access/grants.ts';
-import { adminRolesIn } from '../access/limits.ts';
+
 import type { Grant, NamedGroup } from '../ports.ts';
 import type { Fault } from '../reasons.ts';
 import { lacking, resolveRoles, type Catalog } from '../server/catalog.ts';
@@ -37,11 +37,15 @@ export async function resolveGrants(
   return { grants: [...grants.values()], banned: asked.filter(({ id }) => !grants.has(id)), faults };
 }
 
-/** Each assignment is judged by its own limits alone, so that what it is told says nothing of the others. */
-export async function resolveLoans({ inForce }: Access, catalog: Catalog): Promise<Loan[]> {
+/** Each assignment is judged by itself, so that what it is told says nothing of the others. */
+export async function resolveLoans(access: Access, catalog: Catalog): Promise<Loan[]> {
   const loans: Loan[] = [];
-  for (const source of inForce.filter(({ assigned }) => assigned)) {
-    const { grants, faults } = await resolveGrants(source.grants, () => adminRolesIn(source.limits), catalog);
+  for (const source of access.inForce.filter(({ assigned }) => assigned)) {
+    const { grants, faults } = await resolveGrants(
+      source.grants,
+      () => adminRolesOf(access, source),
+      catalog,
+    );
     loans.push({ source, grants, faults });
   }
   return loans;

@@ -10,7 +10,16 @@ import type { KeycloakOptions } from '../server/servers.ts';
 import { boundAccount } from './binding.ts';
 import { assignmentId, parseAssignment, saveAssignment } from './record.ts';
 import { readOffer, requestIn } from './request.ts';
-import { advance, approved, describeEnd, ended, isAbout, isRestored, standingOf } from './term.ts';
+import {
+  advance,
+  approved,
+  describeEnd,
+  ended,
+  isAbout,
+  isRestored,
+  standingOf,
+  withdrawnLately,
+} from './term.ts';
 
 export interface Answer {
   readonly verb: 'approve' | 'deny';
@@ -59,6 +68,11 @@ export async function answerAssignment(
     record.askers.some((each) => each.toLowerCase() === principal) ||
     [...names, record.asked.by?.actor].some((each) => each?.toLowerCase() === by.actor.toLowerCase());
   if (isOwn) throw new Refusal(403, `${name} is your own request, so another approver must approve it`);
+  if (withdrawnLately(record, facts.now).some(({ spec }) => spec !== request.hash))
+    throw new Refusal(
+      409,
+      `${name} was another request within the last day, which you may have in mind; have it asked for under another name`,
+    );
   const { awaitsApproval, fault } = standingOf(record, facts, account?.username);
   if (fault || !account) {
     const why = fault?.message ?? verdictOf(document)?.message ?? 'its user has yet to be found';

@@ -10,7 +10,7 @@ import { originOf } from '../../runtime/origin.ts';
 import { findAll, type Clause, type Document } from '../../runtime/store.ts';
 import { factsOf, grantsIn, linkTo, type WithKeycloak } from '../account/kind.ts';
 import { KEYCLOAK } from '../kinds.ts';
-import { fixFor } from '../reasons.ts';
+import { fixFor, isFor } from '../reasons.ts';
 import { admitAssignment } from './admission.ts';
 import { ASSIGNMENT, type AssignmentSpec } from './spec.ts';
 
@@ -22,7 +22,7 @@ export const assignmentKind = defineKind<AssignmentSpec, WithKeycloak>({
   readersField: 'slice',
   searchedBy: ['spec.username', 'status.account.username'],
   admit: ({ keycloak }, proposal) => admitAssignment(keycloak, proposal),
-  diagnose: ({ reason }) => fixFor(reason),
+  diagnose: (verdict) => ({ ...fixFor(verdict.reason), awaitsChange: isFor(verdict, 'NeverBegan') }),
   review(input, stored) {
     const status = assignmentStatusOf(stored);
     if (!isOver(status) || sameJson(stored?.spec, input.spec)) return { problems: [] };

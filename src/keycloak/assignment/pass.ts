@@ -19,7 +19,7 @@ import type { KeycloakOptions, Servers } from '../server/servers.ts';
 import { saveAssignment } from './record.ts';
 import { settle } from './settle.ts';
 import { statusOf } from './status.ts';
-import { spentBy } from './term.ts';
+import { spentBy, withdrawnLately } from './term.ts';
 
 /** At its start and its end the account's key goes first, and then wakes this one. This is for if it does not. */
 const FALLBACK = 60_000;
@@ -40,8 +40,8 @@ export async function reconcileAssignment(
 
   if (isDone && (request === undefined || request.isDeleting)) {
     const place = { id: key.name, partitionKey: key.partition };
-    // One that never gave anything has nothing to be remembered for.
-    if (spentBy(record).length === 0) await stores.state.remove(stored);
+    const isWorthKeeping = spentBy(record).length + withdrawnLately(record, clock.now()).length > 0;
+    if (!isWorthKeeping) await stores.state.remove(stored);
     else await saveAssignment(stores.state, place, stored, { ...record, isGone: true });
     if (document) await release(run.store, document);
     return { type: 'gone' };
@@ -55,7 +55,7 @@ export async function reconcileAssignment(
     await run.enqueue({ ...key, name: keyOf(account) }, { urgent: record.end !== undefined });
   const message = trouble ? `${verdict.message}; ${trouble}` : verdict.message;
   await report(run, document, { ...verdict, message }, [], clock.now());
-  if (verdict.phase === 'complete') return { type: 'rest' };
+  if (verdict.phase === 'complete' || (record.end && isDone)) return { type: 'rest' };
   const since = document ? document._ts * 1000 : (record.end?.at ?? 0);
   // The account's key wakes this one, so looking again is only for when that is lost.
   return outcomeOf(

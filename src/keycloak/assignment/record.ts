@@ -24,6 +24,8 @@ const recordSchema = z.object({
   specs: z.array(text),
   /** Those of earlier documents of its name that gave access. */
   spent: z.array(text),
+  /** Those that were deleted while an approver may have been looking at them, and when. */
+  withdrawn: z.array(z.object({ spec: text, at: z.number() })).optional(),
   /** Of the last of `specs`. */
   asked: z.object({ at: z.number(), by: originSchema.optional() }),
   /** The object ids of all who have written it. */
@@ -32,7 +34,7 @@ const recordSchema = z.object({
   account: z.object({ keycloak: text, realm: text, username: text, id: text }).optional(),
   /** While it waits for an account: the id that that one's record would have, by which its key finds this one. */
   holder: text.optional(),
-  /** Since when it has had no approval, and needed one. */
+  /** Since when it has lacked an approval that it needs, or an account. */
   waitingSince: z.number().optional(),
   approval: z
     .object({

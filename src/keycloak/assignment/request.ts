@@ -93,7 +93,9 @@ export async function readOffer(context: Context, request: Request | undefined):
   const document = await context.read(documentId(SLICE.kind, spec.slice));
   const what = `${SLICE.kind} ${spec.slice}`;
   if (document === undefined || environmentOf(document) !== environment || isDeleting(document))
-    return { problem: `there is no ${what} in environment ${quote(environment)}` };
+    return {
+      problem: `there is no ${what} in namespace ${quote(context.namespace)} and environment ${quote(environment)}`,
+    };
   const parsed = await context.once(what, async () => parseResource(SLICE, document));
   if (!parsed.ok) return { problem: `${what} is malformed: ${parsed.message}` };
   const { spec: slice } = parsed.value;

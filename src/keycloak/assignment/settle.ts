@@ -86,7 +86,8 @@ async function seek(
   if (!request || !isAbout(before, request)) return {};
   const record = advance(before, facts);
   const { told, spec } = request;
-  if (isRestored(before, request) && told?.account && (told.record.isHeld ?? !record.end)) {
+  const isSame = (before.account ?? told?.account)?.id === told?.account?.id;
+  if (isRestored(before, request) && told?.account && isSame && (told.record.isHeld ?? !record.end)) {
     const binding = await rebind(context, id, before, { ...told, account: told.account }, offer);
     // Until this is done the status must stay as it is, being the only trace.
     if (binding.type === 'waits') throw new RetryableError(binding.verdict.message);

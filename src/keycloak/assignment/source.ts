@@ -89,7 +89,11 @@ export function sourceOf(
   if (record.account && record.account.id !== boundAs) return over();
   const { state, gives } = standingOf(record, { request, offer, now }, account.username);
   if (!stored.term || !record.term || !record.account || !gives || state === 'pending')
-    return { ...waiting, origin: byIdsync('it gives nothing until it is mended or approved') };
+    return {
+      ...waiting,
+      grants: offer?.grants ?? {},
+      origin: byIdsync('it gives nothing until it is mended or approved'),
+    };
 
   const starts = Math.max(stored.term.starts, record.term.starts);
   const ends = Math.min(stored.term.ends ?? Infinity, record.term.ends ?? Infinity);

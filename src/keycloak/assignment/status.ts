@@ -48,6 +48,9 @@ export function statusOf(id: string, settled: Settled): Status {
       return isDone ? blocked(problem) : { ...blocked(problem), after: 'backoff' };
     if (obstacle) return obstacle;
     if (fault) return { phase: 'failed', ...fault, after: 'backoff' };
+    // Whoever applied it meant to give something, and must not take it for done.
+    if (end && !record.account && ['spent', 'left', 'lapsed'].includes(end.why))
+      return { phase: 'failed', reason: 'NeverBegan', message };
     if (!isDone) return inProgress('WaitingForUser', `${message}; Keycloak has yet to be seen to agree`);
     return { phase: 'complete', reason: REASONS[standing.state], message };
   }
@@ -92,7 +95,7 @@ function describe({ record, request, account }: Settled, standing: Standing): st
     approval && `approved by ${approval.by.actor}`,
     awaitsApproval && 'an edit has widened it, and the rest is pending until an approver agrees',
     isOldFile &&
-      'it does not last as long as its spec says, since only a spec that it has not had before can lengthen it',
+      'an earlier edit or limit has shortened it, and only a spec that it has not had before can lengthen it again',
   ]
     .filter(Boolean)
     .join('; ');

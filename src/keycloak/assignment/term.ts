@@ -11,8 +11,9 @@ import type { AssignmentRecord, Ending } from './record.ts';
 import type { Offer, Request } from './request.ts';
 import type { AssignmentSpec } from './spec.ts';
 
-/** For how long a request waits for an answer. */
-export const LAPSE = 7 * 86_400_000;
+const DAY = 86_400_000;
+/** For how long a request waits for an answer, or for its account. */
+export const LAPSE = 7 * DAY;
 const MOST_SPECS = 200;
 
 /** What is so now. */
@@ -30,11 +31,32 @@ export function newRecord(
   const { rid, environment, origin: by } = request;
   const { revision = 0 } = earlier ?? {};
   const spent = earlier ? spentBy(earlier) : [];
-  return { revision, environment, rid, bornAt: now, specs: [], spent, asked: { at: now, by }, askers: [] };
+  const withdrawn = earlier && withdrawnLately(earlier, now);
+  return {
+    revision,
+    environment,
+    rid,
+    bornAt: now,
+    specs: [],
+    spent,
+    withdrawn,
+    asked: { at: now, by },
+    askers: [],
+  };
 }
 
 export function spentBy({ spent, specs, term }: AssignmentRecord): string[] {
   return union(spent, term && specs).slice(-MOST_SPECS);
+}
+
+/** The specs of this name that were deleted with no answer. An approver may still have one of them in mind. */
+export function withdrawnLately(
+  record: AssignmentRecord,
+  now: number,
+): NonNullable<AssignmentRecord['withdrawn']> {
+  const { withdrawn = [], specs, account, term, end } = record;
+  const own = account && !term && end?.why === 'deleted' ? specs.map((spec) => ({ spec, at: end.at })) : [];
+  return [...withdrawn, ...own].filter(({ at }) => now < at + DAY).slice(-MOST_SPECS);
 }
 
 /** A restore may change Cosmos's id for a document, and another writer may drop its status. A new document has neither. */
@@ -87,7 +109,10 @@ export function advance(before: AssignmentRecord, { request, offer, now }: Case)
   if (ends !== undefined && ends <= now)
     return ended({ ...record, term: term && next }, 'expired', term ? now : ends);
 
-  const waitingSince = isUnapproved ? (record.waitingSince ?? now) : offer ? undefined : record.waitingSince;
+  // Else a misspelt name would wait for whoever first takes it.
+  const isUnfound = !record.account && windowOf(spec, now).starts <= now;
+  const waitingSince =
+    isUnapproved || isUnfound ? (record.waitingSince ?? now) : offer ? undefined : record.waitingSince;
   if ((waitingSince ?? Infinity) + LAPSE <= now)
     return ended(record, 'lapsed', (waitingSince ?? now) + LAPSE);
   return { ...record, term: next, waitingSince };
@@ -263,7 +288,7 @@ export function describeEnd({ why, at, by }: NonNullable<AssignmentRecord['end']
     expired: `it expired at ${timestamp(at)}`,
     deleted: `it was deleted${whom}`,
     denied: `it was denied${whom}${by?.reason ? `: ${by.reason}` : ''}`,
-    lapsed: 'nobody answered it within 7 days',
+    lapsed: 'it waited for 7 days, for an answer or for its account',
     left: 'its user has left, or is gone from the realm',
     spent: 'this very spec has been in force before, under the same name',
   }[why];

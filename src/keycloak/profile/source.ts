@@ -27,7 +27,10 @@ export function readProfile(context: Context, name: string, environment: string)
     const document = await context.read(documentId(PROFILE.kind, name));
     const reason = 'UnknownProfile';
     if (document === undefined || environmentOf(document) !== environment || isDeleting(document))
-      return { reason, message: `there is no ${PROFILE.kind} ${name} in environment ${quote(environment)}` };
+      return {
+        reason,
+        message: `there is no ${PROFILE.kind} ${name} in namespace ${quote(context.namespace)} and environment ${quote(environment)}`,
+      };
     const parsed = parseResource(PROFILE, document);
     return parsed.ok
       ? { ...parsed.value.spec, name, origin: originOf(document) }
@@ -97,7 +100,10 @@ export async function profileSources(context: Context, holder: Holder): Promise<
     if (!sameRealm(profile, place))
       return refused(`is for realm ${quote(profile.realm)} of Keycloak ${profile.keycloak}`);
     if (isRestricted(profile))
-      return refused('has approvers or a maxDuration, so it is held only by assignment');
+      return none({
+        reason: 'OnlyByAssignment',
+        message: `profile ${name} has approvers or a maxDuration, so it is held only by assignment`,
+      });
     if (!listed.includes(name) && !((spec ?? keeps) && meetsRule(profile, attributes)))
       return refused('is not asked for');
     const heldSince = record?.holdings?.[document]?.held?.since;

@@ -11,7 +11,7 @@ import type { Holding, UserRecord } from '../record.ts';
 import type { Loan } from '../resolve.ts';
 import type { Target } from '../target.ts';
 import { grantSteps } from './grants.ts';
-import { canGrant, describePlace, located } from './home.ts';
+import { canGrant, describePlace } from './home.ts';
 import { isAssignment, isLeaver } from './leaver.ts';
 import { patched, type Patch } from './patch.ts';
 import { note, type Plan, type Step } from './steps.ts';
@@ -71,14 +71,9 @@ export function revocations(facts: Facts, known: Known, target?: Target): Step[]
 /** For an account whose owner, if it has one, has no say. */
 export function lentRevocations(facts: Facts, known: Known): Step[] {
   const isLent = (grant: Grant): boolean => givenAs(known.record.given.grants, grant)?.lentBy !== undefined;
-  return revocations(facts, known)
-    .filter(({ write }) => write?.type !== 'revoke' || write.grants.every(isLent))
-    .map((step) => ({ ...step, intent: newId(known) }));
-}
-
-/** A write goes to the id on record, and Keycloak gives a directory's user another when it imports them again. */
-function newId({ record, seen }: Known): Patch | undefined {
-  return seen.type === 'found' && seen.account.id !== record.life.id ? located(record, seen) : undefined;
+  return revocations(facts, known).filter(
+    ({ write }) => write?.type !== 'revoke' || write.grants.every(isLent),
+  );
 }
 
 /** Leaves word for the assignment that Keycloak has refused a write. */
@@ -123,7 +118,6 @@ export function lending(facts: Facts, known: Known): Step[] {
   if (seen.type !== 'found' || seen.unread || known.move || loans.length === 0) return [];
   const target = { grants: loans.flatMap(({ grants }) => grants).filter(isFirst) };
   const intent = {
-    ...newId(known),
     given: { grants: withGiven({ access, given: record.given.grants, target }, seen.held) },
     holdings: asHeld(
       loans.map(({ source }) => source),
