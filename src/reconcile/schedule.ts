@@ -69,7 +69,7 @@ export interface Schedule {
   readonly finishedAt?: number;
   /** Stands until a run that began after it has ended. */
   readonly request?: { readonly count: number; readonly force: boolean; readonly at?: number };
-  /** `version` is that of the key's own document which woke the run. */
+  /** `version` tells the document that woke the run, as it then was. */
   readonly lease?: { readonly holder: string; readonly until: number; readonly version?: string };
   /** When a run last found that the one before it had not ended. */
   readonly leaseLostAt?: number;

@@ -1,5 +1,5 @@
 import { isLeased, leased, newSchedule, requested } from '../reconcile/schedule.ts';
-import type { Key, Wake } from '../reconcile/wakes.ts';
+import type { Wake } from '../reconcile/wakes.ts';
 import type { Runtime } from './pass.ts';
 import type { Slot } from './records.ts';
 
@@ -21,20 +21,19 @@ export interface Lease {
 /** Takes the key's lease. If another run has it, and may have missed a wake, that run is asked to go round again. */
 export async function acquireLease(
   slot: Slot,
-  key: Key,
   wakes: readonly Wake[],
   { clock, settings: { leaseDuration } }: Runtime,
 ): Promise<Lease | undefined> {
   const holder = `${clock.now().toString(36)}-${clock.random().toString(36).slice(2)}`;
-  const own = wakes.map((wake) => (wake.version.id === key.name ? wake.version.fingerprint : undefined));
-  const version = own.at(-1);
+  const versions = wakes.map(({ version: { id, fingerprint } }) => `${id} ${fingerprint}`);
+  const version = versions.at(-1);
   await slot.update((record) => {
     const now = clock.now();
     // The write has landed, and only its reply was lost.
     if (record?.lease?.holder === holder) return record;
     if (record && isLeased(record, now)) {
       // In a burst, the feed and the timer's catch-up often bring the same change at the same time.
-      const known = own.every((each) => each !== undefined && each === record.lease?.version);
+      const known = versions.every((each) => each === record.lease?.version);
       return known ? record : requested(record, false, now);
     }
     return leased(record ?? newSchedule(now), { holder, version }, now, leaseDuration);

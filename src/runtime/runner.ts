@@ -55,7 +55,7 @@ async function runOnce<C extends Watched>(job: Job<C>, wakes: readonly PassWake[
   const { clock } = runtime;
   let lease: Lease | undefined;
   if (pass.exclusive?.(key)) {
-    lease = await acquireLease(slot, key, wakes, runtime);
+    lease = await acquireLease(slot, wakes, runtime);
     if (lease === undefined) return;
   }
 

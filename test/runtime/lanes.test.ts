@@ -52,6 +52,19 @@ test('the same change, brought to two instances at once, is run once', async () 
   expect(app.runs).toEqual(['slow1']);
 });
 
+test('so is the change of another document that wakes the key, unless it has changed again', async () => {
+  const { app, onChanges } = withLanes();
+  const { wakes } = app.pass;
+  app.pass.wakes = (document) => wakes(document).map((wake) => ({ ...wake, key: key('slow') }));
+  app.put('slow');
+  const shared = app.put('shared');
+  await app.clock.run(onChanges([shared]));
+  await app.deliver(shared);
+  expect((await app.record('slow')).request).toBeUndefined();
+  await app.deliver(app.put('shared'));
+  expect((await app.record('slow')).request).toBeDefined();
+});
+
 test("a server takes only so many calls at once, and one realm's outage stops only that realm's", async () => {
   const clock = virtualClock();
   const gateTo = serverGates(clock, 2);
