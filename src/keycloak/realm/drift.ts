@@ -21,7 +21,7 @@ import { readAccess } from '../account/sources.ts';
 import { resolveTarget } from '../account/target.ts';
 import { readSecret } from '../account/vault.ts';
 
-import { readAssigned } from '../assignment/source.ts';
+import { readAssigned, type Assigned } from '../assignment/source.ts';
 import { hasDrifted } from '../engine/preview.ts';
 import type { RealmSpec } from '../kinds.ts';
 import { secretName } from '../names.ts';
@@ -48,10 +48,13 @@ export interface Check {
   run(): Promise<string[]>;
 }
 
+/** A large realm's assignments can take longer to read than a lease lasts. */
+type Auditor = Scope & { readonly holdLease?: () => Promise<void> };
+
 export async function searchForDrift(
   context: Context,
   realm: Realm,
-  scope: Scope,
+  scope: Auditor,
   rules: RealmSpec,
   inventory: Inventory,
 ): Promise<DriftSearch> {
@@ -102,47 +105,68 @@ interface Member {
   readonly grants: readonly Grant[];
 }
 
+/** The assignments of this many accounts are in memory at a time. */
+const ACCOUNTS_AT_ONCE = 300;
+
 /** The realm's members, and the ids of the entries that say they are complete and cannot be. */
 async function membersOf(
   context: Context,
   realm: Realm,
-  { environment }: Scope,
+  { environment, holdLease }: Auditor,
   inventory: Inventory,
   now: number,
 ): Promise<{ members: Member[]; drifted: string[] }> {
-  const settled = [...inventory.records.values()].filter(
-    (record) => record.realm === realm.name && !inventory.unsettled.has(keyOf(record)),
-  );
-  const all = new Map(
-    (await readAssigned(context.stores, context.namespace, settled)).map((each) => [each.id, each]),
-  );
-  async function memberOf(entry: Entry, record: UserRecord): Promise<Member> {
-    const assigned = Object.keys(record.holdings ?? {}).flatMap((id) => all.get(id) ?? []);
-    const access = await readAccess(context, { entry, record, assigned, now });
-    const loans = await resolveLoans(access, realm.catalog);
-    return { entry, record, access, loans, grants: loans.flatMap(({ grants }) => grants) };
-  }
-
-  const members: Member[] = [];
   const drifted: string[] = [];
-  for (const record of settled.filter(({ owner }) => !owner))
-    members.push(await memberOf(nobodyAt(keyOf(record)), record));
+  const settled = [...inventory.records.values()]
+    .filter(
+      (record) => record.realm === realm.name && !record.owner && !inventory.unsettled.has(keyOf(record)),
+    )
+    .map((record): Pick<Member, 'entry' | 'record'> => ({ entry: nobodyAt(keyOf(record)), record }));
   for (const entry of inventory.entries.values()) {
     if (entry.type !== 'declared' || entry.spec.realm !== realm.name || inventory.unsettled.has(entry.id))
       continue;
     const record = inventory.records.get(recordId(entry.spec));
-    const isOwn = record?.owner?.entry === entry.id && entry.environment === environment;
-    const member = isOwn ? await memberOf(entry, record) : undefined;
-    const resolved = member && (await resolveTarget(entry.spec, member.access, realm.catalog));
-    if (!member || !resolved || resolved.faults.length > 0) {
-      drifted.push(entry.id);
-      continue;
+    if (record?.owner?.entry === entry.id && entry.environment === environment)
+      settled.push({ entry, record });
+    else drifted.push(entry.id);
+  }
+
+  const members: Member[] = [];
+  while (settled.length > 0) {
+    await holdLease?.();
+    const some = settled.splice(0, ACCOUNTS_AT_ONCE);
+    const read = await readAssigned(
+      context.stores,
+      context.namespace,
+      some.map(({ record }) => record),
+    );
+    const byId = new Map(read.map((each) => [each.id, each]));
+    for (const { entry, record } of some) {
+      const assigned = Object.keys(record.holdings ?? {}).flatMap((id) => byId.get(id) ?? []);
+      const member = await memberOf(context, realm, { entry, record, assigned, now });
+      if (member) members.push(member);
+      else drifted.push(entry.id);
     }
-    const { required } = await realm.catalog.profileRules();
-    const wanted = reachable(realm, entry, { ...resolved, required });
-    members.push({ ...member, wanted, grants: [...resolved.target.grants, ...member.grants] });
   }
   return { members, drifted };
+}
+
+/** Undefined if its entry asks for what cannot be given. */
+async function memberOf(
+  context: Context,
+  realm: Realm,
+  holder: Pick<Member, 'entry' | 'record'> & { assigned: Assigned[]; now: number },
+): Promise<Member | undefined> {
+  const { entry, record } = holder;
+  const access = await readAccess(context, holder);
+  const loans = await resolveLoans(access, realm.catalog);
+  const member = { entry, record, access, loans, grants: loans.flatMap(({ grants }) => grants) };
+  if (entry.type !== 'declared') return member;
+  const resolved = await resolveTarget(entry.spec, access, realm.catalog);
+  if (resolved.faults.length > 0) return undefined;
+  const { required } = await realm.catalog.profileRules();
+  const wanted = reachable(realm, entry, { ...resolved, required });
+  return { ...member, wanted, grants: [...resolved.target.grants, ...member.grants] };
 }
 
 type IsOff = (member: Member, account: Account | undefined) => Promise<boolean>;
