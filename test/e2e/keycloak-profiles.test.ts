@@ -32,7 +32,8 @@ import {
 import { cliFor } from '../support/keycloak-cli.ts';
 import { documentsIn, eventually, namespaceFor } from '../support/keycloak-tenant.ts';
 
-const app = useKeycloakApp();
+// An audit is over only when no key is at work, and on a slow machine keys that fail every two seconds always are.
+const app = useKeycloakApp({ settings: { MAX_BACKOFF: '15s' } });
 
 async function company(slice = {}) {
   const t = await app.tenant(COMPANY, { slice });
