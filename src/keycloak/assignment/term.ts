@@ -88,7 +88,7 @@ export function advance(before: AssignmentRecord, { request, offer, now }: Case)
   const record = withRequest(known, request, now);
   const approval = offer?.profile?.approvers && approvalOf(record, spec);
   const isUnapproved = offer?.profile?.approvers !== undefined && !approval;
-  if (offer && !offer.profile?.approvers && !record.term && record.spent.includes(hash))
+  if (offer && !offer.profile?.approvers && !approvalOf(record, spec) && record.spent.includes(hash))
     return ended(record, 'spent', now);
 
   const { term } = record;

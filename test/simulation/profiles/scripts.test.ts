@@ -54,6 +54,17 @@ test('a stranger with an assignment is still pruned, and the assignment ends', a
   expect([t.account('sam').enabled, t.status().state, t.held('sam')]).toEqual([false, 'ended', []]);
 });
 
+test('the file of a deleted assignment is not revived through a later one of its name', async () => {
+  const t = await openShop();
+  await t.give({ profile: 'sales', duration: '30d' });
+  await t.delete(ASSIGNMENT, 'grant-1');
+  await t.pass(15);
+  await t.give({ profile: 'sales' });
+  expect(t.held('ann')).toEqual(['seller']);
+  await t.give({ profile: 'sales', duration: '30d' });
+  expect([t.status().state, t.held('ann'), t.world.violations]).toEqual(['ended', [], []]);
+});
+
 describe('after a restore', () => {
   test('of state, a role that was given before its status could say so is still taken back', async () => {
     const t = await openShop();
