@@ -4,7 +4,7 @@ import { defineConfig } from 'vitest/config';
 const LONG = [
   'test/browser/*.test.ts',
   'test/e2e/!(identities|keycloak-access|keycloak-actions|keycloak-tenants).test.ts',
-  'test/simulation/{seeds,crash-points}.test.ts',
+  'test/simulation/**/{seeds,crash-points,bugs}.test.ts',
 ];
 
 export default defineConfig({

@@ -47,7 +47,7 @@ export const BUGS: Record<string, [string, string, string][]> = {
 
   // Access ends when asked, and stays ended.
   'enable-anybody': [['account/plan/lock-out.ts', 'if (!isOurs) return', 'if (!isOurs && !declared) return']],
-  'suspend-locks': [['account/plan/plan.ts', ', ...heldOut(facts, known)]', ']']],
+  'suspend-locks': [['account/plan/plan.ts', '...heldOut(facts, known), ...ending]', '...ending]']],
   'no-repair': [['account/plan/lock-out.ts', 'rules && repairsOf(account, rules, refusals)', 'undefined']],
   'delete-signed-in': [
     [
@@ -87,12 +87,68 @@ export const WORKLOAD_BUGS: typeof BUGS = {
   ],
 };
 
-/** The Keycloak passes with one bug in them. All else is shared with the sound code, the error classes too. */
+/** Those that a run with profiles shows. */
+export const PROFILE_BUGS: typeof BUGS = {
+  // Approval.
+  'skip-approval': [
+    [
+      'assignment/request.ts',
+      'grants: listsOf(namesIn(profile)), profile }',
+      'grants: listsOf(namesIn(profile)), profile: { ...profile, approvers: undefined } }',
+    ],
+  ],
+  'approve-widened': [
+    ['assignment/term.ts', '!approval || namesIn(approval.grants)', 'true || namesIn(approval.grants)'],
+  ],
+  'approve-longer': [
+    ['assignment/term.ts', 'windowWithin(spec, approval?.times,', 'windowWithin(spec, undefined,'],
+  ],
+  'approve-own': [['assignment/answer.ts', 'if (isOwn)', 'if (false)']],
+  'approve-anybody': [
+    ['assignment/answer.ts', 'each.toLowerCase() === principal))\n    throw', 'true))\n    throw'],
+  ],
+  'inherit-approval': [
+    [
+      'assignment/term.ts',
+      'return { revision, environment,',
+      'return { approval: earlier?.approval, revision, environment,',
+    ],
+  ],
+  'list-guarded': [['profile/source.ts', 'if (isRestricted(profile))', 'if (false)']],
+
+  // Ending.
+  'never-end': [['assignment/term.ts', 'ends: duration ? starts', 'ends: duration ? 1e10 + starts']],
+  'renew-spent': [['assignment/term.ts', 'record.spent.includes(hash)', 'false']],
+  'lengthen-by-old-file': [['assignment/term.ts', '(!term || record.specs.at(-1) === hash)', 'true']],
+  'ignore-max-duration': [['assignment/term.ts', 'offer?.profile?.maxDuration, from)', 'undefined, from)']],
+  'outlast-leaving': [['assignment/settle.ts', 'holding?.hasLeft ||', '']],
+  'suspend-ends': [
+    ['account/plan/plan.ts', '...heldOut(facts, known), ...ending]', '...heldOut(facts, known)]'],
+  ],
+  'trust-restored-state': [['assignment/term.ts', 'told.record.revision > revision', 'false']],
+  'stay-signed-in': [['profile/source.ts', 'signOut = isRestricted(profile)', 'signOut = false']],
+
+  // What is given, taken back and told.
+  'take-their-own': [['access/given.ts', 'return hadIt && ', 'return false && ']],
+  'ignore-conflicts': [['access/effective.ts', 'if (earlier === undefined) {', 'if (true) {']],
+  'later-wins': [['access/effective.ts', 'since(a) - since(b) ||', '']],
+  'profile-past-slice': [['profile/source.ts', 'slice.allowedProfiles?.includes(name) === true', 'true']],
+  'profile-past-lists': [['profile/source.ts', 'sliceWithdraws(limits.lists, name)', 'false']],
+  'profile-across-environments': [['profile/source.ts', 'environmentOf(document) !== environment ||', '']],
+  'tell-brokers': [['engine/history.ts', 'source ? forSource(subject, source) : subject', 'subject']],
+};
+
+export const ALL_BUGS = { ...BUGS, ...WORKLOAD_BUGS, ...PROFILE_BUGS };
+
+/** The Keycloak passes, and the answering of a request, with one bug in them. All else is shared with the sound code, the error classes too. */
 export async function plant(bug: string) {
-  const pending = new Set(BUGS[bug] ?? WORKLOAD_BUGS[bug]);
+  const pending = new Set(ALL_BUGS[bug]);
   const outfile = join(PLANTED, `${bug}.js`);
   await build({
-    entryPoints: [join(SOURCE, 'passes.ts')],
+    stdin: {
+      contents: "export * from './passes.ts'; export * from './assignment/answer.ts';",
+      resolveDir: SOURCE,
+    },
     outfile,
     bundle: true,
     format: 'esm',
@@ -123,5 +179,6 @@ export async function plant(bug: string) {
     ],
   });
   for (const [file, sound] of pending) throw new Error(`${file} no longer says, just once: ${sound}`);
-  return { keycloakPasses: (await import(outfile)).keycloakPasses };
+  const { keycloakPasses, answerAssignment } = await import(outfile);
+  return { keycloakPasses, answerAssignment };
 }

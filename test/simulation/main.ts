@@ -1,9 +1,9 @@
 import { parseArgs } from 'node:util';
-import { BUGS, plant } from './bugs.ts';
+import { ALL_BUGS, plant } from './bugs.ts';
 import { startCoverage } from './coverage.ts';
 import { SAFEGUARDS } from './safeguards.ts';
 
-const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--profiles|--workloads|--oddities] [--coverage] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(BUGS).join('|')}]`;
+const USAGE = `usage: npm run simulate -- [--seeds N] [--from SEED] [--trace] [--keep-going] [--profiles|--workloads|--oddities] [--coverage] [--without ${Object.keys(SAFEGUARDS).join('|')}] [--bug ${Object.keys(ALL_BUGS).join('|')}]`;
 
 const { values } = parseArgs({
   options: {
@@ -20,7 +20,7 @@ const { values } = parseArgs({
   },
 });
 const [count, from] = [Number(values.seeds), Number(values.from)];
-const without = values.bug && BUGS[values.bug] ? await plant(values.bug) : SAFEGUARDS[values.without!];
+const without = values.bug && ALL_BUGS[values.bug] ? await plant(values.bug) : SAFEGUARDS[values.without!];
 if (
   !Number.isInteger(count) ||
   count < 1 ||

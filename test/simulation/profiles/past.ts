@@ -118,6 +118,8 @@ export function watchPast(world) {
           Object.assign(onBirth(document, isGarbled(document.spec) ? life.specs.slice(-1) : []), {
             isInDoubt: true,
             bornAt: past.restedAt,
+            // idsync may still take it for the same one.
+            accounts: new Set([...life.accounts, ...lives.at(-1)!.accounts]),
           });
       }
       for (const life of before) if (!kept.has(life)) life.deletedAt ??= clock.now();

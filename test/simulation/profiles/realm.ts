@@ -106,12 +106,18 @@ export function openRealm(world, realmFields = {}) {
     },
     async answer(name, verb, by) {
       const document = get(ASSIGNMENT, name);
-      const refusal = await refusalOf(answerAssignment(api, document, { verb, by }));
+      const answer = world.without?.answerAssignment ?? answerAssignment;
+      const refusal = await refusalOf(answer(api, document, { verb, by }));
       world.trace?.(`WORKLOAD ${verb} ${name} by ${by.actor}: ${refusal?.message ?? 'accepted'}`);
       world.onAnswer?.(name, verb, by, refusal);
       if (!refusal)
         await requestRun(api.runtime, 'Keycloak', { partition: 'default', name: document.id }, {});
       return refusal;
+    },
+    giveByHand(account, grant) {
+      world.trace?.(`WORKLOAD give ${account.username} ${grant} by hand`);
+      account.grants.add(keycloak.offered.find(({ name }) => name === grant).id);
+      (account.story.byHand ??= new Set()).add(grant);
     },
     /** Nobody restores a database under a running app. */
     restore(container, backup) {

@@ -38,6 +38,7 @@ export async function openShop({ without, trace, realm: fields }: any = {}) {
   await realm.put(PROFILE, 'prod-ops', profile('prod-ops', { approvers: APPROVERS }));
   await t.declare('ann');
   await t.pass(15);
+  world.access.noteRest();
   world.keycloak.add('shop', { username: 'sam', session: true });
   return t;
 }

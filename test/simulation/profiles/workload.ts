@@ -11,7 +11,7 @@ import * as cast from './realm.ts';
 import { watchProfiles } from './rules.ts';
 
 const ROUNDS = 3;
-const STEPS = 10;
+const STEPS = 14;
 const PEOPLE = ['ann', 'bob', 'cat'];
 const PROFILES = Object.keys(cast.MARKS);
 const ASSIGNMENTS = ['grant-1', 'grant-2', 'grant-3', 'grant-4', 'loan-main', 'loan-side'];
@@ -54,7 +54,7 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
     attributes: { team: pick(['red', 'blue', 'green']) },
     profiles: maybe(0.8, [
       ...some(['sales', 'payroll', 'review'], 0.3),
-      ...some(person === 'cat' ? [] : ['prod-ops', 'on-call', 'of-prod', 'of-lab'], 0.03),
+      ...some(person === 'cat' ? [] : ['prod-ops', 'on-call', 'of-prod', 'of-lab'], 0.08),
     ]),
   });
   const fields = Object.fromEntries<any>(PEOPLE.map((person) => [person, access(person)]));
@@ -110,13 +110,13 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
       ? { slice: name.slice(5), roles: [pick(['viewer', 'editor'])], groups: some(['/staff'], 0.3) }
       : { profile: pick([...PROFILES, 'prod-ops', 'prod-ops', 'prod-ops', 'on-call']) };
   const present = () => ASSIGNMENTS.filter((name) => get(ASSIGNMENT, name));
-  /** Mostly one that has not ended. */
+  /** Mostly one that is active. */
   const anAssignment = () =>
-    pick(present().filter((name) => !past.lifeNamed(name).endedAt || random() < 0.3)) ?? pick(present());
+    pick(present().filter((name) => get(ASSIGNMENT, name).status?.state === 'active' || random() < 0.3)) ??
+    pick(present());
   const files = new Map<string, any[]>(ASSIGNMENTS.map((name) => [name, []]));
   world.wrote = new Set();
-  async function assign(name, spec) {
-    const author = pick([ASKER, ASKER, ASKER, ASKER, KEY, DEPUTY]);
+  async function assign(name, spec, author = pick([ASKER, ASKER, ASKER, ASKER, KEY, DEPUTY])) {
     world.wrote.add(`${name} ${author.principal}`);
     if (!(await realm.put(ASSIGNMENT, name, spec, author))) files.get(name)!.push(spec);
   }
@@ -134,10 +134,10 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
   const aStranger = () => pick(past.accounts().filter(({ byIdsync }) => !byIdsync));
   const idOf = (grant) => keycloak.offered.find(({ name }) => name === grant).id;
 
-  async function request() {
+  async function request(whom?) {
     const name = pick(ASSIGNMENTS.filter((each) => !get(ASSIGNMENT, each)));
     if (!name) return realm.delete(ASSIGNMENT, pick(ASSIGNMENTS));
-    const username = pick([...past.accounts().map((account) => account.username), 'sam', 'dan']);
+    const username = whom ?? pick([...past.accounts().map((account) => account.username), 'sam', 'dan']);
     await assign(name, { username, ...aGift(name), ...aTerm(), reason: `case ${++serial}` });
     await clock.advance(pick([0, 3000, 3000, 8000]));
     if (random() < 0.6 && lastSpec(name)?.profile === 'prod-ops') await answer(name, 'approve', BOSS);
@@ -154,6 +154,16 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
         pick(['approve', 'approve', 'deny']),
         pick([ASKER, KEY, DEPUTY, SAM]),
       ),
+    'approve what one has asked for': async (name = waiting()) => {
+      if (!name) return;
+      const spec = { ...lastSpec(name), reason: `case ${++serial}` };
+      await assign(name, spec, DEPUTY);
+      await clock.advance(pick([0, 3000]));
+      await answer(name, 'approve', DEPUTY);
+    },
+    'ask for more time': onAssignment((name) =>
+      assign(name, { ...lastSpec(name), expiresAt: undefined, duration: '2d' }),
+    ),
     'answer any': onAssignment((name) => answer(name, pick(['approve', 'deny']), BOSS)),
     'change a term': onAssignment((name) => {
       const { duration: _duration, startsAt: _startsAt, expiresAt: _expiresAt, ...kept } = lastSpec(name);
@@ -238,6 +248,8 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
   const otherSteps = {
     leave: async (person = aSettledPerson()) => {
       if (!person) return;
+      await request(fields[person].username ?? person);
+      await clock.advance(pick([0, 15_000]));
       await realm.delete(cast.kindOf(person), person);
       if (random() < 0.7) await clock.advance(pick([8000, 20_000])).then(() => declare(person));
     },
@@ -281,8 +293,10 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
       if (grant && account.grants.delete(idOf(grant))) unseen();
     },
     suspend: async () => {
+      await request();
+      await clock.advance(5000);
       await realm.put('Keycloak', 'sso', { ...realm.sso, suspend: true });
-      await clock.advance(pick([0, 60_000]));
+      await clock.advance(pick([0, 100_000]));
     },
     'lose Keycloak': (length = pick([10_000, 60_000])) => {
       excuse('keycloak', length);
@@ -301,13 +315,11 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
       const grant = pick(['viewer', 'editor', 'seller', 'deployer', '/staff']);
       const isFree = !grantsOf(oracle.mayHoldLately(account, 0, 0)).includes(grant);
       if (hasLists[past.personOf(account)] || !isFree || account.grants.has(idOf(grant))) continue;
-      world.trace?.(`WORKLOAD give ${account.username} ${grant} by hand`);
-      account.grants.add(idOf(grant));
-      (account.story.byHand ??= new Set()).add(grant);
+      realm.giveByHand(account, grant);
     }
   }
 
-  async function restore(container, backup) {
+  async function restore(container, backup, before: Map<any, string[]>) {
     const spared = () => Math.max(...world.instances.map(({ sparedUntil }) => sparedUntil)) - clock.now();
     while (spared() > 0) await clock.advance(spared());
     realm.restore(container, backup);
@@ -317,16 +329,24 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
       // As the status would advise, an operator deletes an account that idsync no longer knows.
       if (account.byIdsync && account.story.since >= past.restedAt)
         keycloak.realms.get('shop').delete(account.id);
-      // Only `state` knew that idsync gave these, unless an assignment's status says so too.
+      // Only `state` knew that idsync gave these, unless the status of an assignment that has begun since says so too.
       const sources = oracle.mayHoldLately(account, 0);
       const isTold = (grant) =>
         sources.some(
           ({ life }) =>
             life &&
+            get(ASSIGNMENT, life.name) === life.document &&
+            !(life.begunBy < past.restedAt) &&
             grantsIn(life.document.status?.gives).includes(grant) &&
             life.document.status.state === 'active',
         );
-      const lent = cast.heldBy(world, account).filter((grant) => grantsOf(sources).includes(grant));
+      const lent = cast
+        .heldBy(world, account)
+        .filter(
+          (grant) =>
+            grantsOf(sources).includes(grant) &&
+            (account.story.byHand?.has(grant) || !before.get(account)?.includes(grant)),
+        );
       // Where it does, they go at the end even if they were there before.
       const held = lent.filter((grant) => !isTold(grant) || account.story.byHand?.has(grant));
       for (const grant of lent) account.story.byHand?.delete(grant);
@@ -349,6 +369,7 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
   for (const name of PROFILES) await realm.put(PROFILE, name, aProfile(name));
   for (const person of PEOPLE) await declare(person, { profiles: undefined });
   await clock.advance(15_000);
+  oracle.noteRest();
   void watchDelays(world);
 
   const restoreIn = disaster && pick([1, 2]);
@@ -360,9 +381,12 @@ export async function simulateProfiles(seed, { without, trace }: any = {}) {
     await play({ request }, round === 0 ? 3 : 1);
     if (round === restoreIn) {
       const backup = stores[disaster].all();
+      const before = new Map<any, string[]>(past.accounts().map((each) => [each, cast.heldBy(world, each)]));
       await play(accessSteps, STEPS / 2);
-      await restore(disaster, backup);
-      await play(accessSteps, 2);
+      await restore(disaster, backup, before);
+      // With `state` restored, a document that is removed outright takes the last trace of its roles along.
+      const { 'remove an assignment': _remove, 'revoke, and apply again': _force, ...gentle } = accessSteps;
+      await play(disaster === 'state' ? gentle : accessSteps, 2);
     } else await play({ ...accessSteps, ...otherSteps }, STEPS);
 
     world.trace?.('--- at rest ---');
