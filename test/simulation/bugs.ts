@@ -107,13 +107,7 @@ export const PROFILE_BUGS: typeof BUGS = {
   'approve-anybody': [
     ['assignment/answer.ts', 'each.toLowerCase() === principal))\n    throw', 'true))\n    throw'],
   ],
-  'inherit-approval': [
-    [
-      'assignment/term.ts',
-      'return { revision, environment,',
-      'return { approval: earlier?.approval, revision, environment,',
-    ],
-  ],
+  'inherit-approval': [['assignment/term.ts', 'bornAt: now,', 'bornAt: now, approval: earlier?.approval,']],
   'list-guarded': [['profile/source.ts', 'if (isRestricted(profile))', 'if (false)']],
 
   // Ending.

@@ -77,15 +77,14 @@ const CAUGHT_BY = {
   'tell-afterwards': [2, /the history lacks/],
   'rename-unasked': [26, /was renamed .* and no document of theirs asked/],
   'forget-refusal': [5, /was refused a name, and has got it with no edit/],
-  'adopt-unasked': [46, /passed from .* unasked/],
-  'adopt-across-slices': [32, /passed from .* unasked/],
-  'forget-server': [35, /was forgotten, and made on the other server/],
+  'adopt-unasked': [67, /passed from .* unasked/],
+  'adopt-across-slices': [5, /passed from .* unasked/],
+  'forget-server': [1, /was forgotten, and made on the other server/],
   'no-delete-after': [5, /was deleted before deleteAfter was over/],
   'delete-adopted': [1, /was deleted, though idsync did not make them/],
-  'ignore-retain': [77, /keeper-\d+ was retired or deleted, and nobody asked/],
-  'revoke-renamed': [16, /which nobody took back/],
+  'ignore-retain': [35, /keeper-\d+ was retired or deleted, and nobody asked/],
   'delete-from-directory': [180, /was deleted, though the directory has them/],
-  'enable-anybody': [44, /though an administrator had disabled them/],
+  'enable-anybody': [4, /though an administrator had disabled them/],
   'suspend-locks': [15, /is locked, and still has access|still has access, against/],
   'no-repair': [1, /adopted/],
   'delete-signed-in': [4, /was deleted without being signed out/],
@@ -95,8 +94,8 @@ const CAUGHT_BY = {
 };
 
 // Seeds seldom make the right read slow, or leave a user's roles alone for long, so these bugs have runs of their own.
-const SCRIPTED = ['delete-unread', 'prune-unread', 'withdraw-unlisted'];
-const [DELETE_UNREAD, PRUNE_UNREAD, WITHDRAW_UNLISTED] = SCRIPTED;
+const SCRIPTED = ['delete-unread', 'prune-unread', 'withdraw-unlisted', 'revoke-renamed'];
+const [DELETE_UNREAD, PRUNE_UNREAD, WITHDRAW_UNLISTED, REVOKE_RENAMED] = SCRIPTED;
 
 test(`the bug ${PRUNE_UNREAD} is caught when a stranger is declared during a slow read`, async () => {
   async function violations(without?) {
@@ -154,6 +153,27 @@ test(`the bug ${WITHDRAW_UNLISTED} is caught when a slice's list is left out`, a
   }
   expect(await violations()).toEqual([]);
   expect(await violations(await plant(WITHDRAW_UNLISTED))).toEqual([
+    'user shop/ann lost viewer, which nobody took back',
+  ]);
+});
+
+test(`the bug ${REVOKE_RENAMED} is caught when a listed role is renamed by hand`, async () => {
+  async function violations(without?) {
+    const world = newWorld(1, { without });
+    const writers = setUp(world);
+    writers.apply('KeycloakUser', 'ann', {
+      keycloak: 'sso',
+      realm: 'shop',
+      username: 'ann',
+      roles: ['viewer'],
+    });
+    await world.clock.advance(30_000);
+    world.keycloak.offered.find(({ name }) => name === 'viewer').name = 'reader';
+    await world.clock.advance(200_000);
+    return world.violations;
+  }
+  expect(await violations()).toEqual([]);
+  expect(await violations(await plant(REVOKE_RENAMED))).toEqual([
     'user shop/ann lost viewer, which nobody took back',
   ]);
 });

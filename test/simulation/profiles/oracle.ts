@@ -2,6 +2,7 @@
 import { canonical } from '../../../src/reconcile/json.ts';
 import { SKEW } from '../past.ts';
 import {
+  ADMINISTRATIVE,
   allows,
   conflict,
   grantsIn,
@@ -116,6 +117,13 @@ export function oracleOf({ clock }, past: Past) {
     );
   }
 
+  /** An action's user gets no administrative role but those that its slice lists, even by assignment. */
+  function isBanned(account, grant: string): boolean {
+    const { people, slices } = past.now();
+    const slice = slices.get(people.get(past.personOf(account)!)?.slice);
+    return grant === ADMINISTRATIVE && slice !== undefined && !allows(slice, grant, false);
+  }
+
   const livesOf = (account) => past.lives.filter((life) => life.accounts.has(account));
 
   /** All that a run which is under way may have read. */
@@ -131,7 +139,9 @@ export function oracleOf({ clock }, past: Past) {
 
   const mayHold = (account): Source[] => [
     ...byOwner(account, past.now()),
-    ...livesOf(account).flatMap(mayGiveNow),
+    ...livesOf(account)
+      .flatMap(mayGiveNow)
+      .map((source) => ({ ...source, grants: source.grants.filter((grant) => !isBanned(account, grant)) })),
   ];
 
   /** Whether the account has been a leaver's at any time since then, or has been deleted. */
@@ -203,7 +213,7 @@ export function oracleOf({ clock }, past: Past) {
     // A stranger who was renamed by hand stays on record under their old name.
     if (!life.isBound && past.accounts().some(({ story }) => story.formerName === spec.username)) return {};
     const profile = past.now().profiles.get(spec.profile);
-    if (!isOpenToSources(account)) return {};
+    if (!isOpenToSources(account) || profile?.grants.some((grant) => isBanned(account, grant))) return {};
     const wasFirst =
       profile && past.isUntouched(life) && life.begunBy! < past.restedAt && isEarlier(account, profile);
     if (hasConflict(account) && !wasFirst) return {};

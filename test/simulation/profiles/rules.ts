@@ -151,7 +151,8 @@ export function watchProfiles(world) {
     if (refusal) {
       const isDue = oracle.expected(life).awaitsApproval && verdictOf(life.document) && status.awaitsApproval;
       const wasAuthor = world.wrote?.has(`${name} ${by.principal}`);
-      if (!objection && !wasAuthor && isDue && life.isBound)
+      // A name that was used for another request is held back for a day.
+      if (!objection && !wasAuthor && isDue && life.isBound && life.earlier.size === 0)
         violate(`${by.actor} could not ${verb} ${name}: ${refusal.message}`);
     } else if (objection) violate(`${by.actor} could ${verb} ${name}, and ${objection}`);
     else if (verb === 'deny') life.deniedAt ??= clock.now();
