@@ -29,7 +29,9 @@ export function newRecord(
   now: number,
 ): AssignmentRecord {
   const { rid, environment, origin: by } = request;
-  const { revision = 0 } = earlier ?? {};
+  // A status that is younger than the earlier record shows a restore of `state`, whatever their revisions.
+  const isUnknown = (request.told?.record.bornAt ?? 0) > (earlier?.bornAt ?? 0);
+  const revision = isUnknown ? 0 : (earlier?.revision ?? 0);
   const spent = earlier ? spentBy(earlier) : [];
   const withdrawn = earlier && withdrawnLately(earlier, now);
   return {

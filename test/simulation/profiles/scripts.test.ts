@@ -79,6 +79,21 @@ describe('after a restore', () => {
     expect([t.status().state, t.held('ann')]).toEqual(['ended', []]);
   });
 
+  test('of state that knows only an earlier request of its name, its role is still taken back', async () => {
+    const t = await openShop();
+    for (const reason of ['a', 'b', 'c', 'd'])
+      await t.assign({ profile: 'missing', reason }).then(() => t.pass(5));
+    const backup = t.world.stores.state.all();
+    await t.delete(ASSIGNMENT, 'grant-1');
+    await t.pass(15);
+    await t.give({ profile: 'sales', duration: '2m' });
+    expect(t.held('ann')).toEqual(['seller']);
+    const { expiresAt } = t.status();
+    t.restore('state', backup);
+    await t.pass(AUDITED);
+    expect([t.status().state, t.status().expiresAt, t.held('ann')]).toEqual(['ended', expiresAt, []]);
+  });
+
   test('of services, one that has ended is not renewed by a writer who drops its status', async () => {
     const t = await openShop();
     await t.give({ profile: 'sales', duration: '1s' });
