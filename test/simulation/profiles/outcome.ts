@@ -109,7 +109,7 @@ function* untrueStatuses(world: World) {
       yield says(`is not ${state}`);
     else if (state && state !== 'over' && status.phase !== 'complete') yield says('is not complete');
     if (awaitsApproval && !status.awaitsApproval) yield says('asks for no approval');
-    if (status.approvedBy && !life.approvals.some(({ by }) => by === status.approvedBy))
+    if (status.approvedBy && !life.approvers.includes(status.approvedBy))
       yield says(`names ${status.approvedBy}, who approved nothing`);
     if (status.state !== 'active' || verdict?.phase !== 'complete') continue;
 

@@ -16,7 +16,9 @@ export interface Life {
   reported: Set<string>;
   /** The principals who wrote those. */
   authors: Set<string>;
-  approvals: { at: number; spec: any; gave: string[]; by: string }[];
+  approvals: { at: number; spec: any; gave: string[] }[];
+  /** The names that its status may give as approvedBy. */
+  approvers: string[];
   /** The accounts that it may be bound to: those that have had its username, until a status names one. */
   accounts: Set<any>;
   isBound?: boolean;
@@ -119,6 +121,7 @@ export function watchPast(world) {
             isInDoubt: true,
             bornAt: past.restedAt,
             // idsync may still take it for the same one.
+            approvers: life.approvers,
             accounts: new Set([...life.accounts, ...lives.at(-1)!.accounts]),
           });
       }
@@ -157,6 +160,7 @@ export function watchPast(world) {
       reported: new Set(),
       authors: new Set(),
       approvals: [],
+      approvers: [],
       accounts: new Set(),
       gave: new Set(),
       spent: new Set(before.flatMap(({ gave }) => [...gave])),

@@ -117,7 +117,7 @@ export function watchProfiles(world) {
       if (life.promised && timeOf(status.expiresAt, Infinity) > life.promised.end)
         says(`has moved its end to ${status.expiresAt}, with no new spec`);
     }
-    if (status.approvedBy && !life.approvals.some(({ by }) => by === status.approvedBy))
+    if (status.approvedBy && !life.approvers.includes(status.approvedBy))
       says(`names ${status.approvedBy}, who approved nothing`);
 
     // Complete means that Keycloak has been seen to agree.
@@ -157,7 +157,8 @@ export function watchProfiles(world) {
     } else if (objection) violate(`${by.actor} could ${verb} ${name}, and ${objection}`);
     else if (verb === 'deny') life.deniedAt ??= clock.now();
     else {
-      life.approvals.push({ at: clock.now(), spec, gave: profile!.grants, by: by.actor });
+      life.approvals.push({ at: clock.now(), spec, gave: profile!.grants });
+      life.approvers.push(by.actor);
       Object.assign(life, { promised: undefined, movedAt: clock.now() });
     }
   };
