@@ -61,6 +61,17 @@ test('finds a document once, however many alternatives it meets, and whether or 
   expect(await found('c.a > @two OR c.b = @one')).toEqual(['b', 'both', 'high']);
 });
 
+test('finds a document by each item of a list, and by none that it has lost', async () => {
+  const a = await create({ id: 'a', list: ['x', 'y', 'y'] });
+  await create({ id: 'b', list: 'x' });
+  await create({ id: 'c', list: ['X'] });
+  const having = async (item) =>
+    ids(await all('SELECT * FROM c WHERE ARRAY_CONTAINS(c.list, @item)', { item }));
+  expect([await having('x'), await having('y')]).toEqual([['a'], ['a']]);
+  await container.item('a', 'p').replace({ ...a, list: ['x', 'z'] });
+  expect([await having('x'), await having('y'), await having('z')]).toEqual([['a'], [], ['a']]);
+});
+
 test('refuses a large document, a moved partition and a wrong key', async () => {
   await expect(create({ id: 'a', text: 'x'.repeat(2 ** 21) })).rejects.toMatchObject({ code: 413 });
   await expect(create({ id: 'x'.repeat(1024) })).rejects.toMatchObject({ code: 400 });

@@ -22,8 +22,10 @@ export interface Container {
   /** The current versions written after `lsn`, oldest first, and at most how many there are. */
   changedSince(lsn: number): { size: number } & Iterable<Row>;
   latestLsn(): number;
-  /** The rows with this value at this path, whatever its case. The first call for a path indexes it. */
+  /** The rows with this value at this path or in a list there, whatever its case. The first call for a path indexes it. */
   lookUp(path: Path, value: unknown): ReadonlySet<Row>;
+  /** Likewise for each number up to this one. */
+  upTo(path: Path, most: number): ReadonlySet<Row>[];
 }
 
 interface Index {
@@ -42,6 +44,16 @@ export function openContainer(table: Table<Row>): Container {
     superseded.add(row);
     for (const index of indexes.values()) dropFrom(index, row);
     if (log.length > 2 * table.rows.size + 1000) log = log.filter((logged) => !superseded.has(logged));
+  }
+
+  function bucketsOf(path: Path): Index['buckets'] {
+    let index = indexes.get(path.join('.'));
+    if (!index) {
+      index = { path, buckets: new Map() };
+      for (const row of table.rows.values()) addTo(index, row);
+      indexes.set(path.join('.'), index);
+    }
+    return index.buckets;
   }
 
   return {
@@ -82,14 +94,11 @@ export function openContainer(table: Table<Row>): Container {
         },
       };
     },
-    lookUp(path, value) {
-      let index = indexes.get(path.join('.'));
-      if (!index) {
-        index = { path, buckets: new Map() };
-        for (const row of table.rows.values()) addTo(index, row);
-        indexes.set(path.join('.'), index);
-      }
-      return index.buckets.get(bucketKey(value)) ?? new Set();
+    lookUp: (path, value) => bucketsOf(path).get(bucketKey(value)) ?? new Set(),
+    upTo(path, most) {
+      const found = [];
+      for (const [key, rows] of bucketsOf(path)) if (typeof key === 'number' && key <= most) found.push(rows);
+      return found;
     },
   };
 }
@@ -98,16 +107,20 @@ function bucketKey(value: unknown): unknown {
   return typeof value === 'string' ? value.toLowerCase() : value;
 }
 
+function bucketKeys(row: Row, path: Path): unknown[] {
+  return [valueAt(row.document, path)].flat().map(bucketKey);
+}
+
 function addTo({ path, buckets }: Index, row: Row): void {
-  const key = bucketKey(valueAt(row.document, path));
-  buckets.set(key, (buckets.get(key) ?? new Set<Row>()).add(row));
+  for (const key of bucketKeys(row, path)) buckets.set(key, (buckets.get(key) ?? new Set<Row>()).add(row));
 }
 
 function dropFrom({ path, buckets }: Index, row: Row): void {
-  const key = bucketKey(valueAt(row.document, path));
-  const bucket = buckets.get(key);
-  bucket?.delete(row);
-  if (bucket?.size === 0) buckets.delete(key);
+  for (const key of bucketKeys(row, path)) {
+    const bucket = buckets.get(key);
+    bucket?.delete(row);
+    if (bucket?.size === 0) buckets.delete(key);
+  }
 }
 
 function firstAfter(log: Row[], lsn: number): number {

@@ -77,17 +77,23 @@ function narrowest(container: Container, conditions: Condition[]): Rows[] | unde
     .reduce((best, sources) => (sizeOf(sources) < sizeOf(best) ? sources : best), undefined);
 }
 
-/** No row is in two of the sources. */
+/** No row that meets the condition is in two of the sources. */
 function narrow(container: Container, condition: Condition): Rows[] | undefined {
   switch (condition.test) {
     case '=':
     case 'STRINGEQUALS':
+    case 'has':
+    case 'hasIgnoringCase':
       return [container.lookUp(condition.path, condition.value)];
     case 'in':
       return [...new Set([...condition.values].map((value) => container.lookUp(condition.path, value)))];
     case '>':
       return condition.path.join('.') === '_ts' && typeof condition.value === 'number'
         ? [container.changedSince(condition.value * 1e6)]
+        : undefined;
+    case '<=':
+      return typeof condition.value === 'number'
+        ? container.upTo(condition.path, condition.value)
         : undefined;
     case 'all':
       return narrowest(container, condition.of);
