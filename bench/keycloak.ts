@@ -183,7 +183,7 @@ async function audit(rig, count) {
 }
 
 /** The Cosmos operations of each pass's tick when there is nothing to do, and all other calls and writes. */
-async function idleTicks(rig, host) {
+export async function idleTicks(rig, host) {
   await drainTimers(rig, host, PASSES);
   const idle = { operations: [] as number[], other: 0 };
   for (const pass of PASSES) {

@@ -14,7 +14,7 @@ import { vaultApp } from './azure/vault.ts';
 import { loadCertificates } from './certificates.ts';
 import { controlApp } from './control.ts';
 import { ACCOUNT_KEY } from './cosmos/access.ts';
-import { DATABASE, openAccount } from './cosmos/account.ts';
+import { DATABASE, openAccount, type Account } from './cosmos/account.ts';
 import { cosmosApp } from './cosmos/app.ts';
 import { zeroCounters } from './counters.ts';
 import { faultsFrom } from './faults.ts';
@@ -38,6 +38,8 @@ export interface Cloud {
   controlUrl: string;
   /** Cosmos over TLS, where it also takes Entra tokens. */
   cosmosUrl: string;
+  /** Its containers, for storing many documents without a request for each. */
+  cosmos: Account;
   keycloak: KeycloakAccess;
   events: Events;
   close: () => Promise<void>;
@@ -170,5 +172,5 @@ async function startServices(options: CloudOptions, stops: Stop[]): Promise<Omit
     NODE_EXTRA_CA_CERTS: certificates.caPath,
     ...LOCAL_TIMING,
   };
-  return { settings, controlUrl, cosmosUrl, keycloak, events };
+  return { settings, controlUrl, cosmosUrl, cosmos: account, keycloak, events };
 }

@@ -15,7 +15,7 @@ export interface DevOptions
 }
 
 /** The content of `dev.json`. */
-export interface DevFile extends Omit<Cloud, 'close' | 'events'> {
+export interface DevFile extends Omit<Cloud, 'close' | 'cosmos' | 'events'> {
   apiUrl: string;
   /** Opens every function. */
   apiKey: string;
@@ -34,7 +34,7 @@ const FUNC_START_PORT = 7071;
 export async function startDev(options: DevOptions): Promise<Dev> {
   const { port = 0, identitySource } = options;
   const cloud = await startCloud(options);
-  const { close: _, events, ...addresses } = cloud;
+  const { close: _, cosmos: __, events, ...addresses } = cloud;
   const path = resolve(options.dir, 'dev.json');
   let host: Host | undefined;
 
