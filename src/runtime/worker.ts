@@ -139,8 +139,13 @@ export function newWorker<C extends Watched>(runtime: Runtime, pass: Pass<C>): W
         if (record === TOO_LATE) finished &&= task.after !== undefined;
         else if (record && !task.after) records.set(task.key, record);
         const after = { lane: task.after?.lane ?? laneOf(task), runs: (task.after?.runs ?? 0) + 1 };
-        if (after.runs <= MAX_CHAIN)
-          await Promise.all(next.splice(0).map((each) => attempt({ ...each, after })));
+        // While other keys wait to end access, the rest is the timer's too.
+        const isCrowded =
+          task.isUrgent && [...waiting.keys()].some((place) => place.startsWith(`${laneOf(task)}\n`));
+        const now = next
+          .splice(0)
+          .filter(({ isUrgent }) => after.runs <= MAX_CHAIN && (isUrgent || !isCrowded));
+        await Promise.all(now.map((each) => attempt({ ...each, after })));
       }
       await Promise.all(tasks.map(attempt));
       if (errors.length > 0) throw combine(`${pass.name} could not keep its schedule`, errors);

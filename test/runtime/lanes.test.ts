@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest';
 import { serverGates } from '../../src/keycloak/server/gate.ts';
 import { OutageError } from '../../src/reconcile/errors.ts';
+import { requestRun } from '../../src/runtime/records.ts';
 import { triggersOf } from '../../src/runtime/triggers.ts';
+import { newWorker } from '../../src/runtime/worker.ts';
 import { MINUTE, SECOND } from '../support/memory-app.ts';
 import { virtualClock } from '../../src/testing/virtual-clock.ts';
 import { key, probe } from './probe.ts';
@@ -115,4 +117,22 @@ test('two keys that enqueue each other leave the rest to the timer', async () =>
   await app.clock.run(onChanges([app.put('ping')]));
   expect(app.runs).toEqual(['ping1', 'pong1', 'ping1', 'pong1', 'ping1']);
   expect(await app.dueIn('pong')).toBeLessThanOrEqual(0);
+});
+
+test('what urgent keys enqueue does not get in between them', async () => {
+  const { app } = withLanes();
+  const names = ['a', 'b', 'c', 'd', 'e', 'f'];
+  for (const name of names) [name, `${name}-next`].forEach((id) => app.put(id));
+  app.work = ({ id }, run) =>
+    app.clock.sleep(SECOND).then(() => (names.includes(id) ? run.enqueue(key(`${id}-next`)) : undefined));
+  for (const name of names)
+    await app.clock.run(requestRun(app.runtime, 'Probe', key(name), { urgent: true }));
+  await app.clock.run(
+    newWorker(app.runtime, app.pass).runAll(
+      names.map((name) => ({ key: key(name), wakes: [], isUrgent: true })),
+      Infinity,
+    ),
+  );
+  expect(app.runs.slice(0, 6)).toEqual(names.map((name) => `${name}1`));
+  expect(await app.dueIn('a-next')).toBeLessThanOrEqual(0);
 });
