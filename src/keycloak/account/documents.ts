@@ -1,5 +1,7 @@
 // The facts about a key that Cosmos has: its entry, and every record that bears on whose account it is.
+import { PROFILES } from '../../contract/kinds.ts';
 import { at, textAt } from '../../reconcile/json.ts';
+import { documentId } from '../../reconcile/names.ts';
 import { environmentOf, isDeleting } from '../../reconcile/resource.ts';
 import { findAll, type Clause, type Document, type Stores } from '../../runtime/store.ts';
 import { ceilingOf } from '../access/ceiling.ts';
@@ -66,7 +68,7 @@ export async function readDocuments(
       id,
       entry: nobodyAt(id),
       records: stored.map(apart),
-      assigned: await readAssigned(stores, namespace, stored),
+      assigned: stored[0] && (await assignedTo(context, stored[0])),
       isAwaited,
     };
   }
@@ -109,7 +111,7 @@ export async function readDocuments(
     document,
     entry,
     records,
-    assigned: await readAssigned(stores, namespace, own ? [own] : []),
+    assigned: own && (await assignedTo(context, own)),
     seekers: found.flatMap(({ assignment }) => (typeof assignment === 'string' ? assignment : [])),
     lock,
     sourceLock: own || lock ? undefined : lockOf(source),
@@ -129,6 +131,17 @@ export async function readDocuments(
       (other.verdict?.reason ?? 'Queued') === 'Queued',
   );
   return { ...read, records: lost ? [...records, { record: lost, isLost: true }] : records, isAwaited };
+}
+
+/** The context keeps what it reads. So what these will lead to is read along with them, and not one after another. */
+async function assignedTo(context: Context, record: UserRecord): Promise<Assigned[]> {
+  const profiles = Object.values(record.holdings ?? {}).flatMap(({ held }) => held?.profile ?? []);
+  const [assigned] = await Promise.all([
+    readAssigned(context.stores, context.namespace, [record]),
+    record.holdings && context.keycloak(record.keycloak),
+    ...profiles.map((name) => context.read(documentId(PROFILES.kind, name))),
+  ]);
+  return assigned;
 }
 
 async function isAskedBack(

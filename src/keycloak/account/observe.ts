@@ -246,9 +246,10 @@ async function withSecret(
     !mustMove(facts, known);
   const read = hasTooMuch(facts, known) ? readSecretSoon : readSecret;
   const secret = known.secret ?? (isSettled ? undefined : await read(options, record));
-  // An outage of the vault fails nobody, and no lock-out waits for it.
+  // An outage of the vault fails nobody, and no lock-out waits for it. Nor does an assignment's end, if all was well.
   const mayAsk =
     isSettled &&
+    !(facts.entry.verdict?.phase === 'complete' && owesAssignments(facts.access, record)) &&
     seen.account.enabled &&
     !holdOf(facts) &&
     !facts.sent.some(({ write }) => !isToServer(write));
