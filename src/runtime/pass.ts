@@ -48,8 +48,6 @@ export interface Run<C extends Watched> {
   readonly store: Store<C>;
   /** Throws `ConflictError` if an input has changed since it was read. */
   confirmInputs(): Promise<void>;
-  /** Something other than a changed document or the clock asked for this run. */
-  readonly requested: boolean;
   /** By when all had happened that woke it or asked for it. 0 if only the clock did. */
   readonly wokenAt: number;
   /** `idsync sync` asked for this run. */

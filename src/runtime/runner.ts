@@ -180,7 +180,7 @@ function newRun<C extends Watched>(
   return {
     store: inputs.store,
     confirmInputs: () => confirmInputs(store, pass, key, inputs.seen()),
-    requested: before?.request !== undefined,
+
     forced: before?.request?.force === true,
     deadline: runtime.clock.now() + SLICE,
     async enqueue(other, { urgent = false } = {}) {

@@ -11,6 +11,7 @@ import { factsOf, grantsIn, linkTo, type WithKeycloak } from '../account/kind.ts
 import { KEYCLOAK } from '../kinds.ts';
 import { fixFor } from '../reasons.ts';
 import { holdersOf } from './holders.ts';
+import { rulesOf } from './source.ts';
 import { PROFILE, type ProfileSpec } from './spec.ts';
 
 export const profileKind = defineKind<ProfileSpec, WithKeycloak>({
@@ -48,9 +49,9 @@ async function holdersNamed(stores: Stores, profile: Document): Promise<string[]
 function declaredIn(profile: Document): Fact[] {
   const parsed = parseResource(PROFILE, profile);
   if (!parsed.ok) return [];
-  const { spec } = parsed.value;
+  const { spec, name } = parsed.value;
   const rule = Object.entries(spec.members ?? {}).map(
-    ([name, values]) => `${name} is ${[values].flat().join(' or ')}`,
+    ([attribute, values]) => `${attribute} is ${[values].flat().join(' or ')}`,
   );
   return factsOf({
     Gives: grantsIn(spec) || 'nothing',
@@ -59,6 +60,6 @@ function declaredIn(profile: Document): Fact[] {
     Approvers: spec.approvers?.join(', '),
     'At most': spec.maxDuration,
     'Conflicts with': spec.conflictsWith?.join(', '),
-    'Signs out': (spec.signOut ?? (spec.approvers ?? spec.maxDuration) !== undefined) && 'whoever loses it',
+    'Signs out': rulesOf({ ...spec, name })?.signsOut && 'whoever loses it',
   });
 }
